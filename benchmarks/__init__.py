@@ -1,0 +1,1 @@
+"""Timings of the simulator. Run each module with ``python -m benchmarks.<name>``."""

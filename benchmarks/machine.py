@@ -1,0 +1,46 @@
+"""The hardware and software that a timing was taken on."""
+
+import os
+import platform
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+
+
+def describe(packages: Iterable[str] = ("cct-sweep", "numpy", "numba")) -> str:
+    """Return three lines: the hardware, the system and the versions of ``packages``."""
+    return "\n".join(
+        [
+            f"Hardware: {_processor()}, logical CPUs: {os.cpu_count()}",
+            f"System:   {platform.platform()}, Python {platform.python_version()}",
+            f"Packages: {', '.join(f'{name} {_version(name)}' for name in packages)}",
+        ]
+    )
+
+
+def pin_to_one_core() -> bool:
+    """Keep this thread, and those it starts, on one core. Return whether the system allows that."""
+    if not hasattr(os, "sched_setaffinity"):
+        return False
+    try:
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    except OSError:
+        return False
+    return True
+
+
+def _processor() -> str:
+    # On Linux, platform.processor() gives the architecture at best.
+    cpuinfo = Path("/proc/cpuinfo")
+    if cpuinfo.exists():
+        for line in cpuinfo.read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
