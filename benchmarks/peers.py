@@ -117,15 +117,15 @@ def simulate_mirt(items: ItemParameters, theta: Floats, seed: int, *, nodes: int
 
 
 def simulate_catsim(items: ItemParameters, theta: Floats, seed: int) -> Outcome:
-    bank = ItemBank(np.column_stack([items.a, items.b, np.zeros(BANK_SIZE), np.ones(BANK_SIZE)]))
+    with redirect_stdout(StringIO()):  # catsim prints a blank line for a valid bank
+        bank = ItemBank(np.column_stack([items.a, items.b, np.zeros(BANK_SIZE), np.ones(BANK_SIZE)]))
     simulator = Simulator(bank, theta, seed=seed)
-    with redirect_stdout(StringIO()):  # catsim prints blank lines
-        simulator.simulate(
-            FixedPointInitializer(0.0),
-            MaxInfoSelector(),
-            NumericalSearchEstimator(),
-            TestLengthStopper(min_items=TEST_LENGTH, max_items=TEST_LENGTH),
-        )
+    simulator.simulate(
+        FixedPointInitializer(0.0),
+        MaxInfoSelector(),
+        NumericalSearchEstimator(),
+        TestLengthStopper(min_items=TEST_LENGTH, max_items=TEST_LENGTH),
+    )
     return Outcome([len(path) for path in simulator.administered_items], simulator.latest_estimations)
 
 
