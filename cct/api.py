@@ -1,0 +1,70 @@
+"""One condition, in memory."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cct.arrays import Floats, Ints
+from cct.bank import Bank
+from cct.calibrate import calibrate, calibration_thetas, check_population
+from cct.condition import NO_ANSWER, Condition, Simulees
+from cct.engine import run_tests
+from cct.errors import InputError
+from cct.outcomes import Outcomes
+from cct.settings import DEFAULT_SIMULEES, MAX_THETA, SimuleeSettings, TestSettings
+
+
+def simulate(
+    bank: Bank,
+    n: int | None = None,
+    *,
+    theta: str | ArrayLike = "normal(0, 1)",
+    answers: ArrayLike | None = None,
+    seed: int = 0,
+    paths: bool = False,
+    **test: Any,
+) -> Outcomes:
+    """Simulates one test design. A study with the same seed, bank and settings gives the same results.
+
+    `theta` is a distribution, a number, or one true theta per simulee. `answers` holds recorded responses as
+    (simulees, items), counted from 0, with -1 or NaN for none; it needs the thetas as an array.
+    The other keywords are the settings of a study file's [test] table.
+    """
+    given = _checked_thetas(theta) if np.ndim(theta) else None
+    who = SimuleeSettings.parse({"n": n} if given is not None else {"n": n, "theta": theta})
+    condition = Condition("", seed, 1, who.theta if given is None else None, False, TestSettings.parse(test))
+    check_population(condition)
+    if given is None:
+        if answers is not None:
+            raise InputError("answers need theta as an array, with one value per examinee")
+        simulees = condition.drawn(0, who.n or DEFAULT_SIMULEES)
+    else:
+        if (who.n or 0) > len(given):
+            raise InputError(f"n is {who.n}, but there are only {len(given)} thetas; lower it")
+        recorded = None if answers is None else _checked_answers(answers, len(given), bank)[: who.n]
+        simulees = Simulees(0, given[: who.n], recorded)
+    acceptance = None
+    if condition.test.needs_calibration:
+        acceptance = calibrate(bank, condition, calibration_thetas(condition, given))
+    return run_tests(bank, condition, simulees, acceptance=acceptance, keep_paths=paths)
+
+
+def _checked_thetas(theta: ArrayLike) -> Floats:
+    values = np.asarray(theta, np.float64)
+    if values.ndim != 1 or not len(values) or not np.all(np.abs(values) <= MAX_THETA):
+        raise InputError(f"theta must be a list of numbers within +-{MAX_THETA:g}, one per simulee")
+    return values
+
+
+def _checked_answers(answers: ArrayLike, simulees: int, bank: Bank) -> Ints:
+    values = np.nan_to_num(np.asarray(answers, np.float64), nan=NO_ANSWER)
+    if values.shape != (simulees, len(bank)):
+        raise InputError(f"answers has shape {values.shape}; give ({simulees} simulees, {len(bank)} items)")
+    for row, item in np.argwhere((values < NO_ANSWER) | (values >= bank.categories) | (values % 1 != 0))[:1]:
+        raise InputError(
+            f"answers[{row}, {item}] is {values[row, item]:g}; give 0 to {bank.categories[item] - 1}, or -1"
+        )
+    for row in np.flatnonzero((values == NO_ANSWER).all(axis=1))[:1]:
+        raise InputError(f"answers[{row}] holds no answer at all; remove that examinee")
+    return values.astype(np.int8)

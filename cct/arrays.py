@@ -1,0 +1,25 @@
+"""Array types, and the memory layout that vector instructions want."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Texts = NDArray[np.str_]
+Records = np.recarray[Any, Any]
+
+CACHE_LINE = 64
+
+
+def aligned_zeros(rows: int, width: int) -> Floats:
+    """A (rows, width) array that starts on a cache line, so that no vector load straddles two."""
+    spare = np.zeros(rows * width + CACHE_LINE // 8)
+    start = -spare.ctypes.data % CACHE_LINE // 8
+    return spare[start : start + rows * width].reshape(rows, width)
+
+
+def records(count: int, dtype: np.dtype[Any]) -> Records:
+    return np.zeros(count, dtype).view(np.recarray)

@@ -1,0 +1,19 @@
+"""The bins of true theta in which conditional results are given."""
+
+import numpy as np
+
+from cct.arrays import Floats, Ints
+from cct.distributions import Distribution
+
+_EDGES = np.round(np.linspace(-4, 4, 41), 10)
+
+
+def bin_bounds(theta: Distribution | None) -> tuple[Floats, Floats]:
+    """Each bin's low and high end. For a grid or a single theta, both are the point itself."""
+    if theta is None or theta.is_random:
+        return np.append(-np.inf, _EDGES), np.append(_EDGES, np.inf)
+    return theta.points(), theta.points()
+
+
+def bin_of(values: Floats, theta: Distribution | None) -> Ints:
+    return np.searchsorted(bin_bounds(theta)[0], values, side="right") - 1

@@ -1,0 +1,33 @@
+"""Keeps the most recently used tables in memory, up to a number of bytes."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+Tables = TypeVar("Tables", bound=tuple[Any, ...])
+
+MAX_BYTES = 400 * 2**20
+
+
+class TableCache:
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
+        self._bytes = 0
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+
+    def get(self, key: Hashable, build: Callable[[], Tables]) -> Tables:
+        """The tuple of arrays kept under `key`, built if need be."""
+        if key in self._entries:
+            self._entries.move_to_end(key)
+            kept: Tables = self._entries[key][0]
+            return kept
+        tables = build()
+        size = sum(getattr(part, "nbytes", 0) + 200 for part in tables)
+        while self._entries and self._bytes + size > self._max_bytes:
+            self._bytes -= self._entries.popitem(last=False)[1][1]
+        self._entries[key] = tables, size
+        self._bytes += size
+        return tables
+
+
+TABLES = TableCache()

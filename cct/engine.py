@@ -1,0 +1,93 @@
+"""Runs one range of simulees through the compiled loop."""
+
+import numpy as np
+
+from cct import grids, prepare
+from cct.arrays import Floats, Ints
+from cct.bank import Bank
+from cct.bins import bin_bounds, bin_of
+from cct.condition import Condition, Simulees
+from cct.layout import Examinees, Results
+from cct.outcomes import Outcomes, Paths
+from cct.settings import TestSettings
+
+
+def run_tests(
+    bank: Bank,
+    condition: Condition,
+    simulees: Simulees,
+    *,
+    acceptance: Floats | None = None,
+    keep_paths: bool = False,
+    purpose: str = "test",
+) -> Outcomes:
+    """`acceptance` holds the Sympson-Hetter probabilities; each `purpose` has random streams of its own."""
+    from cct.kernel.loop import administer  # Numba is slow to import, and a driver never needs it
+
+    test = condition.test
+    assert (acceptance is not None) == test.needs_calibration
+    recorded = np.zeros((0, 0)) if simulees.answers is None else simulees.answers
+    # Copies: arrays from another process can be read-only, which would compile a second loop.
+    examinees = Examinees(
+        int(simulees.first),
+        *condition.keys(bank, purpose),
+        theta=np.array(simulees.theta, np.float64),
+        theta_bin=bin_of(simulees.theta, condition.theta).astype(np.uint32),
+        recorded=np.array(recorded, np.int8, order="C"),
+    )
+    estimation = prepare.estimation(bank, test, keep_paths)
+    stopping = prepare.stopping(bank, test)
+    bins = len(bin_bounds(condition.theta)[0])
+    path_shape = (len(simulees) if keep_paths else 0, stopping.max_items)
+    depth = _first_depth(test)
+    while True:
+        selection = prepare.selection(bank, test, depth, acceptance)
+        lanes = prepare.lanes(bank, selection, estimation, stopping)
+        results = prepare.results(len(simulees), bins, len(bank), path_shape)
+        if administer(grids.item_table(bank), selection, estimation, stopping, examinees, lanes, results):
+            break
+        assert depth < len(bank), "a complete ranking always yields an item"
+        depth *= 4
+
+    numbers = np.arange(simulees.first, simulees.first + len(simulees))
+    known = simulees.true_class
+    true_class = np.searchsorted(stopping.cuts, simulees.theta, side="right") if known is None else known
+    return Outcomes(
+        simulee=numbers,
+        theta=examinees.theta,
+        theta_hat=results.theta_hat,
+        theta_se=results.theta_se,
+        length=results.length,
+        true_class=true_class.astype(np.int8),
+        decision=results.decision,
+        forced=results.forced,
+        theta_bin=examinees.theta_bin,
+        exposure=results.exposure,
+        selections=results.selections,
+        paths=_paths(bank, results, numbers) if keep_paths else None,
+    )
+
+
+def _first_depth(test: TestSettings) -> int:
+    """A ranking depth that is nearly always enough. It affects the speed, never the results."""
+    used = float(test.max_items)
+    if test.exposure == "randomesque-discard":
+        used *= test.group_size
+    elif test.needs_calibration:
+        used /= test.exposure_cap
+    return int(1.25 * used) + 48
+
+
+def _paths(bank: Bank, results: Results, numbers: Ints) -> Paths:
+    given = np.arange(results.path_rows.shape[1]) < results.length[:, None]
+    simulee, position = np.nonzero(given)
+    rows = results.path_rows[given]
+    item = np.repeat(np.arange(len(bank), dtype=np.int32), bank.categories)[rows]
+    return Paths(
+        simulee=numbers[simulee],
+        position=(position + 1).astype(np.int32),
+        item=item,
+        response=(rows - grids.first_rows(bank)[item]).astype(np.int8),
+        theta_hat=results.path_estimates[given],
+        llr=results.path_ratios[given],
+    )

@@ -1,0 +1,1 @@
+"""The compiled test loop. Importing anything here imports Numba."""

@@ -1,0 +1,35 @@
+"""What a simulation returns."""
+
+from dataclasses import dataclass
+
+from cct.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Paths:
+    """One entry per administered item, by simulee and then position."""
+
+    simulee: Ints
+    position: Ints  # from 1
+    item: Ints  # the bank's row
+    response: Ints  # from 0
+    theta_hat: Floats  # after this answer
+    llr: Floats  # after this answer, at the cut nearest the estimate
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry per simulee, but for the counts by item."""
+
+    simulee: Ints
+    theta: Floats
+    theta_hat: Floats
+    theta_se: Floats
+    length: Ints
+    true_class: Ints
+    decision: Ints  # 0 is the lowest class
+    forced: Bools
+    theta_bin: Ints
+    exposure: Ints  # (theta bins, items): how many simulees saw the item
+    selections: Ints  # (items,): how often Sympson-Hetter control was asked for the item
+    paths: Paths | None

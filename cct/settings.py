@@ -1,0 +1,237 @@
+"""Every setting of a study, each declared once."""
+
+import math
+from dataclasses import MISSING, dataclass
+
+import numpy as np
+
+from cct.bank import FAMILIES, LOGISTIC, MAX_CATEGORIES, MAX_ITEMS, MAX_SLOPE
+from cct.criteria import SELECTORS, Selector
+from cct.declare import Section, When, choice, distribution, integer, number, setting, text
+from cct.distributions import Distribution
+from cct.errors import InputError
+
+MAX_SIMULEES = 10**9
+MAX_THETA = 100.0
+DEFAULT_SIMULEES = 10_000
+ESTIMATORS = ("eap", "mle")
+STOPPING_RULES = ("sprt",)
+EXPOSURE_CONTROLS = ("none", "randomesque", "randomesque-discard", "sympson-hetter")
+
+_RANDOM = ("normal", "lognormal", "uniform", "beta")
+_PARAMETER = distribution("constant", *_RANDOM)
+_THETA = number(ge=-20, le=20)
+_PROBABILITY = number(gt=0, lt=1)
+_PATH = text("a file's path, in quotes")
+
+
+def _models(*names: str) -> When:
+    return When(f"generated {', '.join(names)}", lambda s: s.file is None and s.model in names)
+
+
+def _exposure(*names: str) -> When:
+    return When(f"exposure is {' or '.join(names)}", lambda s: s.exposure in names)
+
+
+_GENERATED = When("no file is given", lambda s: s.file is None)
+_POLYTOMOUS = _models(*(name for name, family in FAMILIES.items() if family != LOGISTIC))
+_RATIO_TEST = When("stop is sprt", lambda s: s.tests_ratio)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimuleeSettings(Section):
+    table = "simulees"
+
+    n: int | None = setting(
+        integer(1, MAX_SIMULEES),
+        None,
+        f"Simulees per condition: {DEFAULT_SIMULEES:,} unless given, or a file's rows, and no more.",
+        is_factor=False,
+    )
+    theta: Distribution = setting(
+        distribution("constant", *_RANDOM, "grid"), "normal(0, 1)", "The true thetas.", _GENERATED
+    )
+    responses: str = setting(
+        choice("kind of responses", ("common", "independent")),
+        "common",
+        "With common, a simulee answers an item the same way in every condition.",
+    )
+    file: str | None = setting(_PATH, None, "True thetas, recorded answers or both.")
+
+    def check(self) -> None:
+        _check_thetas("simulees.theta", self.theta)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BankSettings(Section):
+    table = "bank"
+
+    file: str | None = setting(_PATH, None, "The item parameters. Without it the bank is generated.")
+    scaling: float | None = setting(
+        number(gt=0, le=MAX_SLOPE), None, "The constant D that multiplies each slope: 1 when generated."
+    )
+    model: str | None = setting(
+        choice("model", FAMILIES), None, "The model to generate, or that of a file that does not say."
+    )
+    size: int | None = setting(integer(1, MAX_ITEMS), None, "Items to generate.", _GENERATED)
+    a: Distribution = setting(
+        _PARAMETER, "lognormal(0, 0.25)", "Slopes.", _models("2pl", "3pl", "4pl", "gpcm", "grm")
+    )
+    b: Distribution = setting(_PARAMETER, "normal(0, 1)", "Locations.", _GENERATED)
+    c: Distribution = setting(_PARAMETER, 0.2, "Lower asymptotes.", _models("3pl", "4pl"))
+    upper: Distribution = setting(_PARAMETER, 0.98, "Upper asymptotes.", _models("4pl"))
+    categories: int = setting(integer(2, MAX_CATEGORIES), 4, "Response categories per item.", _POLYTOMOUS)
+    steps: Distribution = setting(
+        _PARAMETER, "normal(0, 1)", "Each step's offset from b; sorted for the GRM.", _POLYTOMOUS
+    )
+    sample: int | None = setting(integer(1, MAX_ITEMS), None, "Use a random subset of this many items.")
+    draw: int = setting(
+        integer(0, 10**9), 1, "The replicate: each draws its own bank, sample, thetas and answers."
+    )
+
+    def check(self) -> None:
+        if self.file is None and (self.model is None or self.size is None):
+            raise InputError("[bank] needs a file, or a model and a size to generate one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestSettings(Section):
+    __test__ = False  # not a pytest class
+    table = "test"
+
+    selector: str = setting(choice("selector", SELECTORS), MISSING, "How the next item is chosen.")
+    cut: float = setting(_THETA, MISSING, "The theta that divides fail from pass.")
+    max_items: int = setting(integer(1, MAX_ITEMS), MISSING, "The longest test.")
+
+    stop: str = setting(choice("stopping rule", STOPPING_RULES), "sprt", "When the test ends.")
+    min_items: int = setting(integer(1, MAX_ITEMS), 1, "No rule stops before this many items.")
+    delta: float = setting(
+        number(ge=1e-4, le=10),
+        0.1,
+        "Half the width of the indifference region round a cut.",
+        When("the stopping rule or the selector uses it", lambda s: s.tests_ratio or s.rule.uses_delta),
+    )
+    alpha: float = setting(_PROBABILITY, 0.05, "The nominal false positive rate.", _RATIO_TEST)
+    beta: float | None = setting(
+        _PROBABILITY, None, "The nominal false negative rate: alpha unless given.", _RATIO_TEST
+    )
+    forced_decision: str = setting(
+        choice("forced decision", ("likelihood-ratio", "estimate")),
+        "likelihood-ratio",
+        "What classifies a test that ends unsettled.",
+        _RATIO_TEST,
+    )
+
+    estimator: str = setting(choice("estimator", ESTIMATORS), "eap", "How theta is estimated.")
+    prior: Distribution = setting(
+        distribution("normal", "uniform"),
+        "normal(0, 1)",
+        "The prior for theta.",
+        When("the estimator is eap", lambda s: s.estimator == "eap"),
+    )
+    start_theta: float = setting(
+        _THETA,
+        0,
+        "The estimate before the first answer.",
+        When("selection uses the estimate", lambda s: s.selects_by_estimate),
+    )
+    theta_min: float = setting(_THETA, -6, "The lowest estimate.")
+    theta_max: float = setting(_THETA, 6, "The highest estimate.")
+    switch_se: float = setting(
+        number(gt=0),
+        0.5,
+        "The standard error below which a hybrid switches to elr.",
+        When("the selector is a hybrid", lambda s: s.rule.after_switch is not None),
+    )
+
+    exposure: str = setting(choice("exposure control", EXPOSURE_CONTROLS), "none", "Item exposure control.")
+    exposure_cap: float = setting(
+        number(ge=0.001, le=1), 0.25, "The highest exposure rate aimed at.", _exposure("sympson-hetter")
+    )
+    reserve_items: int = setting(
+        integer(0, MAX_ITEMS), 0, "Items that are always given when selected.", _exposure("sympson-hetter")
+    )
+    calibration_theta: Distribution | None = setting(
+        distribution(*_RANDOM),
+        None,
+        "The population to calibrate on: the simulees' own unless given.",
+        _exposure("sympson-hetter"),
+    )
+    group_size: int = setting(
+        integer(1, MAX_ITEMS),
+        3,
+        "How many of the best items to choose among.",
+        _exposure("randomesque", "randomesque-discard"),
+    )
+
+    def __post_init__(self) -> None:
+        if self.beta is None:
+            object.__setattr__(self, "beta", self.alpha)
+
+    @property
+    def rule(self) -> Selector:
+        return SELECTORS[self.selector]
+
+    @property
+    def all_cuts(self) -> tuple[float, ...]:
+        return (self.cut,)
+
+    @property
+    def tests_ratio(self) -> bool:
+        return self.stop == "sprt"
+
+    @property
+    def selects_by_estimate(self) -> bool:
+        return self.rule.uses_estimate
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.exposure == "sympson-hetter"
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Wald's lower and upper limits for the log-likelihood ratio."""
+        beta = self.beta or self.alpha
+        return math.log(beta) - math.log1p(-self.alpha), math.log1p(-beta) - math.log(self.alpha)
+
+    @property
+    def estimate_range(self) -> tuple[float, float]:
+        """Where an estimate can lie: a uniform prior narrows the theta range."""
+        low, high = self.prior.arguments if self.prior.name == "uniform" else (-math.inf, math.inf)
+        return max(low, self.theta_min), min(high, self.theta_max)
+
+    def check(self) -> None:
+        low, high = self.theta_min, self.theta_max
+        if self.min_items > self.max_items:
+            raise InputError(
+                f"test.min_items ({self.min_items}) is above max_items ({self.max_items}); lower it"
+            )
+        if high - low < 0.1:
+            raise InputError(f"test.theta_min ({low:g}) must be 0.1 or more below theta_max ({high:g})")
+        for cut in self.all_cuts:
+            if not low + 1e-6 < cut < high - 1e-6:
+                raise InputError(
+                    f"test.cut {cut:g} is outside the theta range ({low:g} to {high:g}); "
+                    "move it, or widen theta_min and theta_max"
+                )
+            if not self.estimate_range[0] < cut < self.estimate_range[1]:
+                raise InputError(f"test.prior {self.prior} leaves out the cut {cut:g}; widen it")
+        if self.selects_by_estimate and not low <= self.start_theta <= high:
+            raise InputError(
+                f"test.start_theta ({self.start_theta:g}) is outside the theta range; "
+                f"give one from {low:g} to {high:g}"
+            )
+        if self.alpha + (self.beta or 0) >= 1:
+            raise InputError(
+                f"test.alpha ({self.alpha:g}) + beta ({self.beta:g}) must be below 1; 0.05 each is usual"
+            )
+        if self.prior.name == "normal" and self.prior.arguments[1] < 0.01:
+            raise InputError(f"test.prior {self.prior} is too narrow; give an sd of 0.01 or more")
+        if self.calibration_theta is not None:
+            _check_thetas("test.calibration_theta", self.calibration_theta)
+
+
+def _check_thetas(name: str, theta: Distribution) -> None:
+    extremes = theta.quantiles(np.array([1e-4, 1 - 1e-4])) if theta.is_random else theta.points()
+    if np.abs(extremes).max() > MAX_THETA:
+        raise InputError(f"{name} {theta} reaches beyond +-{MAX_THETA:g}; put it on the items' scale")

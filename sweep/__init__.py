@@ -1,0 +1,17 @@
+"""Runs crossed factorial studies of computerized classification tests."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sweep.api import InputError, Results, load, run
+
+__all__ = ["InputError", "Results", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `sweep --help` and the workers do not import what they never need.
+    if name in __all__:
+        from sweep import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'sweep' has no attribute {name!r}")

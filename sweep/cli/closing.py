@@ -1,0 +1,63 @@
+"""What `sweep run` prints when it ends."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from sweep.results import Results
+
+MOST_ROWS = 12
+MOST_LEVELS = 10
+MOST_FAILURES = 10
+FORMATS = {"mean_length": "{:.2f}", "error_rate": "{:.4f}", "forced_rate": "{:.3f}", "max_exposure": "{:.3f}"}
+
+
+def closing_text(results: Results) -> str:
+    parts = []
+    if len(summary := results.summary):
+        parts.append(_short_table(results))
+        if missed := int(summary["cap_met"].eq(False).sum()):
+            parts.append(
+                f"The exposure cap was missed in {missed:,} conditions (see cap_met): the bank or a content "
+                "area is too small for it, or reserve_items lets items pass it."
+            )
+    if results.failures:
+        parts.append(failures_text(results.failures, results.cells))
+    parts.append(
+        f"{len(summary):,} of {results.planned:,} conditions are in the tables under {results.folder}"
+    )
+    return "\n" + "\n\n".join(parts)
+
+
+def failures_text(failures: Mapping[str, str], cells: pd.DataFrame) -> str:
+    levels = cells.drop_duplicates("condition").set_index("condition")
+    lines = [f"{len(failures):,} conditions failed; the same command tries them again:"]
+    for id, cause in list(failures.items())[:MOST_FAILURES]:
+        named = "".join(f" {factor}={levels.at[id, factor]}" for factor in levels.columns)
+        lines.append(f"  {id}{named}: {cause}")
+    if len(failures) > MOST_FAILURES:
+        lines.append("  The rest are in the latest store/runs/*/run.json.")
+    return "\n".join(lines)
+
+
+def _short_table(results: Results) -> str:
+    """Every cell of a small study, and each factor's marginal means for a larger one."""
+    cells = results.cells.merge(results.summary[["condition", *FORMATS]], on="condition")
+    factors = [name for name in results.factors if cells[name].nunique() > 1]
+    if len(cells) <= MOST_ROWS:
+        return _text(cells[[*factors, *FORMATS]])
+    means = [
+        cells.groupby(name, observed=True)[list(FORMATS)]
+        .mean()
+        .reset_index(names="level")
+        .assign(factor=name)
+        for name in factors
+        if cells[name].nunique() <= MOST_LEVELS
+    ]
+    overall = cells[list(FORMATS)].mean().to_frame().T.assign(factor="all", level="")
+    table = pd.concat([*means, overall])[["factor", "level", *FORMATS]]
+    return "Means over the other factors (rates are shares of all simulees):\n" + _text(table)
+
+
+def _text(table: pd.DataFrame) -> str:
+    return table.to_string(index=False, formatters={name: form.format for name, form in FORMATS.items()})

@@ -1,0 +1,42 @@
+"""The commands that run a study and look after its folder."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Study = Annotated[
+    str, typer.Argument(metavar="STUDY", help="A TOML file, or a built-in name such as lau-wang.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The results folder.  [default: results/<name>]")
+]
+Set = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Override a setting, as in simulees.n=500.")
+]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Local processes; 0 for none.  [default: the usable cores]")
+]
+
+
+def run(
+    study: Study,
+    out: Out = None,
+    workers: Workers = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help='"local" starts a private Ray; "auto" or an address joins one.'),
+    ] = None,
+    set: Set = None,
+    chunk_size: Annotated[
+        int | None, typer.Option(metavar="N", help="The most simulees in a chunk. It never changes a result.")
+    ] = None,
+) -> None:
+    """Run a study. The same command resumes it, or extends it after an edit."""
+    from sweep import api
+    from sweep.cli.closing import closing_text
+
+    results = api.run(study, out, workers=workers, ray=ray, set=set or (), chunk_size=chunk_size)
+    print(closing_text(results))
+    if results.failures:
+        raise typer.Exit(1)

@@ -1,0 +1,148 @@
+"""Repeats plan, execute and store until nothing is left, and then publishes the tables."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from cct.build import is_compiled
+from cct.condition import RESULTS_VERSION
+from cct.errors import InputError
+from sweep import planner
+from sweep.describe import describe
+from sweep.design import Design
+from sweep.executors import Executor, WorkerLost, WorkersFailing, check_choice, start_executor
+from sweep.progress import Progress
+from sweep.store.folder import Store
+from sweep.store.index import Index, StoredChunk
+from sweep.store.runs import Run, now
+from sweep.study import KEEP_LEVELS
+from sweep.tables.publish import publish
+from sweep.tasks import Task, TaskResult
+
+MOST_LOSSES = 3  # workers that one job may lose before its condition fails
+MOST_LOSSES_IN_A_ROW = 30  # beyond those of one full window: past this the fault is not a condition's
+
+
+def run_design(
+    design: Design,
+    folder: Path,
+    progress: Progress,
+    *,
+    workers: int | None = None,
+    ray: str | None = None,
+    chunk_size: int | None = None,
+) -> Run:
+    check_choice(workers, ray)
+    store = Store(folder)
+    with store.writing():
+        index = Index(store, RESULTS_VERSION)
+        check_same_study(design, store, index)
+        work = planner.work_left(design, index)
+        _announce(design, index, work, progress)
+        if work:
+            with closing(start_executor(workers, ray)) as executor, progress:
+                run = Run.start(store, describe(design), executor.description)
+                progress.say(f"Running on {executor.description}.")
+                if not is_compiled() and ray in (None, "local"):
+                    progress.say("Compiling the simulator, once for this machine (up to half a minute).")
+                _Driver(run, index, executor, progress).complete(design, work, chunk_size)
+        else:
+            run = Run.start(store, describe(design), "nothing to compute")
+        publish(run, index, progress.say)
+        run.update(ended=now())
+    return run
+
+
+def check_same_study(design: Design, store: Store, index: Index) -> None:
+    """Keeps a mistyped --out from replacing the tables of an unrelated study."""
+    ids = {entry.condition.id for entry in design.entries}
+    name, known = design.study.name, set()
+    with suppress(InputError):  # a damaged record must not block the run that replaces it
+        if last := Run.latest(store):
+            name, known = last.record["name"], set(last.conditions["condition"].to_pylist())
+    if name != design.study.name and not ids & known and not index.holds_any(ids):
+        raise InputError(
+            f'{store.folder} holds the study "{name}", which shares no condition with '
+            f'"{design.study.name}"; give --out another folder'
+        )
+
+
+def _announce(design: Design, index: Index, work: list[planner.Work], progress: Progress) -> None:
+    simulees = sum(entry.n for entry in design.entries)
+    progress.say(
+        f"{design.study.name}: {len(design.entries):,} conditions, {simulees:,} simulees. "
+        f"To compute: {len(work):,} conditions, {sum(one.simulees for one in work):,} simulees."
+    )
+    if index.damaged and work:
+        progress.say(f"{len(index.damaged)} stored files are damaged or missing; their work is redone.")
+    if outdated := sum(one.entry.condition.id in index.outdated for one in work):
+        progress.say(f"{outdated:,} conditions were stored by a release with other results; they are redone.")
+
+
+class _Driver:
+    def __init__(self, run: Run, index: Index, executor: Executor, progress: Progress) -> None:
+        self._run, self._index, self._executor, self._progress = run, index, executor, progress
+        self._keep = KEEP_LEVELS.index(run.record["keep"])
+        self._failures: dict[str, str] = {}
+        self._retries: deque[Task] = deque()
+        self._losses_in_a_row = 0
+
+    def complete(self, design: Design, work: list[planner.Work], chunk_size: int | None) -> None:
+        while work:
+            self._progress.expect(sum(one.seconds for one in work))
+            seconds = planner.task_seconds(work, max(1, self._executor.workers))
+            self._execute(planner.tasks(work, self._index, self._keep, seconds, chunk_size))
+            work = planner.work_left(design, self._index, self._failures)
+
+    def _execute(self, tasks: Iterator[Task]) -> None:
+        in_flight = 0
+        while True:
+            while in_flight < self._executor.window:
+                if (task := self._retries.popleft() if self._retries else next(tasks, None)) is None:
+                    break
+                if jobs := tuple(job for job in task.jobs if job.condition.id not in self._failures):
+                    self._executor.submit(replace(task, jobs=jobs))
+                    in_flight += 1
+            if not in_flight:
+                return
+            for task, result in self._executor.collect(timeout=0.25):
+                in_flight -= 1
+                if isinstance(result, WorkerLost):
+                    self._retry(task, result.cause)
+                else:
+                    self._store(task, result)
+            self._progress.tick(self._executor.workers)
+
+    def _store(self, task: Task, result: TaskResult) -> None:
+        self._losses_in_a_row = 0
+        store = self._run.store
+        for file in result.files:
+            store.write(path := store.file(file.kind, file.name), file.data)
+            if file.kind == "calibrations":
+                self._index.add_calibration(path)
+        for row, (condition, first, stop) in enumerate(result.chunks):
+            self._index.add(condition, StoredChunk(first, stop, task.keep, result.files[-1].name, row))
+        self._fail(result.failures)
+        self._progress.advance(sum(job.cost for job in task.jobs))
+
+    def _retry(self, task: Task, cause: str) -> None:
+        """Halves a task that keeps losing workers, until the job to blame stands alone."""
+        self._losses_in_a_row += 1
+        if self._losses_in_a_row > MOST_LOSSES_IN_A_ROW + self._executor.window:
+            raise WorkersFailing(f"{self._losses_in_a_row} tasks failed in a row; for the last, {cause}")
+        jobs, losses = task.jobs, task.losses + 1
+        if len(jobs) > 1 and losses > 1:
+            halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
+            self._retries += (replace(task, jobs=half, losses=1) for half in halves)
+        elif losses < MOST_LOSSES:
+            self._retries.append(replace(task, losses=losses))
+        else:
+            self._fail({jobs[0].condition.id: cause})
+            self._progress.advance(jobs[0].cost)
+
+    def _fail(self, causes: dict[str, str]) -> None:
+        if causes.keys() - self._failures.keys():
+            self._failures |= causes
+            self._run.update(failures=self._failures)

@@ -1,0 +1,59 @@
+"""Where tasks run: in this process, in a pool of local processes, or on Ray."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from cct.errors import InputError
+from sweep.tasks import Task, TaskResult
+
+
+@dataclass(frozen=True)
+class WorkerLost:
+    """The worker died, or its node did; the task may well succeed elsewhere."""
+
+    cause: str
+
+
+class WorkersFailing(RuntimeError):
+    """No worker can finish a task, so the run cannot go on."""
+
+
+class Executor(Protocol):
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def workers(self) -> int:
+        """How many tasks can run at once just now."""
+
+    @property
+    def window(self) -> int:
+        """The most tasks that should be in flight."""
+
+    def submit(self, task: Task) -> None: ...
+
+    def collect(self, timeout: float) -> Iterator[tuple[Task, TaskResult | WorkerLost]]:
+        """The tasks that have ended, waiting at most `timeout` seconds for the first."""
+
+    def close(self) -> None:
+        """Ends all work at once."""
+
+
+def check_choice(workers: int | None, ray: str | None) -> None:
+    if workers is not None and workers < 0:
+        raise InputError(f"workers is {workers}; give 1 or more, or 0 to work in this process")
+    if ray is not None and (workers == 0 or (workers is not None and ray != "local")):
+        raise InputError(
+            "a cluster sets its own size, and --ray local needs 1 worker or more; omit --workers"
+        )
+
+
+def start_executor(workers: int | None, ray: str | None) -> Executor:
+    if ray is not None:
+        from sweep.executors.ray import RayExecutor
+
+        return RayExecutor(ray, workers)
+    from sweep.executors.pool import InlineExecutor, PoolExecutor
+
+    return InlineExecutor() if workers == 0 else PoolExecutor(workers)

@@ -1,0 +1,94 @@
+"""Compares a design with a store's index, and packs what is missing into tasks."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from cct.calibrate import calibration_thetas
+from sweep import costs
+from sweep.design import Design, Entry
+from sweep.store.index import PATHS, SIMULEES, SUMMARY, Index, gaps
+from sweep.study import KEEP_LEVELS
+from sweep.tasks import Calibration, Chunk, Task
+
+SHORTEST_TASK, LONGEST_TASK = 0.5, 5.0  # seconds
+TASKS_PER_WORKER = 40  # enough that no worker idles for long at the end
+MOST_ROWS = {SUMMARY: 2_000_000, SIMULEES: 250_000, PATHS: 1_000_000}  # in one task, to bound memory
+MOST_ANSWERS = 20_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What one condition still needs."""
+
+    entry: Entry
+    gaps: list[range]
+    calibrate: bool  # first; its gaps wait for the next round
+    seconds_per_simulee: float
+
+    @property
+    def simulees(self) -> int:
+        return sum(map(len, self.gaps))
+
+    @property
+    def seconds(self) -> float:
+        simulees = self.simulees + costs.CALIBRATION_SIMULEES * self.calibrate
+        return costs.SECONDS_PER_CHUNK + simulees * self.seconds_per_simulee
+
+
+def work_left(design: Design, index: Index, given_up: Collection[str] = ()) -> list[Work]:
+    keep = KEEP_LEVELS.index(design.study.keep)
+    left = []
+    for entry in design.entries:
+        id, test = entry.condition.id, entry.condition.test
+        missing = gaps(index.cover(id, entry.n, keep), entry.n)
+        calibrate = test.needs_calibration and id not in index.calibrations
+        if (missing or calibrate) and id not in given_up:
+            left.append(Work(entry, missing, calibrate, costs.seconds_per_simulee(test, entry.bank)))
+    return left
+
+
+def task_seconds(work: Iterable[Work], workers: int) -> float:
+    share = sum(one.seconds for one in work) / (workers * TASKS_PER_WORKER)
+    return min(max(share, SHORTEST_TASK), LONGEST_TASK)
+
+
+def tasks(
+    work: list[Work], index: Index, keep: int, seconds: float, chunk_size: int | None
+) -> Iterator[Task]:
+    """Made one at a time, so that the driver's memory does not grow with the work."""
+    jobs: list[Chunk | Calibration] = []
+    bank, fullness = work[0].entry.bank, 0.0
+    for one in work:
+        for job, share in _jobs(one, index, keep, seconds, chunk_size):
+            if jobs and (fullness + share > 1.25 or one.entry.bank is not bank):
+                yield Task(bank, tuple(jobs), keep)
+                jobs, fullness = [], 0.0
+            bank, fullness = one.entry.bank, fullness + share
+            jobs.append(job)
+    yield Task(bank, tuple(jobs), keep)
+
+
+def _jobs(
+    work: Work, index: Index, keep: int, seconds: float, chunk_size: int | None
+) -> Iterator[tuple[Chunk | Calibration, float]]:
+    """Each job, with the share of a task that it fills."""
+    entry, condition, examinees = work.entry, work.entry.condition, work.entry.examinees
+    if work.calibrate:
+        cost = costs.CALIBRATION_SIMULEES * work.seconds_per_simulee
+        theta = calibration_thetas(condition, examinees.theta) if examinees else None
+        yield Calibration(condition, cost, theta), cost / seconds
+        return
+    acceptance = index.acceptance(condition.id) if condition.test.needs_calibration else None
+    rows_each = min(condition.test.max_items, len(entry.bank)) if keep == PATHS else 1
+    capacity = min(seconds / work.seconds_per_simulee, MOST_ROWS[keep] / rows_each)
+    if examinees and examinees.answers is not None:
+        capacity = min(capacity, MOST_ANSWERS / len(entry.bank))
+    for gap in work.gaps:
+        size = min(chunk_size or len(gap), math.ceil(len(gap) / math.ceil(len(gap) / capacity)))
+        for first in gap[::size]:
+            stop = min(first + size, gap.stop)
+            cost = (stop - first) * (work.seconds_per_simulee + costs.SECONDS_PER_CHUNK / work.simulees)
+            simulees = examinees.between(first, stop, entry.bank) if examinees else None
+            share = (stop - first) / capacity + costs.SECONDS_PER_CHUNK / seconds
+            yield Chunk(condition, first, stop, cost, acceptance, simulees), share

@@ -1,0 +1,131 @@
+"""A results folder, opened for reading."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from cct.bank import Bank
+from cct.errors import InputError, unknown
+from sweep.store.folder import Store
+from sweep.store.index import Index
+from sweep.store.runs import Run
+from sweep.tables import publish
+from sweep.tables.reduce import Standing, standings
+from sweep.tables.schemas import COLUMNS, ROW_TABLES
+
+
+class Results:
+    """The complete conditions of a folder's current study. Opening and reading never write to the folder."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser()
+        self._run = Run.current(Store.existing(self.folder))
+        self._reduced: set[str] = set()
+        manifest = publish.read_manifest(self._run)
+        self._is_published = manifest.get("conditions") == self.planned
+
+    def __repr__(self) -> str:
+        return (
+            f"<Results {self.name}: {len(self.summary):,} of {self.planned:,} conditions, in {self.folder}>"
+        )
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The latest run's study, factors, versions, host and times."""
+        return self._run.record
+
+    @property
+    def name(self) -> str:
+        return str(self.record["name"])
+
+    @property
+    def planned(self) -> int:
+        """Conditions in the study, finished or not."""
+        return int(self._run.conditions.num_rows)
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.summary) == self.planned
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The cause of each failure in the latest run, by condition."""
+        return dict(self.record["failures"])
+
+    @property
+    def factors(self) -> dict[str, list[str]]:
+        """Each factor's level labels, in the study's order."""
+        return {factor["name"]: factor["levels"] for factor in self.record["factors"]}
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """One row per cell of the design: its `condition`, and each factor's label as an ordered category.
+
+        Cells that differ only in a setting that does not apply share a condition.
+        """
+        cells: pd.DataFrame = self._run.cells.to_pandas()
+        return cells.astype(
+            {name: pd.CategoricalDtype(levels, ordered=True) for name, levels in self.factors.items()}
+        )
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row per complete condition, in the order of the design."""
+        summary: pd.DataFrame = self.arrow("summary").to_pandas()
+        order = self.cells[["condition"]].drop_duplicates()
+        return order.merge(summary, on="condition")
+
+    def bank(self, condition: str) -> Bank:
+        """The bank as that condition used it."""
+        ids = self._run.conditions["condition"]
+        if (row := ids.index(condition).as_py()) < 0:
+            raise InputError(f"{self.folder} has no condition {condition}")
+        return self._run.bank(self._run.conditions["bank"][row].as_py())
+
+    def arrow(
+        self, table: str, conditions: Iterable[str] | None = None, columns: Sequence[str] | None = None
+    ) -> pa.Table:
+        """A table as it is published. Only the wanted conditions and columns are read."""
+        if table not in publish.kept_tables(self._run):
+            if table in ROW_TABLES:
+                raise InputError(f'{self.folder} has no {table}; run the study again with keep = "{table}"')
+            raise unknown("table", table, publish.kept_tables(self._run))
+        files = sorted(map(str, (self._table_folder(table) / table).glob("*/*.parquet")))
+        data = ds.dataset(files, schema=None if files else publish.table_schemas(self._run)[table])
+        for column in set(columns or ()) - set(data.schema.names):
+            raise unknown(f"column of {table}", column, data.schema.names)
+        wanted = (
+            None
+            if conditions is None
+            else ds.field("condition").isin(pa.array(list(conditions), pa.string()))
+        )
+        return data.to_table(columns=columns and list(columns), filter=wanted)
+
+    def _table_folder(self, table: str) -> Path:
+        """Where the published tables are stale, the table is reduced from the store into a scratch folder."""
+        if self._is_published:
+            return self.folder
+        if table not in self._reduced:
+            names = [table] if table in ROW_TABLES else [name for name in COLUMNS if name not in ROW_TABLES]
+            publish.write_tables(self._run, self._index, self._complete, Path(self._scratch.name), names)
+            self._reduced.update(names)
+        return Path(self._scratch.name)
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self._run.store, self.record["results_version"])
+
+    @cached_property
+    def _complete(self) -> list[Standing]:
+        return [standing for standing in standings(self._run, self._index) if standing.is_complete]
+
+    @cached_property
+    def _scratch(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix="cct-sweep-")

@@ -1,0 +1,39 @@
+"""Reads stored chunks back, holding only a few files' worth in memory."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cct.tally import PARTS, Tally
+from sweep.store.encoding import ROW_GROUP, read_file
+from sweep.store.folder import Store
+from sweep.store.index import StoredChunk
+
+
+class ChunkReader:
+    def __init__(self, store: Store) -> None:
+        self._tallies = lru_cache(8)(lambda name: read_file(store.file("tallies", name)))
+        rows_file = lru_cache(8)(lambda name: pq.ParquetFile(store.file("rows", name)))
+        self._group = lru_cache(8)(
+            lambda name, group: rows_file(name).read_row_group(group, use_threads=False)
+        )
+
+    def tally(self, chunks: Iterable[StoredChunk]) -> Tally:
+        return Tally.merged(
+            Tally(*(np.asarray(self._tallies(chunk.file)[part][chunk.row].values) for part in PARTS))
+            for chunk in chunks
+        )
+
+    def rows(self, chunks: Iterable[StoredChunk], table: str) -> Iterator[pa.Table]:
+        """`table` is simulees or paths."""
+        for chunk in chunks:
+            columns = (self._tallies(chunk.file)[f"{table}_{part}"] for part in ("file", "start", "rows"))
+            name, start, count = (column[chunk.row].as_py() for column in columns)
+            while count:
+                group, offset = divmod(start, ROW_GROUP)
+                piece = self._group(name, group).slice(offset, count)
+                yield piece
+                start, count = start + len(piece), count - len(piece)

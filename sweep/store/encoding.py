@@ -1,0 +1,94 @@
+"""The Parquet files of the store, as bytes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from cct.bank import Bank
+from cct.tally import PARTS
+from sweep.store.folder import checksum
+
+ROW_GROUP = 16_384  # small, so that one chunk's rows can be read without the rest of their file
+SIMULEE_COLUMNS = ("simulee", "theta", "theta_hat", "theta_se", "length", "true_class", "decision", "forced")
+PATH_COLUMNS = ("simulee", "position", "item", "response", "theta_hat", "llr")
+
+INDEX_SCHEMA = pa.schema(
+    {
+        "condition": pa.string(),
+        "results_version": pa.int32(),
+        "first": pa.int64(),
+        "stop": pa.int64(),
+        "simulees_file": pa.string(),  # null where the rows were not kept
+        "paths_file": pa.string(),
+    }
+)
+TALLY_SCHEMA = pa.schema(
+    [
+        *INDEX_SCHEMA,
+        *((name, pa.int64()) for name in ("simulees_start", "simulees_rows", "paths_start", "paths_rows")),
+        *((name, pa.list_(pa.int64())) for name in PARTS),
+    ]
+)
+
+
+class StoredFile(NamedTuple):
+    kind: str
+    name: str  # ends in the checksum
+    data: bytes
+
+
+def writer_options(schema: pa.Schema, *, splits_floats: bool) -> dict[str, Any]:
+    """Splitting suits floats that seldom repeat; a dictionary suits those that do."""
+    encodings = {name: "DELTA_BINARY_PACKED" for name in ("simulee", "position") if name in schema.names}
+    if splits_floats:
+        encodings |= {field.name: "BYTE_STREAM_SPLIT" for field in schema if field.type == pa.float64()}
+    lists = [field.name for field in schema if pa.types.is_list(field.type)]
+    encodings |= {f"{name}.list.element": "DELTA_BINARY_PACKED" for name in lists if name == "exposure_cells"}
+    plain = [name for name in schema.names if name not in encodings and name not in lists]
+    return {"compression": "zstd", "column_encoding": encodings, "use_dictionary": plain}
+
+
+def parquet_bytes(table: pa.Table, *, splits_floats: bool = False) -> bytes:
+    sink = pa.BufferOutputStream()
+    options = writer_options(table.schema, splits_floats=splits_floats)
+    pq.write_table(table, sink, row_group_size=ROW_GROUP, write_statistics=False, **options)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def stored(kind: str, table: pa.Table, prefix: str = "") -> StoredFile:
+    data = parquet_bytes(table, splits_floats=kind == "rows")
+    return StoredFile(kind, prefix + checksum(data), data)
+
+
+def read_file(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read(columns, use_threads=False)
+
+
+def list_array(arrays: Sequence[NDArray[Any]]) -> pa.Array:
+    offsets = np.cumsum([0, *map(len, arrays)], dtype=np.int32)
+    return pa.ListArray.from_arrays(offsets, np.concatenate(arrays))
+
+
+def joined(parts: Sequence[Mapping[str, NDArray[Any]]]) -> pa.Table:
+    return pa.table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+
+
+def bank_table(bank: Bank) -> pa.Table:
+    arrays = {field.name: getattr(bank, field.name) for field in fields(bank)}
+    steps = list_array(list(arrays.pop("steps")))
+    metadata = {"source": arrays.pop("source")}
+    return pa.table(
+        {name: array.tolist() for name, array in arrays.items()} | {"steps": steps}, metadata=metadata
+    )
+
+
+def bank_from(table: pa.Table) -> Bank:
+    arrays: Mapping[str, Any] = {name: np.array(values) for name, values in table.to_pydict().items()}
+    return Bank(**arrays, source=table.schema.metadata[b"source"].decode())

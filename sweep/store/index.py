@@ -1,0 +1,96 @@
+"""What a store holds: read from the tally files, whose names are their checksums."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cct.arrays import Floats
+from sweep.store.encoding import INDEX_SCHEMA, read_file
+from sweep.store.folder import Store, is_intact
+
+SUMMARY, SIMULEES, PATHS = range(3)
+
+
+class StoredChunk(NamedTuple):
+    """Simulees `first` up to but not including `stop` of one condition."""
+
+    first: int
+    stop: int
+    keep: int  # SUMMARY, SIMULEES or PATHS
+    file: str
+    row: int
+
+
+class Index:
+    def __init__(self, store: Store, results_version: int) -> None:
+        self._store = store
+        self._version = results_version
+        self._chunks: dict[str, list[StoredChunk]] = defaultdict(list)
+        self.calibrations: dict[str, Path] = {}
+        self.damaged: set[Path] = set()
+        self.outdated: set[str] = set()  # conditions with chunks of another results version
+        for path in store.files("calibrations"):
+            if self._is_sound(path):
+                self.add_calibration(path)
+        has_rows = cache(lambda name: name is not None and self._is_sound(store.file("rows", name)))
+        for path in store.files("tallies"):
+            if not self._is_sound(path):
+                continue
+            columns = read_file(path, INDEX_SCHEMA.names).to_pydict().values()
+            for row, (id, version, first, stop, simulees, paths) in enumerate(zip(*columns, strict=True)):
+                if version != results_version:
+                    self.outdated.add(id)
+                else:
+                    keep = SUMMARY if not has_rows(simulees) else PATHS if has_rows(paths) else SIMULEES
+                    self.add(id, StoredChunk(first, stop, keep, path.stem, row))
+
+    def _is_sound(self, path: Path) -> bool:
+        if not (intact := is_intact(path)):
+            self.damaged.add(path)
+        return intact
+
+    def add(self, condition: str, chunk: StoredChunk) -> None:
+        self._chunks[condition].append(chunk)
+
+    def add_calibration(self, path: Path) -> None:
+        condition, version, _ = path.stem.split("-")
+        if int(version) == self._version:
+            self.calibrations[condition] = path
+
+    def acceptance(self, condition: str) -> Floats:
+        return np.asarray(read_file(self.calibrations[condition])["acceptance"])
+
+    def holds_any(self, conditions: Iterable[str]) -> bool:
+        return any(id in self._chunks or id in self.outdated for id in conditions)
+
+    def cover(self, condition: str, n: int, keep: int) -> list[StoredChunk]:
+        """Chunks that do not overlap and hold as many of the first `n` simulees as can be, in order."""
+        usable = [
+            chunk for chunk in self._chunks.get(condition, ()) if chunk.stop <= n and chunk.keep >= keep
+        ]
+        if len(usable) < 2:
+            return usable
+        usable.sort(key=lambda chunk: (chunk.stop, chunk.keep, chunk))
+        stops = [chunk.stop for chunk in usable]
+        before = [bisect_right(stops, chunk.first) for chunk in usable]
+        most = [0]  # simulees that the first i chunks can cover
+        for chunk, earlier in zip(usable, before, strict=True):
+            most.append(max(most[-1], most[earlier] + chunk.stop - chunk.first))
+        chosen, count = [], len(usable)
+        while count:
+            if most[count] == most[count - 1]:
+                count -= 1
+            else:
+                chosen.append(usable[count - 1])
+                count = before[count - 1]
+        return chosen[::-1]
+
+
+def gaps(cover: Sequence[StoredChunk], n: int) -> list[range]:
+    starts, stops = [0, *(chunk.stop for chunk in cover)], [*(chunk.first for chunk in cover), n]
+    return [range(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]

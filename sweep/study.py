@@ -1,0 +1,240 @@
+"""Checks a study file's settings, and sorts them into fixed values, factors and exclusions."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cct.declare import Section, Setting, choice, integer
+from cct.distributions import number_text
+from cct.errors import InputError, located, unknown
+from cct.settings import BankSettings, SimuleeSettings, TestSettings
+from sweep.study_file import StudyFile
+from sweep.tables.schemas import RESERVED_COLUMNS
+
+SECTIONS: dict[str, type[Section]] = {s.table: s for s in (SimuleeSettings, BankSettings, TestSettings)}
+KEEP_LEVELS = ("summary", "simulees", "paths")
+TOP_KEYS = ("name", "seed", "keep", *SECTIONS, "factor", "exclude")
+
+
+class Key(NamedTuple):
+    table: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.table}.{self.name}"
+
+    @property
+    def column(self) -> str:
+        return self.name if self.table == "test" else f"{self.table}_{self.name}"
+
+    @property
+    def setting(self) -> Setting:
+        return SECTIONS[self.table].declared()[self.name]
+
+
+ALL_KEYS = tuple(Key(table, name) for table, section in SECTIONS.items() for name in section.declared())
+
+
+@dataclass(frozen=True)
+class Level:
+    label: str
+    values: dict[Key, Any]
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str  # its result column
+    levels: tuple[Level, ...]
+    key: Key | None  # the one setting that it varies; None for a [factor.*] table
+    is_named: bool  # its labels were written, and not made from the values
+
+    @property
+    def keys(self) -> set[Key]:
+        return {key for level in self.levels for key in level.values}
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    seed: int
+    keep: str
+    fixed: dict[Key, Any]
+    factors: tuple[Factor, ...]
+    exclusions: tuple[dict[int, set[int]], ...]  # each: by a factor's position, the levels that match
+    file: StudyFile
+
+    def path(self, written: str) -> Path:
+        return self.file.folder / Path(written).expanduser()
+
+
+def value_text(value: Any) -> str:
+    return "none" if value is None else number_text(value) if isinstance(value, float) else str(value)
+
+
+def parse_study(file: StudyFile) -> Study:
+    with located(file.place):
+        content = file.content
+        for name in content:
+            if name not in TOP_KEYS:
+                raise _misplaced(name) or unknown("key", name, TOP_KEYS)
+        fixed, factors = _fixed_and_factors(content)
+        factors += [_joint_factor(*entry) for entry in _table(content.get("factor", {}), "factor").items()]
+        _check_disjoint(factors)
+        exclusions = content.get("exclude", [])
+        if not isinstance(exclusions, list):
+            raise InputError("write each exclusion as [[exclude]], with two brackets")
+        with located("seed"):
+            seed = integer(0, 2**63 - 1).parse(content.get("seed", 0))
+        return Study(
+            name=_checked_name(content["name"]),
+            seed=seed,
+            keep=choice("keep", KEEP_LEVELS).parse(content.get("keep", "simulees")),
+            fixed=fixed,
+            factors=tuple(factors),
+            exclusions=tuple(_exclusion(entry, factors, fixed) for entry in exclusions),
+            file=file,
+        )
+
+
+def _checked_name(name: object) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r'[^.\s/\\][^\x00-\x1f/\\:*?"<>|]{0,99}', name):
+        raise InputError(f'name {name!r} cannot name a folder; give a short text such as "pilot-2"')
+    return name
+
+
+def _table(value: object, place: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{place} must be a table of keys and values, not {value!r}")
+    return value
+
+
+def _misplaced(name: str) -> InputError | None:
+    if name in ("name", "seed", "keep"):
+        return InputError(f"{name} belongs at the top of the file, above every [table]; move it there")
+    homes = " or ".join(f'"{key}" (under [{key.table}])' for key in ALL_KEYS if key.name == name)
+    return InputError(f"{name} is not known here; did you mean {homes}?") if homes else None
+
+
+def _key(table: str, name: str) -> Key:
+    if table not in SECTIONS:
+        raise _misplaced(table) or unknown("table", table, SECTIONS)
+    if name not in SECTIONS[table].declared() and (error := _misplaced(name)):
+        raise error
+    SECTIONS[table].lookup(name)
+    return Key(table, name)
+
+
+def _parsed(key: Key, value: Any) -> Any:
+    with located(key):
+        return key.setting.parse(value)
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple | range | np.ndarray)
+
+
+def _fixed_and_factors(content: Mapping[str, Any]) -> tuple[dict[Key, Any], list[Factor]]:
+    fixed, factors = {}, []
+    for table in (name for name in content if name in SECTIONS):
+        for name, value in _table(content[table], table).items():
+            key = _key(table, name)
+            if key.setting.is_factor and isinstance(value, Mapping):
+                levels = [Level(str(label), {key: _parsed(key, one)}) for label, one in value.items()]
+                factors.append(_factor(key.column, levels, key, is_named=True))
+            elif key.setting.is_factor and _is_list(value):
+                parsed = [_parsed(key, one) for one in value]
+                levels = [Level(value_text(one), {key: one}) for one in parsed]
+                factors.append(_factor(key.column, levels, key, is_named=False))
+            else:
+                fixed[key] = _parsed(key, value)
+    return fixed, factors
+
+
+def _factor(name: str, levels: list[Level], key: Key | None, *, is_named: bool) -> Factor:
+    place = key or f"factor.{name}"
+    if not levels:
+        raise InputError(f"{place} has no levels; give at least one")
+    seen: dict[frozenset[tuple[Key, Any]], Level] = {}
+    for level in levels:
+        if (first := seen.setdefault(frozenset(level.values.items()), level)) is not level:
+            raise InputError(f'{place}: levels "{first.label}" and "{level.label}" are equal; remove one')
+    return Factor(name, tuple(levels), key, is_named)
+
+
+def _dotted(table: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    """Entries by dotted name, whether they were written as test.cut or as "test.cut"."""
+    for name, value in table.items():
+        if name in SECTIONS and isinstance(value, Mapping):
+            yield from ((f"{name}.{inner}", one) for inner, one in value.items())
+        else:
+            yield name, value
+
+
+def _joint_factor(name: str, table: object) -> Factor:
+    columns = {key.column + ending for key in ALL_KEYS for ending in ("", "_label")} | RESERVED_COLUMNS
+    if name.lower() in columns or not re.fullmatch(r"[^\W\d_][\w -]*", name):
+        raise InputError(f"factor.{name}: that name is taken, or is no plain word; choose another")
+    levels = []
+    for label, entries in _table(table, f"factor.{name}").items():
+        with located(f"factor.{name}.{label}"):
+            values = {}
+            for dotted, value in _dotted(_table(entries, "a level")):
+                key = _key(*dotted.partition(".")[::2])
+                if not key.setting.is_factor:
+                    raise InputError(f"{key} cannot vary; set it under [{key.table}]")
+                values[key] = _parsed(key, value)
+        levels.append(Level(str(label), values))
+    return _factor(name, levels, None, is_named=True)
+
+
+def _check_disjoint(factors: list[Factor]) -> None:
+    owners: dict[Key, Factor] = {}
+    for factor in factors:
+        for key in factor.keys:
+            if (owner := owners.setdefault(key, factor)) is not factor:
+                raise InputError(f"{key} varies in both {owner.name} and {factor.name}; keep it in one")
+
+
+def _exclusion(entry: object, factors: list[Factor], fixed: Mapping[Key, Any]) -> dict[int, set[int]]:
+    """A level matches by its label or by its value."""
+    matches: dict[int, set[int]] = {}
+    is_possible = True
+    with located("exclude"):
+        for name, value in _dotted(_table(entry, "each entry")):
+            wanted = list(value) if _is_list(value) else [value]
+            joint = [i for i, factor in enumerate(factors) if factor.key is None and factor.name == name]
+            key = None if joint else _key(*name.partition(".")[::2])
+            for position in joint or [i for i, factor in enumerate(factors) if key in factor.keys]:
+                levels = _matching_levels(factors[position], key, wanted, fixed)
+                matches[position] = matches.get(position, levels) & levels
+                break
+            else:
+                assert key is not None
+                is_possible &= fixed.get(key, key.setting.default) in [_parsed(key, one) for one in wanted]
+    return matches if is_possible else {0: set()}
+
+
+def _matching_levels(
+    factor: Factor, key: Key | None, wanted: list[Any], fixed: Mapping[Key, Any]
+) -> set[int]:
+    labels = [level.label for level in factor.levels]
+    matches: set[int] = set()
+    for one in wanted:
+        if factor.is_named and key == factor.key and str(one) in labels:
+            matches.add(labels.index(str(one)))
+        elif key is None:
+            raise unknown(f"level of {factor.name}", one, labels)
+        else:
+            try:
+                value, usual = _parsed(key, one), fixed.get(key, key.setting.default)
+            except InputError:
+                raise unknown(f"level of {key}", one, labels) from None
+            found = {i for i, level in enumerate(factor.levels) if level.values.get(key, usual) == value}
+            if not found:
+                raise unknown(f"level of {key}", one, labels)
+            matches |= found
+    return matches

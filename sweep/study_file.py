@@ -1,0 +1,89 @@
+"""Finds a study, reads its TOML and applies `--set`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cct.errors import InputError, located, unknown
+from sweep.inputs.text import read_text
+
+BUILT_IN_FOLDER = Path(__file__).parent / "studies"
+MAX_BYTES = 10 * 2**20
+
+StudySource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    place: str  # how messages name it
+    folder: Path  # what its paths are relative to
+    content: dict[str, Any]
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN_FOLDER.glob("*.toml"))
+
+
+def read_study_file(source: StudySource, overrides: Sequence[str] | Mapping[str, Any] = ()) -> StudyFile:
+    """`overrides` holds "key=value" texts, or values by dotted key."""
+    if isinstance(source, Mapping):
+        study = StudyFile("study", Path(), {"name": "study"} | _copied(source))
+    else:
+        path = _find(source)
+        with located(source):
+            try:
+                content = tomllib.loads(read_text(path, MAX_BYTES))
+            except tomllib.TOMLDecodeError as error:
+                raise InputError(
+                    f"not valid TOML: {error}. Text needs straight quotes ('single' for a path with "
+                    "backslashes), and numbers a decimal point, as in 0.5"
+                ) from None
+        study = StudyFile(str(source), path.parent, {"name": path.stem} | content)
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
+    for key, value in pairs:
+        _override(study.content, key, value)
+    return study
+
+
+def _find(source: str | os.PathLike[str]) -> Path:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if str(source) in built_in_names():
+        return BUILT_IN_FOLDER / f"{source}.toml"
+    nearby = [str(path.parent / file.name) for file in sorted(path.parent.glob("*.toml"))]
+    raise unknown("study file or built-in study", source, built_in_names() + nearby)
+
+
+def _copied(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _copied(value) if isinstance(value, Mapping) else value for key, value in table.items()}
+
+
+def _parse_override(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not key or not value:
+        raise InputError(f"--set {text}: write it as KEY=VALUE, such as simulees.n=500")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        if value[0] + value[-1] != "[]":
+            return key, value
+    # A list of bare words, as is left when the shell has taken the quotes.
+    words = re.split(r",(?![^(]*\))", value[1:-1])
+    return key, [_parse_override(f"{key}={word}")[1] for word in words]
+
+
+def _override(content: dict[str, Any], key: str, value: Any) -> None:
+    *tables, last = key.split(".")
+    for table in tables:
+        content = content.setdefault(table, {})
+        if not isinstance(content, dict):
+            raise InputError(f"--set {key}: {table} is not a table; set {table} itself")
+    if last == "file" and isinstance(value, str):
+        # A path on the command line is relative to where the command was typed.
+        value = str(Path(value).absolute()) if Path(value).exists() else value
+    content[last] = value

@@ -1,0 +1,1 @@
+"""The published tables: their schemas, their statistics and their files."""

@@ -1,0 +1,58 @@
+"""How evenly a condition used its bank."""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from cct.arrays import Floats, Ints
+from cct.bank import FAMILIES, LOGISTIC, Bank
+from cct.calibrate import CALIBRATION_SIMULEES
+from sweep.tables.statistics import columns, shares
+
+FALSE_ALARM = 0.001  # the chance that a cap which holds is reported as missed
+
+
+def exposure_summary(counts: Ints, n: int, cap: float | None, acceptance: Floats | None) -> dict[str, Any]:
+    seen = counts.astype(np.float64)
+    return {
+        **columns({"max_exposure": shares(counts.max(), n)}),
+        "cap_met": None if cap is None or acceptance is None else _is_cap_met(counts, n, cap, acceptance),
+        "utilization": np.count_nonzero(counts) / len(counts),
+        "overlap": (seen * (seen - 1)).sum() / (seen.sum() * (n - 1)),
+    }
+
+
+def _is_cap_met(counts: Ints, n: int, cap: float, acceptance: Floats) -> bool:
+    """Every item held at the cap has its own chance to pass it by luck, in the run and in the calibration."""
+    z = NormalDist().inv_cdf(1 - FALSE_ALARM / max(1, int(np.count_nonzero(acceptance < 1))))
+    return bool(counts.max() / n <= cap + z * math.sqrt(cap * (1 - cap) * (1 / n + 1 / CALIBRATION_SIMULEES)))
+
+
+def histogram(counts: Ints, n: int) -> dict[str, Any]:
+    bins = np.arange(11)
+    items = np.bincount(np.where(counts == 0, 0, np.minimum(10, 1 + 10 * counts // n)), minlength=len(bins))
+    low, high = np.maximum(bins - 1, 0) / 10, bins / 10
+    return {"bin": bins, "rate_low": low, "rate_high": high, "items": items, "share": items / len(counts)}
+
+
+def most_steps(bank: Bank) -> int:
+    return 0 if _is_dichotomous(bank).all() else int(bank.steps.shape[1])
+
+
+def parameters(bank: Bank) -> dict[str, Any]:
+    """The bank in our own layout, less the ids, with the scaling folded into `a` and NaN for no value."""
+    dichotomous = _is_dichotomous(bank)
+    logistic = {"b": bank.steps[:, 0], "c": bank.c, "upper": bank.upper}
+    return {
+        "model": bank.models.tolist(),
+        "a": bank.a,
+        **{name: np.where(dichotomous, values, np.nan) for name, values in logistic.items()},
+        **{f"b{k + 1}": np.where(dichotomous, np.nan, bank.steps[:, k]) for k in range(most_steps(bank))},
+        "content": [area or None for area in bank.content.tolist()],
+    }
+
+
+def _is_dichotomous(bank: Bank) -> Any:
+    return np.isin(bank.models, [model for model, family in FAMILIES.items() if family == LOGISTIC])

@@ -1,0 +1,105 @@
+"""Reduces stored chunks to the rows of each table, one condition at a time."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cct.bins import bin_bounds
+from cct.distributions import Distribution
+from sweep.store.chunks import ChunkReader
+from sweep.store.index import Index, StoredChunk, gaps
+from sweep.store.runs import Run
+from sweep.study import KEEP_LEVELS
+from sweep.tables import exposure
+from sweep.tables.schemas import ROW_TABLES
+from sweep.tables.statistics import Statistics, columns, shares
+
+Rows = dict[str, Any]  # arrays by column; a column that is left out is null
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """How far one condition of a run has come."""
+
+    row: int  # in the run's table of conditions
+    condition: str
+    n: int
+    chunks: list[StoredChunk]
+    is_complete: bool
+
+
+def standings(run: Run, index: Index) -> list[Standing]:
+    keep = KEEP_LEVELS.index(run.record["keep"])
+    wanted = run.conditions.select(["condition", "simulees_n", "exposure_cap"]).to_pydict().values()
+    found = []
+    for row, (id, n, cap) in enumerate(zip(*wanted, strict=True)):
+        chunks = index.cover(id, n, keep)
+        is_complete = not gaps(chunks, n) and (cap is None or id in index.calibrations)
+        found.append(Standing(row, id, n, chunks, is_complete))
+    return found
+
+
+class Reducer:
+    def __init__(self, run: Run, index: Index, tables: Collection[str]) -> None:
+        self._run, self._index, self._tables = run, index, tables
+        self._reader = ChunkReader(run.store)
+        self._items = lru_cache(1)(self._item_columns)
+
+    def _item_columns(self, name: str) -> Rows:
+        bank = self._run.bank(name)
+        listed = {"item": bank.ids.tolist(), **exposure.parameters(bank)}
+        return {column: pa.array(values, from_pandas=True) for column, values in listed.items()}
+
+    def rows(self, standing: Standing, settings: dict[str, Any]) -> Iterator[tuple[str, Rows]]:
+        items = self._items(settings["bank"])
+        if any(name not in ROW_TABLES for name in self._tables):
+            with np.errstate(divide="ignore", invalid="ignore"):
+                tables = self._from_tally(standing, settings, items)
+            yield from ((name, rows) for name, rows in tables.items() if name in self._tables)
+        for name in (name for name in ROW_TABLES if name in self._tables):
+            for piece in self._reader.rows(standing.chunks, name):
+                rows = dict(zip(piece.column_names, piece.columns, strict=True))
+                if name == "paths":
+                    rows["item"] = items["item"].take(rows["item"])
+                    if settings["delta"] is None:
+                        del rows["llr"]
+                yield name, rows
+
+    def _from_tally(self, standing: Standing, settings: dict[str, Any], items: Rows) -> dict[str, Rows]:
+        tally, size, cap = (
+            self._reader.tally(standing.chunks),
+            settings["bank_size"],
+            settings["exposure_cap"],
+        )
+        theta = settings["simulees_theta"] and Distribution.parse(settings["simulees_theta"])
+        statistics = Statistics(tally, is_grid=bool(theta) and not theta.is_random)
+        n, counts = statistics.n, tally.exposure_by_item(size)
+        acceptance = None if cap is None else self._index.acceptance(standing.condition)
+        summary = {
+            **settings,
+            "n": n,
+            **columns(statistics.overall()),
+            **(columns(statistics.at_cut(0)) if statistics.cuts == 1 else {}),
+            **exposure.exposure_summary(counts, n, cap, acceptance),
+        }
+        low, high = bin_bounds(theta)
+        confusion = tally.confusion_by_bin().sum(axis=0)
+        true_class, decision = np.indices(confusion.shape).reshape(2, -1)
+        lengths = np.flatnonzero(tally.lengths)
+        return {
+            "summary": summary,
+            "conditional": {"theta_low": low, "theta_high": high, **statistics.conditional(size)},
+            "confusion": {"true_class": true_class, "decision": decision, "count": confusion.ravel()},
+            "lengths": {"length": lengths, "count": tally.lengths[lengths]},
+            "exposure": {
+                **items,
+                "count": counts,
+                **columns({"rate": shares(counts, n)}),
+                **({} if acceptance is None else {"sympson_hetter": acceptance}),
+            },
+            "exposure_histogram": exposure.histogram(counts, n),
+        }

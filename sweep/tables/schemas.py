@@ -1,0 +1,89 @@
+"""One explicit schema per table: readers silently drop or truncate columns that differ between files."""
+
+import pyarrow as pa
+
+_FLOAT, _COUNT, _SMALL, _TEXT = pa.float64(), pa.int64(), pa.int32(), pa.string()
+
+
+def _with_errors(*names: str) -> dict[str, pa.DataType]:
+    return {name + ending: _FLOAT for name in names for ending in ("", "_mcse")}
+
+
+AT_A_CUT = (
+    "false_positive_share",
+    "false_negative_share",
+    "base_rate",
+    "pass_rate",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+)
+INPUT_COLUMNS = ("bank", "bank_id", "examinees")  # of the stored design; not published
+
+# Each table also starts with `condition`; `summary` has the settings too, and `exposure` the items' parameters.
+COLUMNS: dict[str, dict[str, pa.DataType]] = {
+    "summary": {
+        "n": _COUNT,
+        **_with_errors("mean_length", "sd_length", "error_rate", *AT_A_CUT, "kappa", "forced_rate"),
+        **_with_errors("loss_100", "loss_500", "bias", "rmse", "at_bound_rate", "max_exposure"),
+        "cap_met": pa.bool_(),
+        "utilization": _FLOAT,
+        "overlap": _FLOAT,
+    },
+    "conditional": {
+        "theta_low": _FLOAT,
+        "theta_high": _FLOAT,
+        "n": _COUNT,
+        **_with_errors("mean_length", "error_rate", "pass_rate", "bias", "rmse", "max_exposure"),
+    },
+    "confusion": {"true_class": _SMALL, "decision": _SMALL, "count": _COUNT},
+    "lengths": {"length": _SMALL, "count": _COUNT},
+    "exposure": {"item": _TEXT, "count": _COUNT, **_with_errors("rate"), "sympson_hetter": _FLOAT},
+    "exposure_histogram": {
+        "bin": _SMALL,
+        "rate_low": _FLOAT,
+        "rate_high": _FLOAT,
+        "items": _COUNT,
+        "share": _FLOAT,
+    },
+    "simulees": {
+        "simulee": _COUNT,
+        "theta": _FLOAT,
+        "theta_hat": _FLOAT,
+        "theta_se": _FLOAT,
+        "length": _SMALL,
+        "true_class": _SMALL,
+        "decision": _SMALL,
+        "forced": pa.bool_(),
+    },
+    "paths": {
+        "simulee": _COUNT,
+        "position": _SMALL,
+        "item": _TEXT,
+        "response": _SMALL,
+        "theta_hat": _FLOAT,
+        "llr": _FLOAT,
+    },
+}
+ROW_TABLES = ("simulees", "paths")
+
+# Names that a [factor.*] table cannot take, since factors are joined onto every table.
+RESERVED_COLUMNS = {"condition", "part", "model", "a", "b", "c", "upper", *INPUT_COLUMNS}.union(
+    *COLUMNS.values()
+)
+
+
+def item_columns(most_steps: int) -> dict[str, pa.DataType]:
+    """Our own bank layout, less the id. `most_steps` is 0 where every item is dichotomous."""
+    steps = {f"b{k + 1}": _FLOAT for k in range(most_steps)}
+    return {"model": _TEXT, "a": _FLOAT, "b": _FLOAT, "c": _FLOAT, "upper": _FLOAT, **steps, "content": _TEXT}
+
+
+def schemas(conditions: pa.Schema, most_steps: int) -> dict[str, pa.Schema]:
+    settings = {field.name: field.type for field in conditions if field.name not in INPUT_COLUMNS}
+    columns = COLUMNS | {
+        "summary": settings | COLUMNS["summary"],
+        "exposure": COLUMNS["exposure"] | item_columns(most_steps),
+    }
+    return {name: pa.schema({"condition": _TEXT} | table) for name, table in columns.items()}

@@ -1,0 +1,62 @@
+"""Streams rows into one Parquet file, holding only a row group in memory."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sweep.store.encoding import writer_options
+from sweep.tables.reduce import Rows
+
+ROWS_PER_GROUP = 131_072
+MOST_PIECES = 2_000  # each has a fixed cost in memory, however few rows it holds
+
+
+class TableWriter:
+    def __init__(self, path: Path, schema: pa.Schema, *, splits_floats: bool) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._schema = schema
+        self._file = pq.ParquetWriter(path, schema, **writer_options(schema, splits_floats=splits_floats))
+        self._pieces: list[Rows] = []
+        self._conditions: list[str] = []
+        self._sizes: list[int] = []
+        self._rows = 0
+
+    def add(self, condition: str, rows: Rows) -> None:
+        """`rows` holds an array per column or, for a single row that includes `condition`, a value."""
+        self._pieces.append(rows)
+        self._conditions.append(condition)
+        self._sizes.append(1 if "condition" in rows else len(next(iter(rows.values()))))
+        self._rows += self._sizes[-1]
+        if self._rows >= ROWS_PER_GROUP or len(self._pieces) >= MOST_PIECES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._pieces:
+            conditions = pa.array(self._conditions).take(np.repeat(np.arange(len(self._sizes)), self._sizes))
+            rest = [self._column(field) for field in list(self._schema)[1:]]
+            self._file.write_table(pa.table([conditions, *rest], schema=self._schema))
+            self._pieces, self._conditions, self._sizes, self._rows = [], [], [], 0
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _column(self, field: pa.Field) -> Any:
+        parts = [piece.get(field.name) for piece in self._pieces]
+        if "condition" in self._pieces[0]:
+            return pa.array(parts, field.type, from_pandas=True)
+        if all(isinstance(part, np.ndarray) for part in parts):
+            return pa.array(np.concatenate(parts), field.type, from_pandas=True)
+        arrays = []
+        for part, size in zip(parts, self._sizes, strict=True):
+            if isinstance(part, pa.ChunkedArray):
+                arrays += part.cast(field.type).chunks
+            elif isinstance(part, pa.Array):
+                arrays.append(part.cast(field.type))
+            else:
+                arrays.append(
+                    pa.nulls(size, field.type) if part is None else pa.array(part, from_pandas=True)
+                )
+        return pa.chunked_array(arrays, field.type)
