@@ -1,0 +1,91 @@
+"""Seeded random banks, answers and test settings, awkward ones included."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+import cct
+from tests.reference import Bank, Item
+
+SINGLE_MODELS = ("1pl", "2pl", "3pl", "4pl", "pcm", "gpcm", "grm")
+MODELS = (*SINGLE_MODELS, "mixed")
+QUIRKS = ("plain", "steep", "flat", "duplicates", "short", "missing", "narrow")
+STEEPEST = 50.0
+FLATTEST = 0.02
+# As in a bank file. The product rounds longer parameters, and would then hold a slightly different bank.
+DECIMALS = 5
+
+
+def random_item(rng, model, a):
+    if model == "mixed":
+        model = str(rng.choice(SINGLE_MODELS))
+    if model in ("1pl", "pcm"):
+        a = 1.0
+    if model in ("pcm", "gpcm", "grm"):
+        steps = (rng.normal(0, 1) + rng.normal(0, 1, size=rng.integers(1, 5))).round(DECIMALS)
+        return Item(model, a, steps=tuple((np.sort(steps) if model == "grm" else steps).tolist()))
+    c = rng.uniform(0, 0.35) if model in ("3pl", "4pl") else 0.0
+    upper = rng.uniform(0.8, 1) if model == "4pl" else 1.0
+    return Item(model, a, *(round(value, DECIMALS) for value in (rng.normal(0, 1.5), c, upper)))
+
+
+def random_bank(rng, model, quirk="plain", size=24):
+    size = int(rng.integers(1, 7)) if quirk == "short" else size
+    scaling = float(rng.choice([1.0, 1.7]))
+    slopes = rng.lognormal(0.1, 0.35, size)
+    if quirk == "steep":
+        slopes[::3] = np.geomspace(0.999 * STEEPEST, 4, len(slopes[::3])) / scaling
+    if quirk == "flat":
+        slopes = np.exp(rng.uniform(np.log(FLATTEST), np.log(0.6), size))
+    if model in ("1pl", "pcm"):
+        # Their slope is the scaling alone.
+        scaling = {"steep": 12.0, "flat": 0.1}.get(quirk, scaling)
+    items = [random_item(rng, model, a) for a in slopes.round(DECIMALS).tolist()]
+    if quirk == "duplicates":
+        items = [items[row] for row in rng.integers(size // 4, size=size)]
+    return Bank(items, scaling)
+
+
+def random_answers(rng, bank, theta, missing=0.0):
+    """Answers by the model, but for the first three simulees: all lowest, all highest and at random."""
+    at_most = bank.probabilities(theta).cumsum(axis=-1)
+    answers = (rng.random((len(theta), len(bank), 1)) > at_most).sum(axis=-1)
+    answers[:3] = [0 * bank.categories, bank.categories - 1, rng.integers(bank.categories)]
+    draws = rng.random(answers.shape)
+    # Everyone keeps an answer: an examinee with none is bad input.
+    return np.where((draws < missing) & (draws < draws.max(axis=1, keepdims=True)), -1, answers)
+
+
+def random_settings(rng, selector, estimator, quirk="plain", max_items=12):
+    low, high = (rng.uniform(-1.5, -0.7), rng.uniform(0.7, 1.5)) if quirk == "narrow" else (-6.0, 6.0)
+    cut = rng.uniform(-0.3, 0.3) if quirk == "narrow" else rng.uniform(-2, 2)
+    settings = {
+        "selector": selector,
+        "estimator": estimator,
+        "cut": cut,
+        "delta": rng.uniform(0.05, 0.4),
+        "alpha": rng.uniform(0.01, 0.2),
+        "beta": rng.uniform(0.01, 0.2),
+        "min_items": int(rng.integers(1, 6)),
+        "max_items": max_items,
+        "forced_decision": str(rng.choice(["likelihood-ratio", "estimate"])),
+        "start_theta": float(rng.choice([0.0, cut, rng.uniform(-0.7, 0.7)])),
+        "theta_min": low,
+        "theta_max": high,
+    }
+    if estimator == "eap":
+        priors = [
+            "normal(0, 1)",
+            "normal(0.5, 2)",
+            "normal(-0.3, 0.6)",
+            "uniform(-6, 6)",
+            "uniform(-2.3, 3.1)",
+        ]
+        settings["prior"] = str(rng.choice(priors))
+    if selector.endswith("hybrid"):
+        settings["switch_se"] = rng.uniform(0.4, 0.9)
+    return settings
+
+
+def product_bank(bank):
+    return cct.Bank.of([cct.Item(**asdict(item)) for item in bank.items], scaling=bank.scaling)

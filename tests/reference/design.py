@@ -1,0 +1,48 @@
+"""The `[test]` settings, with their documented defaults."""
+
+from dataclasses import dataclass
+
+from scipy import stats
+
+ON_THE_CUT = 1e-9
+
+
+@dataclass(frozen=True)
+class Design:
+    selector: str
+    cuts: tuple
+    max_items: int
+    min_items: int = 1
+    stop: str = "sprt"
+    delta: float = 0.1
+    alpha: float = 0.05
+    beta: float | None = None
+    forced_decision: str = "likelihood-ratio"
+    estimator: str = "eap"
+    prior: str = "normal(0, 1)"
+    start_theta: float = 0.0
+    theta_min: float = -6.0
+    theta_max: float = 6.0
+    switch_se: float = 0.5
+    exposure: str = "none"
+    exposure_cap: float = 0.25
+    reserve_items: int = 0
+    group_size: int = 3
+
+    @classmethod
+    def of(cls, cut=None, cuts=(), **settings):
+        return cls(cuts=tuple(cuts) if cut is None else (cut,), **settings)
+
+    def nearest_cut(self, theta):
+        return min(self.cuts, key=lambda cut: (abs(theta - cut), cut))
+
+
+def is_above(estimate, cut):
+    return estimate >= cut - ON_THE_CUT
+
+
+def distribution(text):
+    """The SciPy distribution for "normal(mean, sd)" or "uniform(low, high)"."""
+    name, arguments = text.rstrip(")").split("(")
+    first, second = map(float, arguments.split(","))
+    return stats.norm(first, second) if name == "normal" else stats.uniform(first, second - first)
