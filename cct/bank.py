@@ -146,7 +146,7 @@ class Bank:
 
 
 def _rounded(values: Sequence[float] | Floats) -> Floats:
-    return np.round(np.asarray(values, dtype=np.float64), DECIMALS) + 0.0
+    return np.asarray(np.round(values, DECIMALS) + 0.0, np.float64)
 
 
 def _hash(*arrays: NDArray[Any]) -> str:

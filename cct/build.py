@@ -1,12 +1,17 @@
 """Identifies the source code, and where its compiled form is kept."""
 
 import hashlib
+import os
 import sys
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from cct.streams import digest
+
+CACHE_VARIABLE = "CCT_SWEEP_CACHE"
 
 
 @cache
@@ -19,11 +24,8 @@ def source_digest(package: Path) -> str:
 def compiled_folder() -> Path:
     """Keyed on the sources, because Numba's own check misses an edit to a callee in another file."""
     package = Path(__file__).parent
-    shared = [(package / name).read_bytes() for name in ("layout.py", "streams.py", "bank.py", "criteria.py")]
-    versions = f"{source_digest(package / 'kernel')} {package} {version('numba')} {sys.version}"
-    return (
-        user_cache_path("cct-sweep") / hashlib.sha256(b"".join([*shared, versions.encode()])).hexdigest()[:16]
-    )
+    key = digest(source_digest(package), package, version("numba"), sys.version)
+    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("cct-sweep")) / key
 
 
 def is_compiled() -> bool:

@@ -1,7 +1,7 @@
 """Item selection criteria, and the selectors made of them.
 
 A criterion takes (theta, bank, cut, delta), where theta holds estimates of shape (points,), and returns
-scores of shape (points, items). The highest unused item wins. It may jump at the cut, and is smooth elsewhere.
+scores of shape (points, items). The highest unused item wins. It is smooth except at the cut.
 """
 
 from collections.abc import Callable

@@ -110,7 +110,8 @@ class Section:
 def _validated(column: type[int | float | str], description: str, **limits: Any) -> Kind:
     @cache
     def adapter() -> TypeAdapter[Any]:
-        return TypeAdapter(Annotated[column, Field(strict=True, **limits)])
+        annotation: Any = Annotated[column, Field(strict=True, **limits)]
+        return TypeAdapter(annotation)
 
     def parse(value: Any) -> Any:
         is_whole = column is int and isinstance(value, float) and value.is_integer()

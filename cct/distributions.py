@@ -77,7 +77,8 @@ class Distribution:
             return np.array(self.arguments)
         first, last, step = self.arguments
         # Rounded, so that a point meant to lie on a cut does.
-        return np.round(first + step * np.arange(int((last - first) / step + 1e-9) + 1), 10) + 0.0
+        steps = np.arange(int((last - first) / step + 1e-9) + 1)
+        return np.asarray(np.round(first + step * steps, 10) + 0.0, np.float64)
 
     def quantiles(self, shares: Floats) -> Floats:
         from scipy.special import betaincinv, ndtri

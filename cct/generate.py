@@ -1,5 +1,7 @@
 """Random banks, and random subsets of a bank."""
 
+from typing import Any
+
 import numpy as np
 
 from cct.arrays import Floats
@@ -17,7 +19,8 @@ def generate(settings: BankSettings, seed: int) -> Bank:
     def drawn(name: str, count: int = size) -> Floats:
         return np.asarray(used[name].draw(stream_key(seed, "bank", used, name), np.arange(count)))
 
-    columns = {name: drawn(name).tolist() for name in ("a", "b", "c", "upper") if name in used}
+    parameters = [name for name in used if name in ("a", "b", "c", "upper")]
+    columns: dict[str, Any] = {name: drawn(name).tolist() for name in parameters}
     if FAMILIES[model] != LOGISTIC:
         offsets = drawn("steps", size * (settings.categories - 1)).reshape(size, -1)
         steps = drawn("b")[:, None] + offsets

@@ -110,7 +110,7 @@ def _softened_trapezoid(low: float, high: float, points: int) -> tuple[Floats, F
         return np.asarray(END_SOFTNESS * rise)
 
     def slope(u: Floats) -> Floats:
-        return np.asarray(np.tanh(u / END_SOFTNESS / 2) - np.tanh((u - steps) / END_SOFTNESS / 2)) / 2
+        return np.asarray((np.tanh(u / END_SOFTNESS / 2) - np.tanh((u - steps) / END_SOFTNESS / 2)) / 2)
 
     u = np.arange(points, dtype=np.float64) - END_NODES
     weights = slope(u)

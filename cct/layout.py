@@ -51,7 +51,7 @@ TEST = np.dtype(
         ("lot_key", "u8"),
         ("simulee", "u4"),
         ("lane", "u4"),
-        ("item", "u4"),
+        ("current", "u4"),  # the item being given
         ("length", "u4"),
         ("longest", "u4"),  # max_items, or fewer where items run out
         ("free", "u4"),

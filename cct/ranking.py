@@ -67,7 +67,7 @@ def _build(bank: Bank, criterion: Criterion, stretches: list[Zone], delta: float
     table.cells = [zone.cells for zone in stretches]
     table.cells_per_unit = [zone.cells / (zone.high - zone.low) for zone in stretches]
     table.first_cell = np.cumsum(table.cells) - table.cells
-    cells = int(table.cells.sum())
+    cells = sum(zone.cells for zone in stretches)
     items = np.empty((cells, depth), np.uint32)
     candidates = records(cells * depth if criterion.pace else 0, CANDIDATE).reshape(-1, depth)
     block = max(16, BLOCK // len(bank))

@@ -72,4 +72,5 @@ class Progress:
         if self._pace_from is None or self._done == self._pace_from[1]:
             return "starting"
         since, done_then = self._pace_from
-        return f"about {duration_text((self._total - self._done) * (now - since) / (self._done - done_then))} left"
+        pace = (now - since) / (self._done - done_then)
+        return f"about {duration_text((self._total - self._done) * pace)} left"

@@ -13,12 +13,12 @@ from cct.layout import Examinees, Items, Lanes
 def answer(items: Items, examinees: Examinees, lanes: Lanes, test: Record) -> int:
     """The response is the number of k for which a uniform draw falls below P(k or more)."""
     if len(examinees.recorded):
-        return int(examinees.recorded[test.simulee, test.item])
-    item = items.records[test.item]
+        return int(examinees.recorded[test.simulee, test.current])
+    item = items.records[test.current]
     chance = to_unit(mix(test.answer_key, item.origin))
     if item.family == LOGISTIC:
         return int((chance - item.c) * _reciprocal_logistic(item.a * (test.theta - item.b)) < item.span)
-    steps = items.steps[test.item, : item.categories - 1]
+    steps = items.steps[test.current, : item.categories - 1]
     if item.family == GRADED:
         return _graded(item.a, steps, test.theta, chance)
     return _partial_credit(item.a, steps, test.theta, chance, lanes.weights)

@@ -16,6 +16,7 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 Record = Any  # one element of a record array; its fields are declared in cct.layout
 
+_njit: Any = numba.njit
 # The loop allocates nothing, so it needs no reference counting, which would cost more than its arithmetic.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
@@ -23,13 +24,13 @@ _INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Compiles a function into its caller."""
-    return cast(Callable[Arguments, Returned], numba.njit(**_INLINED)(function))
+    return cast(Callable[Arguments, Returned], _njit(**_INLINED)(function))
 
 
 def vector_step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Like `step`, for finite sums whose order of addition the compiler may choose, so as to vectorise."""
     flags = {"reassoc", "nnan", "nsz"}
-    return cast(Callable[Arguments, Returned], numba.njit(fastmath=flags, **_INLINED)(function))
+    return cast(Callable[Arguments, Returned], _njit(fastmath=flags, **_INLINED)(function))
 
 
 def entry_point(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
@@ -40,7 +41,7 @@ def entry_point(function: Callable[Arguments, Returned]) -> Callable[Arguments, 
     cached = os.access(folder, os.W_OK)
     config: Any = numba.config
     usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-    compiled: Any = numba.njit(cache=cached, nogil=True, **_OPTIONS)(function)
+    compiled: Any = _njit(cache=cached, nogil=True, **_OPTIONS)(function)
     config.CACHE_DIR = usual
 
     @wraps(function)

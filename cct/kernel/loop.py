@@ -45,7 +45,7 @@ def administer(
                 item = next_item(selection, lanes, test, results.selections)
                 if item == TOO_SHALLOW:
                     return False
-                test.item = item
+                test.current = item
         for test in lanes.tests:
             if test.active:
                 note_answer(items, stopping, lanes, test, answer(items, examinees, lanes, test))

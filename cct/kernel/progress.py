@@ -35,10 +35,10 @@ def start_test(examinees: Examinees, stopping: Stopping, lanes: Lanes, test: Rec
 
 @step
 def note_answer(items: Items, stopping: Stopping, lanes: Lanes, test: Record, response: int) -> None:
-    item = items.records[test.item]
+    item = items.records[test.current]
     row = np.uint32(item.first_row + response)
-    lanes.status[test.lane, test.item] = TAKEN
-    lanes.given[test.lane, test.length] = test.item
+    lanes.status[test.lane, test.current] = TAKEN
+    lanes.given[test.lane, test.length] = test.current
     lanes.rows[test.lane, test.length] = row
     test.length += 1
     test.free -= 1

@@ -33,7 +33,7 @@ def failures_text(failures: Mapping[str, str], cells: pd.DataFrame) -> str:
     levels = cells.drop_duplicates("condition").set_index("condition")
     lines = [f"{len(failures):,} conditions failed; the same command tries them again:"]
     for id, cause in list(failures.items())[:MOST_FAILURES]:
-        named = "".join(f" {factor}={levels.at[id, factor]}" for factor in levels.columns)
+        named = "".join(f" {factor}={levels.at[id, factor]!s}" for factor in levels.columns)
         lines.append(f"  {id}{named}: {cause}")
     if len(failures) > MOST_FAILURES:
         lines.append("  The rest are in the latest store/runs/*/run.json.")

@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in a pool of local processes, or on Ray."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -51,6 +52,8 @@ def check_choice(workers: int | None, ray: str | None) -> None:
 
 def start_executor(workers: int | None, ray: str | None) -> Executor:
     if ray is not None:
+        # Read when Ray is imported. Under `uv run` it would upload the working folder to every worker.
+        os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
         from sweep.executors.ray import RayExecutor
 
         return RayExecutor(ray, workers)

@@ -13,7 +13,7 @@ MAX_BYTES = 200 * 2**20
 
 def read_rows(path: Path) -> dict[int, dict[str, str]]:
     reader = csv.DictReader(io.StringIO(read_text(path, MAX_BYTES)), restval="")
-    rows = {reader.line_num: row for row in reader}
+    rows = dict(enumerate(reader, 2))
     if not rows:
         raise InputError("it holds no rows under a header")
     return rows

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -74,8 +73,8 @@ class Store:
             raise InputError(f"{self.folder} is a file; give --out a new or empty folder")
         found = {path.name for path in self.folder.iterdir()} - _LEFT_BY_SYSTEMS
         # A run that was killed before it wrote the marker leaves just this.
-        is_unborn = self.root.is_dir() and set(os.listdir(self.root)) <= {"lock", "format.json.new"}
-        if found and not (found == {"store"} and is_unborn):
+        unborn = {self.root / "lock", self.root / "format.json.new"}
+        if found and not (found == {"store"} and self.root.is_dir() and set(self.root.iterdir()) <= unborn):
             raise InputError(f"{self.folder} is not empty and is no results folder; give --out another")
 
     @contextmanager

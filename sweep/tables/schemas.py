@@ -21,7 +21,7 @@ AT_A_CUT = (
 )
 INPUT_COLUMNS = ("bank", "bank_id", "examinees")  # of the stored design; not published
 
-# Each table also starts with `condition`; `summary` has the settings too, and `exposure` the items' parameters.
+# Each table also has `condition`; `summary` has the settings, and `exposure` the items' parameters.
 COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "summary": {
         "n": _COUNT,

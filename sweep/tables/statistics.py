@@ -36,7 +36,7 @@ class Statistics:
         }
         self._strata_confusion = self._confusion if by_point else self._confusion.sum(axis=0, keepdims=True)
         self._true, self._decided = np.indices(self._confusion.shape[1:])
-        self.cuts = len(self._true) - 1
+        self.cuts = self._confusion.shape[1] - 1
 
     def mean_length(self) -> Estimate:
         return self._mean(self._strata["length"], self._strata["length_squared"])

@@ -44,7 +44,7 @@ class TableWriter:
         self._file.close()
 
     def _column(self, field: pa.Field) -> Any:
-        parts = [piece.get(field.name) for piece in self._pieces]
+        parts: list[Any] = [piece.get(field.name) for piece in self._pieces]
         if "condition" in self._pieces[0]:
             return pa.array(parts, field.type, from_pandas=True)
         if all(isinstance(part, np.ndarray) for part in parts):

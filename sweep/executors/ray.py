@@ -1,0 +1,82 @@
+"""Runs tasks on Ray."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from sweep.executors import WorkerLost, WorkersFailing
+from sweep.executors.ray_connection import connected
+from sweep.tasks import Task, TaskResult
+from sweep.versions import versions
+
+SPARE_TASKS = 32  # the autoscaler sees only submitted tasks, so the window must exceed the CPUs
+MOST_TASKS = 10_000
+SECONDS_BETWEEN_COUNTS = 1.0
+
+
+def _checked_perform() -> Callable[[dict[str, str], bytes], TaskResult | str]:
+    """Nested, so that it travels by value and can still report on a worker that lacks our code."""
+
+    def perform_task(expected: dict[str, str], pickled_task: bytes) -> TaskResult | str:
+        import platform
+
+        try:
+            from sweep.versions import versions
+            from sweep.worker import perform
+
+            found = versions()
+        except ImportError as error:
+            return f"the worker on {platform.node()} lacks part of cct-sweep ({error})"
+        if differences := [name for name in expected if found.get(name) != expected[name]]:
+            listed = (f"{name} {found.get(name)} there, {expected[name]} here" for name in differences)
+            return f"the worker on {platform.node()} runs other software ({'; '.join(listed)})"
+        return perform(pickle.loads(pickled_task))
+
+    return perform_task
+
+
+class RayExecutor:
+    def __init__(self, address: str, cpus: int | None) -> None:
+        self._connection = ExitStack()
+        self._connection.enter_context(connected(address, cpus))
+        self._remote: Any = ray.remote(num_cpus=1)(_checked_perform())
+        self._in_flight: dict[Any, Task] = {}
+        self._count_cpus()
+        place = "a private Ray" if address == "local" else f"the Ray cluster at {address}"
+        self.description = f"{place}, which has {self.workers} CPUs now"
+
+    def _count_cpus(self) -> None:
+        resources: Any = ray.cluster_resources
+        self.workers = int(resources().get("CPU", 0))
+        self.window = min(2 * self.workers + SPARE_TASKS, MOST_TASKS)
+        self._counted = time.monotonic()
+
+    def submit(self, task: Task) -> None:
+        self._in_flight[self._remote.remote(versions(), pickle.dumps(task))] = task
+
+    def collect(self, timeout: float) -> Iterator[tuple[Task, TaskResult | WorkerLost]]:
+        if time.monotonic() - self._counted > SECONDS_BETWEEN_COUNTS:
+            self._count_cpus()
+        # Results stay on their nodes until their turn, so a backlog does not fill the driver's memory.
+        references = list(self._in_flight)
+        ray.wait(references, timeout=timeout, fetch_local=False)
+        for reference in ray.wait(references, num_returns=len(references), timeout=0, fetch_local=False)[0]:
+            try:
+                result = ray.get(reference, timeout=timeout)
+            except TimeoutError:  # still on its way, or being redone after its node was lost
+                continue
+            except RayError as error:
+                result = WorkerLost(f"{type(error).__name__}: {str(error).strip().splitlines()[-1]}")
+            if isinstance(result, str):
+                raise WorkersFailing(f"{result}; install the same checkout and libraries on every node")
+            yield self._in_flight.pop(reference), result
+
+    def close(self) -> None:
+        with self._connection:
+            for reference in self._in_flight:
+                ray.cancel(reference, force=True)

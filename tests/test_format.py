@@ -1,0 +1,63 @@
+"""Released results stay readable, and results change only together with their version."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import sweep
+from cct.condition import RESULTS_VERSION
+from cct.criteria import SELECTORS
+from tests.studies import run, small, tables
+
+FIXTURES = Path(__file__).parent / "fixtures"
+GOLDEN = FIXTURES / f"golden-{RESULTS_VERSION}.json"
+
+
+@pytest.mark.parametrize("from_store", [False, True])
+def test_a_format_1_folder_opens_whole(from_store, tmp_path):
+    released = FIXTURES / "format-1/results"
+    folder = shutil.copytree(released, tmp_path / "copy")
+    if from_store:
+        (folder / "store/published.json").unlink()
+    results = sweep.load(folder)
+    assert results.is_complete
+    assert len(tables(released)) >= 8
+    for name, table in tables(released).items():
+        expected = table.drop(columns="part")
+        pd.testing.assert_frame_equal(results.arrow(name).to_pandas()[expected.columns], expected)
+
+
+def test_a_format_1_folder_keeps_its_ids_and_extends(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-1/results", tmp_path / "copy")
+    before = sweep.load(folder).summary
+    after = run(FIXTURES / "format-1/study.toml", folder, set={"simulees.n": 50}).summary
+    assert after["condition"].tolist() == before["condition"].tolist()
+    assert (after["n"] == 50).all()
+
+
+def golden_totals(folder):
+    """Items given and passes, by condition id. Counts, so that another processor's last bits do not matter."""
+    nydicks = list(SELECTORS)[:8]
+    studies = [
+        small(
+            bank={"model": ["4pl", "gpcm", "grm"]}, test={"selector": nydicks, "estimator": ["eap", "mle"]}
+        ),
+        small(
+            bank={"sample": 40},
+            simulees={"responses": "independent"},
+            test={"exposure": ["randomesque", "randomesque-discard", "sympson-hetter"], "exposure_cap": 0.5},
+        ),
+    ]
+    rows = pd.concat(run(study, folder).arrow("simulees").to_pandas() for study in studies)
+    return {
+        id: [int(one["length"].sum()), int(one["decision"].sum())] for id, one in rows.groupby("condition")
+    }
+
+
+def test_results_are_those_of_their_version(tmp_path):
+    """If a change is meant to alter results, raise RESULTS_VERSION and record its own golden file."""
+    golden, found = json.loads(GOLDEN.read_text()), golden_totals(tmp_path)
+    assert found == golden

@@ -1,0 +1,154 @@
+"""The published tables, against direct computation from the simulees' rows."""
+
+from itertools import combinations
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow.dataset as ds
+import pytest
+
+import cct
+from tests.studies import assert_same_tables, command, run, small, tables
+
+MIXED = small(
+    keep="paths",
+    bank={"model": ["3pl", "grm"]},
+    test={"exposure": ["none", "sympson-hetter", "randomesque"], "estimator": "mle", "exposure_cap": 0.5},
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return run(MIXED, tmp_path_factory.mktemp("mixed")).folder
+
+
+def by_condition(folder):
+    published = tables(folder)
+    for id in published["summary"]["condition"]:
+        yield {name: table[table["condition"] == id] for name, table in published.items()}
+
+
+def test_summary_follows_from_the_simulees(folder):
+    for one in by_condition(folder):
+        summary, rows = one["summary"].iloc[0], one["simulees"]
+        master, passed = rows["true_class"] == 1, rows["decision"] == 1
+        wrong, error = master != passed, rows["theta_hat"] - rows["theta"]
+        assert (master == (rows["theta"] >= 0.2)).all()
+        means = {
+            "mean_length": rows["length"],
+            "error_rate": wrong,
+            "false_positive_share": passed & ~master,
+            "false_negative_share": master & ~passed,
+            "base_rate": master,
+            "pass_rate": passed,
+            "forced_rate": rows["forced"],
+            "loss_500": rows["length"] + 500 * wrong,
+            "bias": error,
+            "at_bound_rate": rows["theta_hat"].abs() == 6,
+        }
+        for name, values in means.items():
+            assert summary[name] == pytest.approx(values.mean(), abs=1e-7), name
+            assert summary[f"{name}_mcse"] == pytest.approx(values.sem(), abs=1e-7), name
+        chance = master.mean() * passed.mean() + (~master).mean() * (~passed).mean()
+        others = {
+            "sd_length": rows["length"].std(),
+            "sensitivity": passed[master].mean(),
+            "specificity": (~passed)[~master].mean(),
+            "ppv": master[passed].mean(),
+            "npv": (~master)[~passed].mean(),
+            "kappa": (1 - wrong.mean() - chance) / (1 - chance),
+            "rmse": (error**2).mean() ** 0.5,
+        }
+        assert summary[list(others)].to_dict() == pytest.approx(others, abs=1e-7)
+
+
+def test_counts_follow_from_the_rows(folder):
+    for one in by_condition(folder):
+        rows, paths, exposure = one["simulees"], one["paths"], one["exposure"]
+        assert (
+            one["lengths"].set_index("length")["count"].to_dict() == rows["length"].value_counts().to_dict()
+        )
+        confusion = one["confusion"].query("count > 0").set_index(["true_class", "decision"])["count"]
+        assert confusion.to_dict() == rows.value_counts(["true_class", "decision"]).to_dict()
+        assert (
+            exposure.query("count > 0").set_index("item")["count"].to_dict()
+            == paths["item"].value_counts().to_dict()
+        )
+        for bin in one["exposure_histogram"].itertuples():
+            rate = exposure["rate"]
+            inside = (rate > 0) & (rate >= bin.rate_low) & ((rate < bin.rate_high) | (bin.bin == 10))
+            assert bin.items == (inside if bin.bin else rate == 0).sum()
+        for bin in one["conditional"].itertuples():
+            inside = rows[(rows["theta"] >= bin.theta_low) & (rows["theta"] < bin.theta_high)]
+            assert bin.n == len(inside)
+            if bin.n:
+                seen = paths[paths["simulee"].isin(inside["simulee"])]["item"].value_counts()
+                expected = (inside["length"].mean(), inside["decision"].mean(), seen.max() / bin.n)
+                assert (bin.mean_length, bin.pass_rate, bin.max_exposure) == pytest.approx(expected)
+
+
+def test_overlap_is_the_items_that_two_simulees_share(folder):
+    one = next(by_condition(folder))
+    seen = one["paths"].groupby("simulee")["item"].agg(set)
+    shared = np.mean([len(first & second) for first, second in combinations(seen, 2)])
+    assert one["summary"]["overlap"].item() == pytest.approx(shared / one["simulees"]["length"].mean())
+
+
+@pytest.mark.parametrize("theta", ["normal(0, 1)", "grid(-1.5, 1.5, 0.5)"])
+def test_standard_errors_match_the_spread_between_replicates(theta, tmp_path):
+    draws = 200
+    (tmp_path / "bank.csv").write_text("model,a,b\n" + "".join(f"2pl,1.5,{b / 10}\n" for b in range(-15, 15)))
+    bank = {"file": str(tmp_path / "bank.csv"), "scaling": 1, "draw": list(range(draws))}
+    study = small(keep="summary", simulees={"n": 700, "theta": theta}, bank=bank, test={"selector": "elr"})
+    summary = run(study, tmp_path / "out").summary
+    for name in ("mean_length", "error_rate", "pass_rate", "sensitivity", "npv", "kappa", "loss_100", "rmse"):
+        ratio = summary[name].std() / (summary[f"{name}_mcse"] ** 2).mean() ** 0.5
+        assert abs(ratio - 1) < 4 / (2 * draws) ** 0.5, name
+
+
+def test_every_reader_opens_every_table(folder):
+    for name, table in tables(folder).items():
+        shape = (len(table), len(table.columns))
+        assert ds.dataset(folder / name, partitioning="hive").to_table().shape == shape
+        assert pl.read_parquet(folder / name).shape == shape
+        assert duckdb.sql(f"select * from '{folder / name}/*/*.parquet'").shape == shape
+
+
+@pytest.mark.parametrize(("workers", "chunk_size"), [(1, 97), (2, 41)])
+def test_tables_do_not_depend_on_workers_or_chunks(folder, workers, chunk_size, tmp_path):
+    run(MIXED, tmp_path, workers=workers, chunk_size=chunk_size)
+    assert_same_tables(tmp_path, folder)
+
+
+def test_a_condition_does_not_depend_on_the_rest_of_its_study_or_on_keep(folder, tmp_path):
+    alone = run(small(test={"selector": "fi-bound", "estimator": "mle"}, simulees={"n": 120}), tmp_path)
+    rows = pd.read_parquet(folder / "simulees", filters=[("condition", "in", alone.summary["condition"])])
+    pd.testing.assert_frame_equal(
+        alone.arrow("simulees").to_pandas(), rows.drop(columns="part")[:120], check_exact=True
+    )
+
+
+def test_common_responses_are_shared_and_independent_ones_are_not(tmp_path):
+    for responses in ("common", "independent"):
+        paths = run(small(keep="paths", simulees={"responses": responses}), tmp_path / responses).arrow(
+            "paths"
+        )
+        kinds = paths.to_pandas().groupby(["simulee", "item"])["response"].nunique()
+        assert kinds.max() == (1 if responses == "common" else 2)
+
+
+def test_one_condition_in_memory_equals_the_studys(tmp_path):
+    results = run(small(test={"selector": "elr"}), tmp_path)
+    bank = results.bank(results.summary["condition"].item())
+    outcomes = cct.simulate(bank, 300, seed=7, selector="elr", cut=0.2, delta=0.3, max_items=15)
+    assert outcomes.theta_hat.tolist() == results.arrow("simulees")["theta_hat"].to_pylist()
+
+
+def test_the_command_ends_with_results_and_their_place(tmp_path):
+    done = command("run", "nydick-trajectories", "--set", "bank.size=400", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "150.00" in done.stdout
+    assert "16 of 16 conditions are in the tables under results/nydick-trajectories" in done.stdout
+    assert len(pd.read_parquet(tmp_path / "results/nydick-trajectories/paths")) == 16 * 150
