@@ -39,7 +39,7 @@ def test_a_format_1_folder_keeps_its_ids_and_extends(tmp_path):
 
 
 def golden_totals(folder):
-    """Items given and passes, by condition id. Counts, so that another processor's last bits do not matter."""
+    """Items given and passes, by condition: counts, which another processor's last bits do not move."""
     nydicks = list(SELECTORS)[:8]
     studies = [
         small(

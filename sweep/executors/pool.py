@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 import loky
 
 from sweep.executors import WorkerLost
-from sweep.executors.process import ONE_THREAD, follow_parent
+from sweep.executors.process import WORKER_ENVIRONMENT, follow_parent
 from sweep.tasks import Task, TaskResult
 from sweep.worker import perform
 
@@ -49,7 +49,9 @@ class PoolExecutor:
 
 
 def _new_pool() -> loky.ProcessPoolExecutor:
-    return loky.ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),), env=ONE_THREAD)
+    return loky.ProcessPoolExecutor(
+        1, initializer=follow_parent, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
+    )
 
 
 class InlineExecutor:
