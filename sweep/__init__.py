@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweep.api import InputError, Results, load, run
+    from sweep.api import InputError, Plan, Results, Status, Unused, load, plan, prune, run, status
 
-__all__ = ["InputError", "Results", "load", "run"]
+__all__ = ["InputError", "Plan", "Results", "Status", "Unused", "load", "plan", "prune", "run", "status"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,19 +1,24 @@
 """The Python interface. The commands are thin layers over it."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from cct.errors import InputError
 from sweep.design import Design, cross
 from sweep.driver import run_design
+from sweep.overview import Plan, Status, plan_of, status_of
 from sweep.progress import Progress
 from sweep.results import Results
+from sweep.store import pruning
+from sweep.store.folder import Store
+from sweep.store.pruning import Unused
 from sweep.study import parse_study
 from sweep.study_file import StudySource, read_study_file
 
-__all__ = ["InputError", "Results", "load", "run"]
+__all__ = ["InputError", "Plan", "Results", "Status", "Unused", "load", "plan", "prune", "run", "status"]
 
 Folder = str | os.PathLike[str]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -46,6 +51,28 @@ def load(folder: Folder) -> Results:
     return Results(folder)
 
 
+def plan(study: StudySource, out: Folder | None = None, *, set: Overrides = ()) -> Plan:
+    """Checks a study, and says what a run would compute. It writes nothing."""
+    return plan_of(*_design_and_folder(study, out, set))
+
+
+def status(folder: Folder) -> Status:
+    """A folder's progress and failures, also while a run is going."""
+    return status_of(Path(folder).expanduser())
+
+
+def prune(folder: Folder, *, yes: bool | Callable[[Unused], bool] = False) -> Unused:
+    """Finds the work that the current study does not use, and deletes it if `yes` is or returns true."""
+    return pruning.prune(Store.existing(Path(folder).expanduser()), yes if callable(yes) else lambda _: yes)
+
+
 def _design_and_folder(study: StudySource, out: Folder | None, overrides: Overrides) -> tuple[Design, Path]:
     design = cross(parse_study(read_study_file(study, overrides)))
-    return design, Path("results", design.study.name) if out is None else Path(out).expanduser()
+    folder = Path("results", design.study.name) if out is None else Path(out).expanduser()
+    # A Ray job starts in such a folder.
+    if any(re.fullmatch(r"session_\d{4}-\d\d-\d\d_[\d_-]+", part) for part in folder.resolve().parts):
+        raise InputError(
+            f"{folder.resolve()} is in Ray's temporary folder, which is lost with the job; "
+            "give --out an absolute path on a disk that lasts"
+        )
+    return design, folder

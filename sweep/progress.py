@@ -8,14 +8,10 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 
+from sweep.units import duration_text
+
 SECONDS_BETWEEN_LINES = 10
 SECONDS_BEFORE_WAITING = 3
-
-
-def duration_text(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(1, round(seconds))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 class Progress:

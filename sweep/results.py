@@ -16,8 +16,8 @@ from cct.errors import InputError, unknown
 from sweep.store.folder import Store
 from sweep.store.index import Index
 from sweep.store.runs import Run
+from sweep.store.standing import Standing, standings
 from sweep.tables import publish
-from sweep.tables.reduce import Standing, standings
 from sweep.tables.schemas import COLUMNS, ROW_TABLES
 
 

@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(lambda: None)
-for command in (running.run,):
+for command in (running.run, running.plan, running.status, running.prune):
     app.command()(command)
 
 

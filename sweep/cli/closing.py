@@ -1,14 +1,13 @@
 """What `sweep run` prints when it ends."""
 
-from collections.abc import Mapping
 
 import pandas as pd
 
+from sweep.overview import failures_text, status_of
 from sweep.results import Results
 
 MOST_ROWS = 12
 MOST_LEVELS = 10
-MOST_FAILURES = 10
 FORMATS = {"mean_length": "{:.2f}", "error_rate": "{:.4f}", "forced_rate": "{:.3f}", "max_exposure": "{:.3f}"}
 
 
@@ -22,22 +21,11 @@ def closing_text(results: Results) -> str:
                 "area is too small for it, or reserve_items lets items pass it."
             )
     if results.failures:
-        parts.append(failures_text(results.failures, results.cells))
+        parts.append(failures_text(status_of(results.folder).failures))
     parts.append(
         f"{len(summary):,} of {results.planned:,} conditions are in the tables under {results.folder}"
     )
     return "\n" + "\n\n".join(parts)
-
-
-def failures_text(failures: Mapping[str, str], cells: pd.DataFrame) -> str:
-    levels = cells.drop_duplicates("condition").set_index("condition")
-    lines = [f"{len(failures):,} conditions failed; the same command tries them again:"]
-    for id, cause in list(failures.items())[:MOST_FAILURES]:
-        named = "".join(f" {factor}={levels.at[id, factor]!s}" for factor in levels.columns)
-        lines.append(f"  {id}{named}: {cause}")
-    if len(failures) > MOST_FAILURES:
-        lines.append("  The rest are in the latest store/runs/*/run.json.")
-    return "\n".join(lines)
 
 
 def _short_table(results: Results) -> str:

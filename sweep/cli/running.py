@@ -14,6 +14,7 @@ Out = Annotated[
 Set = Annotated[
     list[str] | None, typer.Option(metavar="KEY=VALUE", help="Override a setting, as in simulees.n=500.")
 ]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
 Workers = Annotated[
     int | None, typer.Option(metavar="N", help="Local processes; 0 for none.  [default: the usable cores]")
 ]
@@ -40,3 +41,29 @@ def run(
     print(closing_text(results))
     if results.failures:
         raise typer.Exit(1)
+
+
+def plan(study: Study, out: Out = None, set: Set = None) -> None:
+    """Check a study, and show the work done and left."""
+    from sweep import api
+
+    print(api.plan(study, out, set=set or ()))
+
+
+def status(folder: Folder) -> None:
+    """Show progress and failures, also while a run is going."""
+    from sweep import api
+
+    print(api.status(folder))
+
+
+def prune(folder: Folder, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:
+    """Free the stored work that the current study does not use."""
+    from sweep import api
+
+    def confirm(unused: object) -> bool:
+        print(unused)
+        return yes or typer.confirm("Delete it?")
+
+    unused = api.prune(folder, yes=confirm)
+    print("Deleted." if unused.freed else "Nothing was deleted." if unused.files else unused)

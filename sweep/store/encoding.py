@@ -15,8 +15,6 @@ from cct.tally import PARTS
 from sweep.store.folder import checksum
 
 ROW_GROUP = 16_384  # small, so that one chunk's rows can be read without the rest of their file
-SIMULEE_COLUMNS = ("simulee", "theta", "theta_hat", "theta_se", "length", "true_class", "decision", "forced")
-PATH_COLUMNS = ("simulee", "position", "item", "response", "theta_hat", "llr")
 
 INDEX_SCHEMA = pa.schema(
     {
@@ -74,10 +72,6 @@ def read_file(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
 def list_array(arrays: Sequence[NDArray[Any]]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, arrays)], dtype=np.int32)
     return pa.ListArray.from_arrays(offsets, np.concatenate(arrays))
-
-
-def joined(parts: Sequence[Mapping[str, NDArray[Any]]]) -> pa.Table:
-    return pa.table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
 def bank_table(bank: Bank) -> pa.Table:

@@ -15,9 +15,10 @@ from cct.streams import digest
 from sweep.store.folder import file_checksum
 from sweep.store.index import Index
 from sweep.store.runs import Run
+from sweep.store.standing import Standing, standings
 from sweep.study import KEEP_LEVELS
 from sweep.tables.exposure import most_steps
-from sweep.tables.reduce import Reducer, Standing, standings
+from sweep.tables.reduce import Reducer
 from sweep.tables.schemas import COLUMNS, ROW_TABLES, schemas
 from sweep.tables.writer import TableWriter
 from sweep.versions import versions

@@ -1,7 +1,6 @@
 """Reduces stored chunks to the rows of each table, one condition at a time."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,36 +10,14 @@ import pyarrow as pa
 from cct.bins import bin_bounds
 from cct.distributions import Distribution
 from sweep.store.chunks import ChunkReader
-from sweep.store.index import Index, StoredChunk, gaps
+from sweep.store.index import Index
 from sweep.store.runs import Run
-from sweep.study import KEEP_LEVELS
+from sweep.store.standing import Standing
 from sweep.tables import exposure
 from sweep.tables.schemas import ROW_TABLES
 from sweep.tables.statistics import Statistics, columns, shares
 
 Rows = dict[str, Any]  # arrays by column; a column that is left out is null
-
-
-@dataclass(frozen=True, slots=True)
-class Standing:
-    """How far one condition of a run has come."""
-
-    row: int  # in the run's table of conditions
-    condition: str
-    n: int
-    chunks: list[StoredChunk]
-    is_complete: bool
-
-
-def standings(run: Run, index: Index) -> list[Standing]:
-    keep = KEEP_LEVELS.index(run.record["keep"])
-    wanted = run.conditions.select(["condition", "simulees_n", "exposure_cap"]).to_pydict().values()
-    found = []
-    for row, (id, n, cap) in enumerate(zip(*wanted, strict=True)):
-        chunks = index.cover(id, n, keep)
-        is_complete = not gaps(chunks, n) and (cap is None or id in index.calibrations)
-        found.append(Standing(row, id, n, chunks, is_complete))
-    return found
 
 
 class Reducer:
