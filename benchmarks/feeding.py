@@ -1,7 +1,7 @@
 """How many worker cores one driver can feed: python -m benchmarks.feeding
 
-One task of the size that a large cluster gets is really computed, and timed. Workers on a private Ray then answer
-every task at once with that result, so that the driver is flooded as it would be by many real ones.
+One task of the size that a large cluster gets is really computed, and timed. Workers on a private Ray then
+answer every task at once with that result, so that the driver is flooded as it would be by many real ones.
 """
 
 import pickle
@@ -65,8 +65,8 @@ def measure(keep: str, folder: Path) -> None:
         run_design(design, folder, clock, ray="local")
     per_task = (clock.readings[-1] - clock.readings[0]) / (len(clock.readings) - 1)
     print(
-        f"keep = {keep}: a task of {len(result.chunks)} chunks takes a worker {worker_seconds:.1f} s and the driver "
-        f"{per_task * 1e3:.1f} ms ({per_task / len(result.chunks) * 1e3:.2f} ms a chunk): "
+        f"keep = {keep}: a task of {len(result.chunks)} chunks takes a worker {worker_seconds:.1f} s "
+        f"and the driver {per_task * 1e3:.1f} ms ({per_task / len(result.chunks) * 1e3:.2f} ms a chunk): "
         f"{worker_seconds / per_task:,.0f} cores"
     )
 

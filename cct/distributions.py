@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -64,6 +65,10 @@ class Distribution:
         return None
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         numbers = ", ".join(map(number_text, self.arguments))
         return numbers if self.name == "constant" else f"{self.name}({numbers})"
 

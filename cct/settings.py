@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import MISSING, dataclass
+from functools import cache
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def _models(*names: str) -> When:
     return When(f"generated {', '.join(names)}", lambda s: s.file is None and s.model in names)
 
 
+@cache
 def _exposure(*names: str) -> When:
     return When(f"exposure is {' or '.join(names)}", lambda s: s.exposure in names)
 

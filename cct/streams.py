@@ -8,10 +8,12 @@ import numpy as np
 
 from cct.arrays import Floats, Ints
 
+_canonical = json.JSONEncoder(sort_keys=True, default=str, check_circular=False).encode
+
 
 def digest(*parts: object) -> str:
     """Sixteen hex digits that identify JSON-like values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return hashlib.sha256(_canonical(parts).encode()).hexdigest()[:16]
 
 
 def stream_key(*parts: object) -> np.uint64:

@@ -1,7 +1,9 @@
 """Crosses a study's factors into conditions, and checks every one before any work starts."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -52,7 +54,8 @@ def cross(study: Study) -> Design:
             raise InputError(
                 f"its factors cross to {size:,} cells; the limit is {MAX_CELLS:,}. Split the study"
             )
-        entries = _entries(study)
+        with _collector_paused():
+            entries = _entries(study)
         if not entries:
             raise InputError("[[exclude]] drops every cell; narrow it")
     banks: dict[str, int] = {}
@@ -63,6 +66,18 @@ def cross(study: Study) -> Design:
         return bank, cuts.setdefault(entry.condition.test.all_cuts, len(cuts))
 
     return Design(study, sorted(entries, key=work_order))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large design is many small objects that all survive, so there is no garbage to look for."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _entries(study: Study) -> list[Entry]:
@@ -119,7 +134,7 @@ def _section_by_cell(
         settings = section.of(values)
         return settings, derive(settings)
 
-    return lambda cell: build(tuple(cell[at] for at in touching))
+    return lambda cell: build(tuple([cell[at] for at in touching]))
 
 
 class _Inputs:
