@@ -18,11 +18,11 @@ from sweep.store.folder import Store
 from sweep.store.index import Index, StoredChunk
 from sweep.store.runs import Run, now
 from sweep.study import KEEP_LEVELS
-from sweep.tables.publish import publish
+from sweep.tables.publish import publish, withdraw
 from sweep.tasks import Task, TaskResult
 
 MOST_LOSSES = 3  # workers that one job may lose before its condition fails
-MOST_LOSSES_IN_A_ROW = 30  # beyond those of one full window: past this the fault is not a condition's
+LOSSES_BEFORE_PROBE = 5  # in a row, beyond those of one full window
 
 
 def run_design(
@@ -42,6 +42,8 @@ def run_design(
         work = planner.work_left(design, index)
         _announce(design, index, work, progress)
         if work:
+            if index.damaged:
+                withdraw(store)  # the damage may be older than the tables
             with closing(start_executor(workers, ray)) as executor, progress:
                 run = Run.start(store, describe(design), executor.description)
                 progress.say(f"Running on {executor.description}.")
@@ -61,7 +63,8 @@ def check_same_study(design: Design, store: Store, index: Index) -> None:
     name, known = design.study.name, set()
     with suppress(InputError):  # a damaged record must not block the run that replaces it
         if last := Run.latest(store):
-            name, known = last.record["name"], set(last.conditions["condition"].to_pylist())
+            name = last.record["name"]
+            known = set(last.conditions["condition"].to_pylist())
     if name != design.study.name and not ids & known and not index.holds_any(ids):
         raise InputError(
             f'{store.folder} holds the study "{name}", which shares no condition with '
@@ -102,7 +105,8 @@ class _Driver:
             while in_flight < self._executor.window:
                 if (task := self._retries.popleft() if self._retries else next(tasks, None)) is None:
                     break
-                if jobs := tuple(job for job in task.jobs if job.condition.id not in self._failures):
+                jobs = tuple(job for job in task.jobs if job.condition.id not in self._failures)
+                if jobs or not task.jobs:  # a probe never had any
                     self._executor.submit(replace(task, jobs=jobs))
                     in_flight += 1
             if not in_flight:
@@ -129,10 +133,14 @@ class _Driver:
 
     def _retry(self, task: Task, cause: str) -> None:
         """Halves a task that keeps losing workers, until the job to blame stands alone."""
-        self._losses_in_a_row += 1
-        if self._losses_in_a_row > MOST_LOSSES_IN_A_ROW + self._executor.window:
-            raise WorkersFailing(f"{self._losses_in_a_row} tasks failed in a row; for the last, {cause}")
         jobs, losses = task.jobs, task.losses + 1
+        if not jobs and losses >= MOST_LOSSES:
+            raise WorkersFailing(f"even a task with no work in it fails; {cause}")
+        self._losses_in_a_row += 1
+        if self._losses_in_a_row > LOSSES_BEFORE_PROBE + self._executor.window:
+            # An empty task tells broken workers from a stretch of bad conditions, which must not end the run.
+            self._retries.appendleft(replace(task, jobs=(), losses=0))
+            self._losses_in_a_row = 0
         if len(jobs) > 1 and losses > 1:
             halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
             self._retries += (replace(task, jobs=half, losses=1) for half in halves)

@@ -1,60 +1,115 @@
-"""The `sweep` command. Each command imports what it needs when it runs, so that --help is quick."""
+"""The `sweep` command. Imports come late, so that --help is quick and Ctrl-C is caught early."""
 
 import errno
+import os
 import signal
+import socket
 import sys
-
-import typer
-
-from sweep.cli import running
+import threading
+import time
+from typing import NoReturn
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SECONDS_TO_CLEAN_UP = 1.5
 
-app = typer.Typer(
-    help="Simulate computerized classification tests over a crossed factorial study.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.callback()(lambda: None)
-for command in (running.run, running.plan, running.status, running.prune):
-    app.command()(command)
+
+def _dispatch() -> None:
+    import typer
+
+    from sweep.cli import running
+
+    app = typer.Typer(
+        help="Simulate computerized classification tests over a crossed factorial study.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(lambda: None)
+    for command in (running.run, running.plan, running.status, running.prune):
+        app.command()(command)
+    app(prog_name="sweep")
 
 
 class Interrupted(BaseException):
     """In place of KeyboardInterrupt, which typer would turn into a silent exit."""
 
 
-def _interrupt(*_: object) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)  # a second signal ends the clean-up too
-    raise Interrupted
+class _Interrupts:
+    """Raises Interrupted, and ends the process outright if that does not end it soon.
+
+    Compiled code delays an exception and a library can swallow it; the store survives any exit.
+    """
+
+    def __init__(self) -> None:
+        self.happened = False
+        self.should_raise = True
+        self._said = threading.Lock()
+        self._heard, self._bell = socket.socketpair()
+
+    def listen(self) -> None:
+        self._bell.setblocking(False)
+        signal.set_wakeup_fd(self._bell.fileno())
+        threading.Thread(target=self._enforce, daemon=True).start()
+        for number in SIGNALS:
+            signal.signal(number, self._handle)
+
+    def _handle(self, *_: object) -> None:
+        if self.should_raise:
+            self.happened, self.should_raise = True, False
+            sys.unraisablehook = lambda _: None  # or one raised in a finalizer prints a traceback
+            raise Interrupted
+
+    def _enforce(self) -> None:
+        while self._heard.recv(1)[0] not in SIGNALS:
+            pass
+        time.sleep(SECONDS_TO_CLEAN_UP)
+        try:
+            if sys.stderr.isatty():
+                os.write(2, b"\x1b[?25h\n")  # the progress bar hides the cursor
+            self.say()
+        finally:
+            os._exit(INTERRUPTED)
+
+    def say(self) -> None:
+        if self._said.acquire(blocking=False):
+            os.write(2, b"Interrupted. Finished work is kept: run the same command again to go on.\n")
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
+    interrupts = _Interrupts()
     try:
-        app(prog_name="sweep")
-    except Interrupted:
-        _exit(INTERRUPTED, "Interrupted. Finished work is kept: run the same command again to go on.")
-    except Exception as error:
-        from cct.errors import InputError
-        from sweep.executors import WorkersFailing
-
-        if isinstance(error, InputError):
-            _exit(BAD_INPUT, f"error: {error}")
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            _exit(
-                FAILED,
-                "error: the disk is full. Finished work is kept: make room and run the same command again.",
-            )
-        if isinstance(error, OSError | WorkersFailing):
-            _exit(FAILED, f"error: {error}. Finished work is kept: mend that and run the same command again.")
+        try:
+            interrupts.listen()
+            _dispatch()
+        finally:
+            interrupts.should_raise = False
+    except BaseException as error:
+        # Not by its type: an interrupted import, for one, can come back as an ImportError.
+        if interrupts.happened:
+            interrupts.say()
+            sys.exit(INTERRUPTED)
+        if isinstance(error, Exception):
+            _explain(error)
         raise
 
 
-def _exit(status: int, message: str) -> None:
+def _explain(error: Exception) -> None:
+    from cct.errors import InputError
+    from sweep.executors import WorkersFailing
+
+    if isinstance(error, InputError):
+        _exit(BAD_INPUT, f"error: {error}")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        _exit(
+            FAILED,
+            "error: the disk is full. Finished work is kept: make room and run the same command again.",
+        )
+    if isinstance(error, OSError | WorkersFailing):
+        _exit(FAILED, f"error: {error}. Finished work is kept: mend that and run the same command again.")
+
+
+def _exit(status: int, message: str) -> NoReturn:
     print(message, file=sys.stderr)
     sys.exit(status)

@@ -1,13 +1,12 @@
 """Runs tasks on this machine."""
 
-import os
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 import loky
 
 from sweep.executors import WorkerLost
-from sweep.executors.process import WORKER_ENVIRONMENT, follow_parent
+from sweep.executors.process import Worker
 from sweep.tasks import Task, TaskResult
 from sweep.worker import perform
 
@@ -17,41 +16,35 @@ def usable_cores() -> int:
 
 
 class PoolExecutor:
-    """One loky pool per worker: a death breaks a whole pool, and this way it costs just the one task."""
+    """Workers share nothing, so a death costs just the one task. A thread waits on each busy one."""
 
     def __init__(self, workers: int | None) -> None:
         self.workers = self.window = workers or usable_cores()
         self.description = f"{self.workers} local worker{'s' * (self.workers > 1)}"
-        self._idle: list[loky.ProcessPoolExecutor] = []
-        self._busy: dict[Future[TaskResult], tuple[loky.ProcessPoolExecutor, Task]] = {}
+        self._threads = ThreadPoolExecutor(self.workers)
+        self._living: set[Worker] = set()
+        self._idle: list[Worker] = []
+        self._busy: dict[Future[TaskResult | WorkerLost], tuple[Worker, Task]] = {}
 
     def submit(self, task: Task) -> None:
-        pool = self._idle.pop() if self._idle else _new_pool()
-        try:
-            self._busy[pool.submit(perform, task)] = pool, task
-        except BrokenExecutor:  # it died while idle
-            self.submit(task)
+        self._living.add(worker := self._idle.pop() if self._idle else Worker())
+        self._busy[self._threads.submit(worker.perform, task)] = worker, task
 
     def collect(self, timeout: float) -> Iterator[tuple[Task, TaskResult | WorkerLost]]:
         for future in wait(self._busy, timeout, FIRST_COMPLETED).done:
-            pool, task = self._busy.pop(future)
-            self._idle.append(pool)
-            if (error := future.exception()) is None:
-                yield task, future.result()
-            elif isinstance(error, BrokenExecutor):
-                yield task, WorkerLost("its worker died: it crashed, was killed or ran out of memory")
+            worker, task = self._busy.pop(future)
+            if isinstance(result := future.result(), WorkerLost):
+                self._living.remove(worker)
             else:
-                yield task, WorkerLost(f"{type(error).__name__}: {error}")
+                self._idle.append(worker)
+            yield task, result
 
     def close(self) -> None:
-        for pool in [*self._idle, *(pool for pool, _ in self._busy.values())]:
-            pool.shutdown(wait=True, kill_workers=True)
-
-
-def _new_pool() -> loky.ProcessPoolExecutor:
-    return loky.ProcessPoolExecutor(
-        1, initializer=follow_parent, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
-    )
+        for worker in self._living:
+            worker.kill()
+        self._threads.shutdown()
+        for worker in self._living:
+            worker.close()
 
 
 class InlineExecutor:

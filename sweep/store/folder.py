@@ -1,8 +1,11 @@
 """A results folder: its marker, its lock and its atomic writes."""
 
+import ctypes
 import hashlib
 import json
+import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +35,14 @@ def is_intact(path: Path) -> bool:
         return file_checksum(path) == path.stem[-32:]
     except FileNotFoundError:
         return False
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swaps two paths in one step, and says whether this system could."""
+    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "renameat2"):
+        return False
+    here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
+    return bool(libc.renameat2(here, bytes(one), here, bytes(other), exchange) == 0)
 
 
 class Store:
@@ -93,7 +104,9 @@ class Store:
         with lock:
             if not self.exists():
                 draft = self.root / "format.json.new"
-                draft.write_text(json.dumps({"format": FORMAT}) + "\n")
+                with draft.open("w") as file:
+                    print(json.dumps({"format": FORMAT}), file=file, flush=True)
+                    os.fsync(file.fileno())  # the one file that a run cannot redo after a power cut
                 draft.replace(self._marker)
             shutil.rmtree(self.staging, ignore_errors=True)
             self.staging.mkdir(exist_ok=True)
@@ -119,6 +132,15 @@ class Store:
         draft.write_bytes(data)
         path.parent.mkdir(exist_ok=True)
         draft.replace(path)
+
+    def replace_folder(self, path: Path, draft: Path) -> None:
+        """Without a draft, `path` just goes. On Linux's local disks a replaced folder is never absent."""
+        if _exchange(draft, path):
+            return
+        if os.path.lexists(path):
+            path.rename(self.staged())
+        if draft.exists():
+            draft.rename(path)
 
     def write_json(self, path: Path, content: Any) -> None:
         self.write(path, (json.dumps(content, indent=1, default=str) + "\n").encode())

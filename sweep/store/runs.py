@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,16 @@ from cct.condition import RESULTS_VERSION
 from cct.errors import InputError
 from sweep.store.encoding import StoredFile, bank_from, parquet_bytes, read_file
 from sweep.store.folder import Store, checksum, is_intact
+from sweep.study import KEEP_LEVELS
 from sweep.versions import versions
+
+_FIELDS: dict[str, type | UnionType] = {
+    **dict.fromkeys(("name", "keep", "host", "executor", "started"), str),
+    **dict.fromkeys(("study", "checksums", "versions", "failures"), dict),
+    "results_version": int,
+    "factors": list,
+    "ended": str | None,
+}
 
 
 def now() -> str:
@@ -40,6 +50,8 @@ class Run:
             self.record: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
         except (OSError, ValueError):
             raise _damaged(folder / "run.json") from None
+        if not _is_record(self.record):
+            raise _damaged(folder / "run.json")
 
     @classmethod
     def latest(cls, store: Store) -> "Run | None":
@@ -95,7 +107,7 @@ class Run:
 
     def _table(self, name: str) -> pa.Table:
         path = self.folder / f"{name}.parquet"
-        if not path.is_file() or checksum(path.read_bytes()) != self.record["checksums"][name]:
+        if not path.is_file() or checksum(path.read_bytes()) != self.record["checksums"].get(name):
             raise _damaged(path)
         return read_file(path)
 
@@ -106,6 +118,14 @@ class Run:
 
     def bank(self, name: str) -> Bank:
         return bank_from(self.input(name))
+
+
+def _is_record(record: Any) -> bool:
+    return (
+        isinstance(record, dict)
+        and all(name in record and isinstance(record[name], kind) for name, kind in _FIELDS.items())
+        and record["keep"] in KEEP_LEVELS
+    )
 
 
 def _numbers(store: Store) -> list[int]:

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from cct.streams import digest
-from sweep.store.folder import file_checksum
+from sweep.store.folder import Store, file_checksum
 from sweep.store.index import Index
 from sweep.store.runs import Run
 from sweep.store.standing import Standing, standings
@@ -41,9 +41,15 @@ def read_manifest(run: Run) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads((run.store.root / "published.json").read_bytes())
         sizes = {name: (run.store.folder / name).stat().st_size for name in manifest["sizes"]}
-    except (OSError, ValueError):
+        is_current = manifest["design"] == design_key(run) and sizes == manifest["sizes"]
+    except (OSError, ValueError, KeyError, TypeError):
         return {}
-    return manifest if manifest["design"] == design_key(run) and sizes == manifest["sizes"] else {}
+    return manifest if is_current else {}
+
+
+def withdraw(store: Store) -> None:
+    """Marks the published tables as stale."""
+    (store.root / "published.json").unlink(missing_ok=True)
 
 
 def publish(run: Run, index: Index, say: Callable[[str], None]) -> None:
@@ -51,19 +57,16 @@ def publish(run: Run, index: Index, say: Callable[[str], None]) -> None:
     complete = [standing for standing in standings(run, index) if standing.is_complete]
     source = digest([(standing.condition, standing.n) for standing in complete], versions())
     manifest = read_manifest(run)
-    if manifest.get("source") == source and manifest["checksums"] == _checksums(store.folder):
+    if manifest.get("source") == source and manifest.get("checksums") == _checksums(store.folder):
         return
     say("Writing the tables.")
     draft = store.staged()
     write_tables(run, index, complete, draft, kept_tables(run))
     checksums = _checksums(draft)
     sizes = {name: (draft / name).stat().st_size for name in checksums}
-    (store.root / "published.json").unlink(missing_ok=True)
+    withdraw(store)
     for name in COLUMNS:
-        if (store.folder / name).exists():
-            (store.folder / name).rename(store.staged())
-        if (draft / name).exists():
-            (draft / name).rename(store.folder / name)
+        store.replace_folder(store.folder / name, draft / name)
     manifest = {"design": design_key(run), "source": source, "conditions": len(complete)}
     store.write_json(store.root / "published.json", manifest | {"sizes": sizes, "checksums": checksums})
 

@@ -1,0 +1,137 @@
+"""Runs the command as a real process with faults injected, and looks at what it left."""
+
+import os
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from textwrap import dedent, indent
+
+import psutil
+import pyarrow.parquet as pq
+
+from tests.studies import SWEEP
+
+PATIENCE = 120  # seconds; only a failing test waits this long
+
+# The first Python process to load this is the driver, and any later one is its worker.
+SITE = """
+import os, pathlib, signal, sys, time
+
+here = pathlib.Path(__file__).parent
+
+def first_time():
+    try:
+        (here / "once").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+def hang():
+    (here / "hanging").touch()
+    for _ in range(6000):
+        time.sleep(0.05)
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def before(owner, name):
+    def install(fault):
+        original = getattr(owner, name)
+        def patched(*arguments):
+            fault(*arguments)
+            return original(*arguments)
+        setattr(owner, name, patched)
+    return install
+
+if "DRIVER_STARTED" not in os.environ:
+    os.environ["DRIVER_STARTED"] = "yes"
+{driver}
+else:
+    (here / f"worker-{{os.getpid()}}").touch()
+{worker}
+"""
+
+
+def in_each_chunk(statement):
+    return f"""
+        import sweep.worker
+        @before(sweep.worker, "_simulate")
+        def fault(task, chunk):
+            {statement}
+    """
+
+
+def wait_until(is_so):
+    deadline = time.monotonic() + PATIENCE
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+class Running:
+    def __init__(self, site, process):
+        self.site, self.process = site, process
+
+    def wait_for_hang(self):
+        wait_until(lambda: (self.site / "hanging").exists() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.output
+
+    @property
+    def output(self):
+        return (self.site / "output").read_text()
+
+    def workers(self):
+        found = []
+        for path in self.site.glob("worker-*"):
+            with suppress(psutil.Error):
+                worker = psutil.Process(int(path.name.removeprefix("worker-")))
+                if worker.status() != psutil.STATUS_ZOMBIE and worker.cwd() == str(self.site):
+                    found.append(worker)
+        return found
+
+    def end(self):
+        """The exit status, once the driver and all its workers are gone."""
+        status = self.process.wait(PATIENCE)
+        wait_until(lambda: not self.workers())
+        assert "Traceback" not in self.output
+        assert "Warning" not in self.output
+        return status
+
+
+@contextmanager
+def running(site, *arguments, driver="pass", worker="pass"):
+    """`sweep run`, in a process group of its own; `driver` and `worker` are code that each runs first."""
+    site.mkdir()
+    faults = {"driver": driver, "worker": worker}
+    faults = {name: indent(dedent(code), "    ") for name, code in faults.items()}
+    (site / "sitecustomize.py").write_text(SITE.format(**faults))
+    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    with (site / "output").open("w") as output:
+        process = subprocess.Popen(
+            [*SWEEP, "run", *map(str, arguments)],
+            cwd=site,
+            env=os.environ | {"PYTHONPATH": path},
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    run = Running(site, process)
+    try:
+        yield run
+    finally:
+        process.kill()
+        process.wait()
+        for worker in run.workers():
+            worker.kill()
+
+
+def snapshot(folder):
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def stored_simulees(folder):
+    files = folder.glob("store/tallies/*")
+    chunks = [chunk for file in files for chunk in pq.read_table(file, columns=["first", "stop"]).to_pylist()]
+    return sum(chunk["stop"] - chunk["first"] for chunk in chunks)

@@ -1,0 +1,370 @@
+"""Signals, dying workers, full disks and damaged files cost only the work that they touch."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow.parquet as pq
+import pytest
+
+import sweep
+from sweep.executors import WorkerLost
+from sweep.store.folder import Store
+from sweep.worker import perform
+from tests.mishaps import in_each_chunk, running, snapshot, stored_simulees
+from tests.studies import SMALL_TOML, assert_same_tables, command, run, small
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+
+STUDY = SMALL_TOML.replace("size = 60", "size = [60, 70, 80]")  # a task for each bank
+EACH_BANK, ALL = 600, 1800  # simulees
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    path = tmp_path_factory.mktemp("study") / "small.toml"
+    path.write_text(STUDY)
+    return path
+
+
+@pytest.fixture(scope="module")
+def clean(study):
+    return run(study, study.parent / "clean").folder
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def start(study, clean, out, tmp_path):
+    return lambda *options, workers=1, **faults: running(
+        tmp_path / "site", study, "--out", out, "--workers", workers, *options, **faults
+    )
+
+
+@pytest.fixture
+def assert_resumes(study, clean, out):
+    def check(*, reusing):
+        kept = snapshot(out / "store/tallies")
+        assert stored_simulees(out) == reusing
+        run(study, out, chunk_size=77)  # other chunks, so that redone work cannot hide under an old name
+        assert_same_tables(out, clean)
+        assert kept.items() <= snapshot(out / "store/tallies").items()
+        assert stored_simulees(out) == ALL
+        assert not (out / "store/tmp").exists()
+
+    return check
+
+
+def on_import(module, statement):
+    return f"""
+        class Finder:
+            def find_spec(name, *_):
+                if name == "{module}":
+                    {statement}
+        sys.meta_path.insert(0, Finder)
+    """
+
+
+def in_reduction(statement):
+    return f"""
+        from sweep.tables.writer import TableWriter
+        @before(TableWriter, "close")
+        def fault(writer):
+            {statement}
+    """
+
+
+SWALLOW = """
+    class Finalized:
+        def __del__(self):
+            hang()
+    import sweep.api
+    @before(sweep.api, "cross")
+    def fault(study):
+        Finalized()
+        hang()
+"""
+SLOW_START = """
+    driver = os.getppid()
+    (here / "hanging").touch()
+    while os.getppid() == driver:
+        time.sleep(0.05)
+"""
+# Where the run hangs until its signal, and the simulees that are stored by then.
+PHASES = {
+    "first import": ({"driver": on_import("typer", "hang()")}, 0),
+    "finalizer": ({"driver": SWALLOW}, 0),
+    "worker start": ({"worker": SLOW_START}, 0),
+    "work": ({"worker": in_each_chunk("if len(task.bank) == 80: hang()")}, 2 * EACH_BANK),
+    "reduction": ({"driver": in_reduction("hang()"), "workers": 0}, ALL),
+}
+
+
+@pytest.mark.parametrize(
+    ("phase", "number"),
+    [
+        *((phase, signal.SIGINT) for phase in PHASES),
+        ("work", signal.SIGTERM),
+        *((phase, signal.SIGKILL) for phase in ("worker start", "work", "reduction")),
+    ],
+)
+def test_a_signal_ends_every_process_and_the_run_resumes(start, out, assert_resumes, phase, number):
+    faults, stored = PHASES[phase]
+    with start(**faults) as sweeping:
+        sweeping.wait_for_hang()
+        assert bool(sweeping.workers()) == ("worker" in faults)
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if number == signal.SIGINT else os.kill)(sweeping.process.pid, number)
+        if number == signal.SIGKILL:
+            assert sweeping.end() == -signal.SIGKILL
+        else:
+            assert sweeping.end() == 130
+            assert sweeping.output.count("run the same command again") == 1
+    assert_resumes(reusing=stored)
+
+
+def test_an_interrupt_that_a_library_disguises_is_still_one(start):
+    with start(
+        driver=on_import("numpy", "try: hang()\n" + " " * 20 + "finally: raise ImportError")
+    ) as sweeping:
+        sweeping.wait_for_hang()
+        sweeping.process.send_signal(signal.SIGINT)
+        assert sweeping.end() == 130
+
+
+def test_the_folder_resumes_from_its_state_before_any_rename(study, clean, out, tmp_path, monkeypatch):
+    """Files appear only by renaming, so these are the states that SIGKILL can leave."""
+    states = []
+
+    def copying_first(rename):
+        def patched(*arguments):
+            states.append(shutil.copytree(out, tmp_path / f"state-{len(states)}"))
+            return rename(*arguments)
+
+        return patched
+
+    with monkeypatch.context() as patch:
+        for name in ("replace", "rename"):
+            patch.setattr(os, name, copying_first(getattr(os, name)))
+        run(study, out)
+    assert len(states) > 15
+    for state in states:
+        run(study, state, chunk_size=200)
+        assert stored_simulees(state) == ALL
+        assert_same_tables(state, clean)
+
+
+HALF_AN_ANSWER = """
+    import sweep.worker
+    class Fatal:
+        def __reduce__(self):
+            die()
+    perform = sweep.worker.perform
+    def fault(task):
+        return (bytes(1_000_000), Fatal()) if first_time() else perform(task)
+    sweep.worker.perform = fault
+"""
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["if first_time(): die()", in_each_chunk("if first_time(): die()"), HALF_AN_ANSWER],
+    ids=["starting", "working", "answering"],
+)
+def test_a_killed_workers_task_is_redone(start, out, clean, fault):
+    with start(worker=fault) as sweeping:
+        assert sweeping.end() == 0
+        assert (sweeping.site / "once").exists()
+    assert_same_tables(out, clean)
+    assert stored_simulees(out) == ALL
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("raise ValueError('no luck')", "ValueError: no luck"), ("die()", "died (signal 9)")]
+)
+def test_a_condition_that_always_fails_is_reported_and_the_others_finish(
+    start, out, assert_resumes, fault, cause
+):
+    is_bad = "len(task.bank) == 60 and chunk.condition.test.selector == 'elr'"
+    with start(workers=2, worker=in_each_chunk(f"if {is_bad}: {fault}")) as sweeping:
+        assert sweeping.end() == 1
+        assert cause in sweeping.output
+    results = sweep.load(out)
+    assert (len(results.summary), len(results.failures)) == (5, 1)
+    assert_resumes(reusing=ALL - 300)
+    assert not sweep.load(out).failures
+
+
+class Unlucky:
+    """Stands in for a pool whose workers die on some tasks; real ones would take a second for each death."""
+
+    description, workers, window = "unlucky workers", 1, 1
+
+    def __init__(self, is_fatal):
+        self.is_fatal = is_fatal
+
+    def submit(self, task):
+        self.task = task
+
+    def collect(self, timeout):
+        yield self.task, WorkerLost("died") if self.is_fatal(self.task) else perform(self.task)
+
+    def close(self):
+        pass
+
+
+def test_a_long_stretch_of_fatal_conditions_does_not_end_the_run(out, monkeypatch):
+    executor = Unlucky(lambda task: task.jobs and len(task.bank) == 60)
+    monkeypatch.setattr("sweep.driver.start_executor", lambda *_: executor)
+    results = run(small(bank={"size": [60, 70]}, test={"max_items": list(range(5, 25))}), out)
+    assert (len(results.summary), len(results.failures)) == (40, 40)
+
+
+def test_workers_that_cannot_start_end_the_run(start):
+    with start(worker="os._exit(3)") as sweeping:
+        assert sweeping.end() == 1
+        assert "even a task with no work in it fails; its worker died (exit status 3)" in sweeping.output
+
+
+def test_a_script_needs_no_main_guard_and_workers_may_print(study, clean, out, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"import sweep\nprint('once')\nsweep.run({str(study)!r}, {str(out)!r}, workers=1)")
+    noise = "import sys\nsys.addaudithook(lambda event, _: event == 'pickle.find_class' and print('noise'))"
+    (tmp_path / "sitecustomize.py").write_text(noise)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, script], capture_output=True, text=True, env=environment, timeout=200
+    )
+    assert (done.returncode, done.stdout.count("once")) == (0, 1)
+    assert_same_tables(out, clean)
+
+
+@pytest.fixture
+def small_disk(out):
+    out.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", out]
+    if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a tmpfs: run it as root, or under `unshare -rm`")
+    yield
+    subprocess.run(["umount", "--lazy", out], check=True)
+
+
+@pytest.mark.usefixtures("small_disk")
+@pytest.mark.parametrize(
+    ("hook", "stored"),
+    [(in_each_chunk("if len(task.bank) == 80: {}"), 2 * EACH_BANK), (in_reduction("{}"), ALL)],
+    ids=["work", "reduction"],
+)
+def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(
+    start, out, assert_resumes, hook, stored
+):
+    ballast = out / "ballast"
+    fill = f"os.system('head -c 9000000 /dev/zero >>{ballast} 2>/dev/null')"
+    with start(workers=0, driver=hook.format(fill)) as sweeping:
+        assert sweeping.end() == 1
+        assert "the disk is full" in sweeping.output
+    ballast.unlink()
+    assert_resumes(reusing=stored)
+
+
+def truncate(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def alter(path):
+    data = bytearray(path.read_bytes())
+    data[5 if path.suffix == ".json" else len(data) // 2] ^= 1  # in JSON, a letter of the first key
+    path.write_bytes(data)
+
+
+CALIBRATED = small(
+    keep="paths",
+    bank={"size": [60, 70]},
+    test={"selector": "fi-bound", "exposure": "sympson-hetter", "exposure_cap": 0.9, "max_items": 3},
+)
+
+
+@pytest.fixture(scope="module")
+def calibrated(tmp_path_factory):
+    return run(CALIBRATED, tmp_path_factory.mktemp("calibrated")).folder
+
+
+@pytest.mark.parametrize("damage", [truncate, alter, os.remove])
+@pytest.mark.parametrize(
+    ("pattern", "simulees_lost"),
+    [
+        ("store/tallies/*", 300),
+        ("store/rows/*", 300),
+        ("store/calibrations/*", 0),
+        ("store/inputs/*", 0),
+        ("store/runs/1/run.json", 0),
+        ("store/runs/1/conditions.parquet", 0),
+        ("store/published.json", 0),
+        ("simulees/*/*", 0),
+    ],
+)
+def test_a_damaged_file_is_noticed_and_made_again(calibrated, out, pattern, simulees_lost, damage):
+    shutil.copytree(calibrated, out)
+    damage(path := min(out.glob(pattern)))
+    assert sweep.plan(CALIBRATED, out).simulees_left == simulees_lost
+    run(CALIBRATED, out)
+    assert_same_tables(out, calibrated)
+    if "runs" not in pattern:  # a new run has a new record
+        assert path.read_bytes() == (calibrated / path.relative_to(out)).read_bytes()
+
+
+@pytest.mark.parametrize("content", ["", "[]", "{}"])
+def test_reading_a_damaged_record_says_how_to_mend_it(clean, out, content):
+    shutil.copytree(clean, out)
+    (out / "store/runs/1/run.json").write_text(content)
+    with pytest.raises(sweep.InputError, match="run the study again"):
+        sweep.load(out)
+
+
+def test_a_second_run_is_refused_and_disturbs_nothing(start, study, out):
+    with start(workers=0, driver=in_reduction("hang()")) as first:
+        first.wait_for_hang()
+        staged = set(out.glob("store/tmp/*"))
+        second = command("run", study, "--out", out)
+        assert second.returncode == 2
+        assert "another run is writing" in second.stderr
+        assert staged
+        assert staged == set(out.glob("store/tmp/*"))
+        assert first.process.poll() is None
+
+
+def test_a_reader_sees_whole_files_while_the_tables_are_replaced(out):
+    studies = [small(simulees={"n": n}) for n in (300, 5000)]
+    run(studies[0], out)
+    (path,) = out.glob("simulees/*/*")
+    seen = set()
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(lambda: [run(study, out) for study in studies * 4])
+        while not writing.done():
+            try:
+                with pq.ParquetFile(path) as file:
+                    seen.add(file.read().num_rows)
+            except FileNotFoundError:
+                assert sys.platform != "linux"
+        writing.result()
+    assert seen == {600, 10_000}
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_a_replaced_folder_is_absent_only_where_the_system_cannot_swap(out, monkeypatch, can_exchange):
+    if not can_exchange:
+        monkeypatch.setattr("sweep.store.folder._exchange", lambda *_: False)
+    elif sys.platform == "linux":
+        monkeypatch.setattr(os, "rename", lambda *_: pytest.fail("a plain rename leaves a gap"))
+    with (store := Store(out)).writing():
+        for folder, name in ((out / "table", "old"), (draft := store.staged(), "new")):
+            folder.mkdir()
+            (folder / name).touch()
+        store.replace_folder(out / "table", draft)
+    assert [path.name for path in (out / "table").iterdir()] == ["new"]
