@@ -3,7 +3,8 @@
 import pickle
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import ray
@@ -42,32 +43,30 @@ def _checked_perform() -> Callable[[dict[str, str], bytes], TaskResult | str]:
 
 class RayExecutor:
     def __init__(self, address: str, cpus: int | None) -> None:
-        self._connection = ExitStack()
-        self._connection.enter_context(connected(address, cpus))
         self._remote: Any = ray.remote(num_cpus=1)(_checked_perform())
         self._in_flight: dict[Any, Task] = {}
-        self._count_cpus()
+        self._stays_joined = ray.is_initialized()
+        with ExitStack() as stack:
+            self._call = stack.enter_context(connected(address, cpus)).call
+            self._count_cpus()
+            self._connection = stack.pop_all()
         place = "a private Ray" if address == "local" else f"the Ray cluster at {address}"
-        self.description = f"{place}, which has {self.workers} CPUs now"
+        self.description = f"{place}, which has {self.workers} CPU{'s' * (self.workers != 1)} now"
 
     def _count_cpus(self) -> None:
-        resources: Any = ray.cluster_resources
-        self.workers = int(resources().get("CPU", 0))
+        self.workers = int(self._call(ray.cluster_resources).get("CPU", 0))
         self.window = min(2 * self.workers + SPARE_TASKS, MOST_TASKS)
         self._counted = time.monotonic()
 
     def submit(self, task: Task) -> None:
-        self._in_flight[self._remote.remote(versions(), pickle.dumps(task))] = task
+        self._in_flight[self._call(partial(self._remote.remote, versions(), pickle.dumps(task)))] = task
 
     def collect(self, timeout: float) -> Iterator[tuple[Task, TaskResult | WorkerLost]]:
         if time.monotonic() - self._counted > SECONDS_BETWEEN_COUNTS:
             self._count_cpus()
-        # Results stay on their nodes until their turn, so a backlog does not fill the driver's memory.
-        references = list(self._in_flight)
-        ray.wait(references, timeout=timeout, fetch_local=False)
-        for reference in ray.wait(references, num_returns=len(references), timeout=0, fetch_local=False)[0]:
+        for reference in self._call(partial(_ended, list(self._in_flight), timeout)):
             try:
-                result = ray.get(reference, timeout=timeout)
+                result: Any = self._call(partial(ray.get, reference, timeout=timeout))
             except TimeoutError:  # still on its way, or being redone after its node was lost
                 continue
             except RayError as error:
@@ -77,6 +76,13 @@ class RayExecutor:
             yield self._in_flight.pop(reference), result
 
     def close(self) -> None:
-        with self._connection:
-            for reference in self._in_flight:
-                ray.cancel(reference, force=True)
+        with self._connection, suppress(WorkersFailing):
+            if self._stays_joined:  # otherwise leaving ends the tasks
+                for reference in self._in_flight:
+                    self._call(partial(ray.cancel, reference, force=True))
+
+
+def _ended(references: list[Any], timeout: float) -> list[Any]:
+    # Results stay on their nodes until their turn, so a backlog does not fill the driver's memory.
+    ray.wait(references, timeout=timeout, fetch_local=False)
+    return list(ray.wait(references, num_returns=len(references), timeout=0, fetch_local=False)[0])

@@ -1,0 +1,94 @@
+# An autoscaling Ray cluster on AWS. Read docs/cluster.md first, and fill in the three REPLACE values.
+# Run `ray up cluster.yaml` from this folder: the files to install are named relative to it.
+cluster_name: cct-sweep
+auth_mode: token
+max_workers: 16
+upscaling_speed: 1.0
+idle_timeout_minutes: 3
+
+provider:
+  type: aws
+  region: us-west-2
+  availability_zone: us-west-2a # the zone of the results volume
+  cache_stopped_nodes: false # a stopped node still costs for its disk
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: { CPU: 0 } # its cores are the driver's
+    node_config:
+      InstanceType: m7i.xlarge
+      # Without a profile of our own, Ray gives the head full access to EC2 and S3. Workers get none.
+      IamInstanceProfile: { Name: cct-sweep-head }
+      <<: &every_node
+        ImageId: ami-REPLACE # Ubuntu 24.04, x86-64
+        # Without a group of our own, Ray makes one that opens SSH to the world.
+        SecurityGroupIds: [sg-REPLACE]
+        MetadataOptions: { HttpTokens: required }
+        BlockDeviceMappings:
+          - DeviceName: /dev/sda1
+            Ebs: { VolumeSize: 40, VolumeType: gp3, Encrypted: true }
+  spot_worker:
+    min_workers: 0
+    max_workers: 16
+    resources: {} # Ray looks them up
+    node_config:
+      InstanceType: c7i.4xlarge # one type only: the last bits of a result can depend on the CPU
+      InstanceMarketOptions: { MarketType: spot }
+      <<: *every_node
+
+# Not the whole folder, because Ray would read all of .venv and results to hash them.
+file_mounts:
+  ~/cct-sweep/cct: cct
+  ~/cct-sweep/sweep: sweep
+  ~/cct-sweep/pyproject.toml: pyproject.toml
+  ~/cct-sweep/README.md: README.md
+rsync_exclude: [__pycache__]
+
+# A worker that starts after a library's next release must still get the head's version.
+cluster_synced_files: [~/head-versions.txt]
+
+setup_commands:
+  - cloud-init status --wait || true
+  - sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=300 install --yes python3-venv
+  - python3 -m venv ~/venv
+  - grep -q venv/bin ~/.bashrc || echo 'export PATH="$HOME/venv/bin:$PATH"' >> ~/.bashrc
+
+head_setup_commands:
+  - sudo snap install aws-cli --classic
+  - pip install --editable ~/cct-sweep boto3
+  - pip freeze --exclude-editable > ~/head-versions.txt
+
+worker_setup_commands:
+  - pip install --editable ~/cct-sweep --constraint ~/head-versions.txt
+
+head_start_ray_commands:
+  # The volume is made apart from the cluster, so it outlives every head. It is formatted only if blank.
+  - |
+    set -e
+    export AWS_PAGER=
+    volume=vol-REPLACE
+    device=/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_${volume/-/}
+    if ! mountpoint -q /mnt/results; then
+      if [ ! -e $device ]; then
+        aws ec2 wait volume-available --volume-ids $volume
+        aws ec2 attach-volume --volume-id $volume --device /dev/sdf --instance-id $(cloud-init query instance_id)
+        timeout 120 sh -c "until [ -e $device ]; do sleep 1; done"
+      fi
+      sudo blkid --probe $device || { [ $? = 2 ] && sudo mkfs.ext4 $device; } || exit 1
+      sudo mkdir -p /mnt/results
+      sudo mount $device /mnt/results
+      sudo chown ubuntu: /mnt/results
+    fi
+  - ray stop
+  - >-
+    ulimit -n 65536;
+    ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
