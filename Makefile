@@ -15,6 +15,8 @@ install: $(VENV)/.installed
 papers: $(VENV)/.installed
 	$(BIN)/sweep run nydick
 	$(BIN)/sweep run lau-wang
+	$(BIN)/sweep report results/nydick
+	$(BIN)/sweep report results/lau-wang
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2

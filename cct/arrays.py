@@ -13,6 +13,10 @@ Records = np.recarray[Any, Any]
 
 CACHE_LINE = 64
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each temporary array is
+# mapped afresh, and the page faults cost more than the arithmetic.
+np.empty(30 * 2**20, np.uint8)
+
 
 def aligned_zeros(rows: int, width: int) -> Floats:
     """A (rows, width) array that starts on a cache line, so that no vector load straddles two."""

@@ -38,7 +38,16 @@ def scores(bank: Bank, theta: Floats) -> Floats:
 
 def information(bank: Bank, theta: Floats) -> Floats:
     """Expected Fisher information, (points, items)."""
-    return np.asarray((probabilities(bank, theta) * scores(bank, theta) ** 2).sum(axis=0))
+    if bank.steps.shape[1] > 1:
+        return np.asarray((probabilities(bank, theta) * scores(bank, theta) ** 2).sum(axis=0))
+    # The same sum in fewer passes: P'^2 / (P Q).
+    rising, falling = _logistic_pair(bank.a * (theta[:, None] - bank.steps[:, 0]))
+    span = bank.upper - bank.c
+    return (
+        (bank.a * span) ** 2
+        * (rising**2 / (bank.c + span * rising))
+        * (falling**2 / (1 - bank.upper + span * falling))
+    )
 
 
 def _by_family(bank: Bank, theta: Floats, formulas: Mapping[int, Formula]) -> Floats:

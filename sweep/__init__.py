@@ -3,9 +3,41 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweep.api import InputError, Plan, Results, Status, Unused, load, plan, prune, run, status
+    from sweep.api import (
+        Choice,
+        Comparison,
+        InputError,
+        Plan,
+        Results,
+        Status,
+        Unused,
+        choose,
+        compare,
+        load,
+        plan,
+        prune,
+        report,
+        run,
+        status,
+    )
 
-__all__ = ["InputError", "Plan", "Results", "Status", "Unused", "load", "plan", "prune", "run", "status"]
+__all__ = [
+    "Choice",
+    "Comparison",
+    "InputError",
+    "Plan",
+    "Results",
+    "Status",
+    "Unused",
+    "choose",
+    "compare",
+    "load",
+    "plan",
+    "prune",
+    "report",
+    "run",
+    "status",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cct.errors import InputError
+from sweep.analysis import choosing, comparing
+from sweep.analysis.choosing import Choice
+from sweep.analysis.comparing import Comparison
+from sweep.analysis.designs import Designs
 from sweep.design import Design, cross
 from sweep.driver import run_design
 from sweep.overview import Plan, Status, plan_of, status_of
@@ -18,7 +22,23 @@ from sweep.store.pruning import Unused
 from sweep.study import parse_study
 from sweep.study_file import StudySource, read_study_file
 
-__all__ = ["InputError", "Plan", "Results", "Status", "Unused", "load", "plan", "prune", "run", "status"]
+__all__ = [
+    "Choice",
+    "Comparison",
+    "InputError",
+    "Plan",
+    "Results",
+    "Status",
+    "Unused",
+    "choose",
+    "compare",
+    "load",
+    "plan",
+    "prune",
+    "report",
+    "run",
+    "status",
+]
 
 Folder = str | os.PathLike[str]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -64,6 +84,33 @@ def status(folder: Folder) -> Status:
 def prune(folder: Folder, *, yes: bool | Callable[[Unused], bool] = False) -> Unused:
     """Finds the work that the current study does not use, and deletes it if `yes` is or returns true."""
     return pruning.prune(Store.existing(Path(folder).expanduser()), yes if callable(yes) else lambda _: yes)
+
+
+def compare(results: Folder | Results, baseline: str | Mapping[str, object]) -> Comparison:
+    """Each other level's difference from a baseline such as "selector=fi-bound", in length and error."""
+    return comparing.compare(_designs(results), baseline)
+
+
+def choose(results: Folder | Results, require: Sequence[str] = ()) -> Choice:
+    """The designs that meet limits such as "error_rate<=0.04", shortest first, for each cut and
+    population.
+    """
+    return choosing.choose(_designs(results), require)
+
+
+def report(
+    results: Folder | Results, *, x: str | None = None, color: str | None = None, panel: str | None = None
+) -> Path:
+    """Writes the report, and returns its page. The options name the factors that the figures are laid out
+    by.
+    """
+    from sweep.reporting.page import write_report  # Matplotlib is slow to import
+
+    return write_report(_designs(results), x=x, color=color, panel=panel)
+
+
+def _designs(results: Folder | Results) -> Designs:
+    return Designs(results if isinstance(results, Results) else Results(results))
 
 
 def _design_and_folder(study: StudySource, out: Folder | None, overrides: Overrides) -> tuple[Design, Path]:

@@ -93,20 +93,21 @@ class Results:
         self, table: str, conditions: Iterable[str] | None = None, columns: Sequence[str] | None = None
     ) -> pa.Table:
         """A table as it is published. Only the wanted conditions and columns are read."""
+        data = self.dataset(table)
+        for column in set(columns or ()) - set(data.schema.names):
+            raise unknown(f"column of {table}", column, data.schema.names)
+        ids = None if conditions is None else pa.array(list(conditions), pa.string())
+        wanted = None if ids is None else ds.field("condition").isin(ids)
+        return data.to_table(columns=columns and list(columns), filter=wanted)
+
+    def dataset(self, table: str) -> ds.Dataset:
+        """A table, not yet read."""
         if table not in publish.kept_tables(self._run):
             if table in ROW_TABLES:
                 raise InputError(f'{self.folder} has no {table}; run the study again with keep = "{table}"')
             raise unknown("table", table, publish.kept_tables(self._run))
         files = sorted(map(str, (self._table_folder(table) / table).glob("*/*.parquet")))
-        data = ds.dataset(files, schema=None if files else publish.table_schemas(self._run)[table])
-        for column in set(columns or ()) - set(data.schema.names):
-            raise unknown(f"column of {table}", column, data.schema.names)
-        wanted = (
-            None
-            if conditions is None
-            else ds.field("condition").isin(pa.array(list(conditions), pa.string()))
-        )
-        return data.to_table(columns=columns and list(columns), filter=wanted)
+        return ds.dataset(files, schema=None if files else publish.table_schemas(self._run)[table])
 
     def _table_folder(self, table: str) -> Path:
         """Where the published tables are stale, the table is reduced from the store into a scratch folder."""

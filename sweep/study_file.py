@@ -25,7 +25,7 @@ class StudyFile:
 
 
 def built_in_names() -> list[str]:
-    return sorted(path.stem for path in BUILT_IN_FOLDER.glob("*.toml"))
+    return sorted(path.stem for path in BUILT_IN_FOLDER.glob("*.toml") if "." not in path.stem)
 
 
 def read_study_file(source: StudySource, overrides: Sequence[str] | Mapping[str, Any] = ()) -> StudyFile:

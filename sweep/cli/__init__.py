@@ -17,7 +17,7 @@ SECONDS_TO_CLEAN_UP = 1.5
 def _dispatch() -> None:
     import typer
 
-    from sweep.cli import running
+    from sweep.cli import answers, running
 
     app = typer.Typer(
         help="Simulate computerized classification tests over a crossed factorial study.",
@@ -27,7 +27,15 @@ def _dispatch() -> None:
         rich_markup_mode=None,
     )
     app.callback()(lambda: None)
-    for command in (running.run, running.plan, running.status, running.prune):
+    for command in (
+        running.run,
+        running.plan,
+        running.status,
+        answers.report,
+        answers.compare,
+        answers.choose,
+        running.prune,
+    ):
         app.command()(command)
     app(prog_name="sweep")
 

@@ -1,6 +1,5 @@
 """What `sweep run` prints when it ends."""
 
-
 import pandas as pd
 
 from sweep.overview import failures_text, status_of

@@ -1,6 +1,6 @@
 """The Parquet files of the store, as bytes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -84,5 +84,6 @@ def bank_table(bank: Bank) -> pa.Table:
 
 
 def bank_from(table: pa.Table) -> Bank:
-    arrays: Mapping[str, Any] = {name: np.array(values) for name, values in table.to_pydict().items()}
+    arrays: dict[str, Any] = {name: np.array(table[name].to_pylist()) for name in table.column_names[:-1]}
+    arrays["steps"] = table["steps"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
     return Bank(**arrays, source=table.schema.metadata[b"source"].decode())

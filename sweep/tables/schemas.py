@@ -69,9 +69,30 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
 ROW_TABLES = ("simulees", "paths")
 
 # Names that a [factor.*] table cannot take, since factors are joined onto every table.
-RESERVED_COLUMNS = {"condition", "part", "model", "a", "b", "c", "upper", *INPUT_COLUMNS}.union(
-    *COLUMNS.values()
-)
+RESERVED_COLUMNS = {
+    "condition",
+    "part",
+    "factor",
+    "level",
+    "scope",
+    "within",
+    "rank",
+    "meets",
+    "doubt",
+    "pairs",
+    "design",
+    "draw",
+    "value",
+    "se",
+    "low",
+    "high",
+    "model",
+    "a",
+    "b",
+    "c",
+    "upper",
+    *INPUT_COLUMNS,
+}.union(*COLUMNS.values())
 
 
 def item_columns(most_steps: int) -> dict[str, pa.DataType]:

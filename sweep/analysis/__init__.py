@@ -1,0 +1,1 @@
+"""Answers drawn from a results folder: marginal means, comparisons and choices."""

@@ -1,0 +1,37 @@
+"""Results conditional on true theta, averaged over designs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from sweep.analysis.designs import Designs
+
+LEAST_SIMULEES = 10  # in a bin; a grid's points are always kept
+METRICS = ("mean_length", "error_rate", "pass_rate")
+
+
+def by_theta(designs: Designs) -> pd.DataFrame:
+    """One row per design, draw and finite bin, with the bin's middle as `theta`."""
+    columns = ["condition", "theta_low", "theta_high", "n", *METRICS, *(f"{name}_mcse" for name in METRICS)]
+    bins = designs.results.arrow("conditional", columns=columns).to_pandas()
+    bins["theta"] = ((bins["theta_low"] + bins["theta_high"]) / 2).round(10)
+    is_point = bins["theta_low"] == bins["theta_high"]
+    bins = bins[np.isfinite(bins["theta"]) & (bins["n"] >= np.where(is_point, 1, LEAST_SIMULEES))]
+    design, draw = np.nonzero(designs.members >= 0)
+    conditions = designs.results.summary["condition"].to_numpy()[designs.members[design, draw]]
+    owners = pd.DataFrame({"design": design, "draw": draw, "condition": conditions})
+    return owners.merge(bins, on="condition")
+
+
+def averaged(designs: Designs, rows: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFrame:
+    """`value`, `low` and `high` by `keys` and theta. Without draws the interval is an upper bound."""
+    keys = [*keys, "theta"]
+    if designs.draws > 1:
+        per_draw = rows.groupby([*keys, "draw"], observed=True)[metric].mean().groupby(keys, observed=True)
+        value, se = per_draw.mean(), per_draw.sem()
+    else:
+        groups = rows.groupby(keys, observed=True)
+        value, se = groups[metric].mean(), groups[f"{metric}_mcse"].mean()
+    half = designs.quantile * se
+    return pd.DataFrame({"value": value, "low": value - half, "high": value + half}).reset_index()

@@ -1,0 +1,205 @@
+"""A study's designs, which are its cells with the draws pooled, and linear combinations of their results."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from cct.arrays import Floats
+from cct.errors import InputError, unknown
+from sweep.analysis.units import PER_SIMULEE, SimuleeRows, grid_points, influences
+from sweep.results import Results
+from sweep.study import value_text
+
+# Designs with their weights, such as [(3, 1), (0, -1)]. They are compared on the units that all of them have.
+Contrast = Sequence[tuple[int, float]]
+
+POPULATION_COLUMNS = ("cut", "cuts", "simulees_theta", "simulees_file", "simulees_truth")
+
+
+class Estimate(NamedTuple):
+    value: float
+    se: float
+    low: float  # the 95% interval
+    high: float
+
+
+def cuts_of(settings: Any) -> tuple[float, ...]:
+    """From a row of the summary."""
+    return (float(settings["cut"]),)
+
+
+class Designs:
+    """Designs are numbered by their row in `levels` and `means`."""
+
+    def __init__(self, results: Results) -> None:
+        if results.summary.empty:
+            raise InputError(f"{results.folder} has no finished condition yet; see sweep status")
+        self.results = results
+        replicates = [
+            factor["name"] for factor in results.record["factors"] if factor["settings"] == ["bank.draw"]
+        ]
+        self.all_factors = {
+            name: labels for name, labels in results.factors.items() if name not in replicates
+        }
+        cells = results.cells[results.cells["condition"].isin(results.summary["condition"])]
+        self.factors = [name for name in self.all_factors if cells[name].nunique() > 1]
+        names = list(self.all_factors)
+        design = (
+            cells.groupby(names, observed=True).ngroup().to_numpy() if names else np.zeros(len(cells), int)
+        )
+        draw = pd.factorize(cells[replicates[0]])[0] if replicates else np.zeros(len(cells), int)
+        self.draws = int(draw.max()) + 1
+        # Rows of the summary, as (designs, draws); -1 where a draw is not finished.
+        self.members = np.full((design.max() + 1, self.draws), -1)
+        self.members[design, draw] = pd.Index(results.summary["condition"]).get_indexer(cells["condition"])
+        first = np.unique(design, return_index=True)[1]
+        self.levels = cells.iloc[first][names].reset_index(drop=True)
+        self.settings = results.summary.iloc[self.members.max(axis=1)].reset_index(drop=True)
+        self.is_balanced = self.members.min() >= 0 and len(self) == math.prod(self.levels.nunique())
+        self.has_rows = results.record["keep"] != "summary"
+        self._rows = SimuleeRows(results)
+        self._conditions = self.settings["condition"].tolist()
+        self._points = list(map(cache(grid_points), self.settings["simulees_theta"].fillna(0)))
+        self.by_draw = cache(self._by_draw)
+        self.means = cache(lambda column: pd.DataFrame(self.by_draw(column)).mean(axis=1).to_numpy())
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def _by_draw(self, column: str) -> Floats:
+        values = self.results.summary[column].to_numpy(np.float64, na_value=np.nan)
+        return np.where(self.members >= 0, values[self.members], np.nan)
+
+    @property
+    def error_source(self) -> str:
+        if self.draws > 1:
+            return f"Standard errors come from the spread between the {self.draws} draws."
+        if self.has_rows:
+            return "Standard errors are Monte Carlo errors, paired over the simulees that conditions share."
+        return (
+            "Simulee rows were not kept, so standard errors are unpaired and err on the large "
+            'side; keep = "simulees" '
+            "pairs them."
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of any answer should know."""
+        notes, results = [self.error_source], self.results
+        if not results.is_complete:
+            notes.append(f"Partial: {len(results.summary):,} of {results.planned:,} conditions are finished.")
+        return notes
+
+    @property
+    def design_factors(self) -> list[str]:
+        """The factors that a test's designer can choose; the cuts and the examinees are given."""
+        return [name for name in self.factors if name not in POPULATION_COLUMNS]
+
+    def level_if_applied(self, design: int, factor: str) -> str | None:
+        label = str(self.levels.at[design, factor])
+        is_unused = factor in self.settings and pd.isna(self.settings.at[design, factor]) and label != "none"
+        return None if is_unused else label
+
+    def factor_named(self, key: str) -> str:
+        """Takes a result column, or the setting's dotted name."""
+        name = key.strip().removeprefix("test.").removeprefix("factor.").replace(".", "_")
+        if name not in self.all_factors:
+            raise unknown("factor", key, self.all_factors)
+        return name
+
+    def groups(self, factors: Sequence[str]) -> dict[tuple[str, ...], list[int]]:
+        """The designs at each combination of these factors' levels, in the study's order."""
+        codes = self.levels[list(factors)].apply(lambda labels: labels.cat.codes).to_numpy().tolist()
+        found: dict[tuple[int, ...], list[int]] = {}
+        for design, key in enumerate(codes):
+            found.setdefault(tuple(key), []).append(design)
+        return {
+            tuple(self.all_factors[name][code] for name, code in zip(factors, key, strict=True)): found[key]
+            for key in sorted(found)
+        }
+
+    def populations(self) -> dict[str, list[int]]:
+        """The designs that face the same cuts and examinees, and so can be ranked against each other."""
+        columns = self.settings[[name for name in POPULATION_COLUMNS if name in self.settings]]
+        shown = [
+            name for name in columns if name in ("cut", "cuts") or columns[name].nunique(dropna=False) > 1
+        ]
+        found: dict[str, list[int]] = {}
+        for design, values in enumerate(columns[shown].itertuples(index=False)):
+            parts = (f"{n} = {value_text(v)}" for n, v in zip(shown, values, strict=True) if pd.notna(v))
+            found.setdefault(", ".join(parts), []).append(design)
+        return found
+
+    def distinct(self, designs: Iterable[int]) -> list[int]:
+        """The first of each set of designs that differ only in a setting that does not apply."""
+        found: dict[str, int] = {}
+        for design in designs:
+            found.setdefault(self._conditions[design], design)
+        return list(found.values())
+
+    def label(self, design: int, factors: Sequence[str]) -> str:
+        levels = ((name, self.level_if_applied(design, name)) for name in factors)
+        return ", ".join(f"{name} = {level}" for name, level in levels if level is not None)
+
+    def mean(self, designs: Iterable[int], metric: str) -> Estimate:
+        return self.average([[(design, 1.0)] for design in designs], metric)
+
+    def average(self, contrasts: Sequence[Contrast], metric: str) -> Estimate:
+        """The mean of the contrasts, with a standard error that allows for all that they share."""
+        contrasts = [self._merged(contrast) for contrast in contrasts]
+        is_single = len(contrasts) == 1 and len(contrasts[0]) == 1
+        if self.draws == 1 and (is_single or not self.has_rows or metric not in PER_SIMULEE):
+            return self._unpaired(contrasts, metric)
+        total, parts = 0.0, np.zeros(0)
+        for contrast in filter(None, contrasts):
+            columns = [self._unit_values(design, metric) for design, _ in contrast]
+            common = min(map(len, columns))
+            values = sum(
+                weight * column[:common] for (_, weight), column in zip(contrast, columns, strict=True)
+            )
+            assert isinstance(values, np.ndarray)
+            present = values[~np.isnan(values)]
+            total += present.mean() if len(present) else math.nan
+            points = {self._points[design] for design, _ in contrast} if self.draws == 1 else {1}
+            if common > len(parts):
+                parts = np.append(parts, np.zeros(common - len(parts)))
+            parts[:common] += influences(values, points.pop() if len(points) == 1 else 1)
+        return self._estimate(total / len(contrasts), math.sqrt(np.square(parts).sum()) / len(contrasts))
+
+    def _merged(self, contrast: Contrast) -> Contrast:
+        """Designs that are one condition become one term, so that their difference is exactly 0."""
+        terms: dict[str, tuple[int, float]] = {}
+        for design, weight in contrast:
+            first, earlier = terms.get(self._conditions[design], (design, 0.0))
+            terms[self._conditions[design]] = first, earlier + weight
+        return [term for term in terms.values() if term[1]]
+
+    def _unit_values(self, design: int, metric: str) -> Floats:
+        if self.draws > 1:
+            return np.asarray(self.by_draw(metric)[design])
+        return self._rows.values(self._conditions[design], metric)
+
+    def _unpaired(self, contrasts: Sequence[Contrast], metric: str) -> Estimate:
+        """Bounds the error: no gain from pairing within a contrast, and none from averaging the contrasts."""
+        means, has_error = self.means(metric), f"{metric}_mcse" in self.settings
+        errors = self.means(f"{metric}_mcse") if has_error else np.full(len(self), np.nan)
+        value = sum(weight * means[design] for contrast in contrasts for design, weight in contrast)
+        se = sum(
+            math.hypot(*(weight * errors[design] for design, weight in contrast)) for contrast in contrasts
+        )
+        return self._estimate(value / len(contrasts), se / len(contrasts))
+
+    @property
+    def quantile(self) -> float:
+        """Half a 95% interval, in standard errors."""
+        return float(stdtrit(self.draws - 1 if self.draws > 1 else math.inf, 0.975))
+
+    def _estimate(self, value: float, se: float) -> Estimate:
+        return Estimate(
+            float(value), float(se), float(value - self.quantile * se), float(value + self.quantile * se)
+        )

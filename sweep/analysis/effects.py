@@ -1,0 +1,89 @@
+"""How results vary with the factors."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from sweep.analysis.designs import Contrast, Designs, Estimate
+
+
+def means_by(designs: Designs, factors: Sequence[str], metric: str) -> pd.DataFrame:
+    """The factors' labels, and the fields of an Estimate, with every other factor averaged over."""
+    return _by(designs, factors, lambda members: designs.mean(members, metric))
+
+
+def deviances(designs: Designs, groups: Iterable[Sequence[int]]) -> dict[int, Contrast]:
+    """For each design, its length minus the median of its group (Nydick 2016)."""
+    lengths = designs.means("mean_length")
+    contrasts: dict[int, Contrast] = {}
+    for members in groups:
+        ordered = sorted(members, key=lambda design: lengths[design])
+        middle = [(ordered[(len(ordered) - 1) // 2], -0.5), (ordered[len(ordered) // 2], -0.5)]
+        contrasts |= {design: [(design, 1.0), *middle] for design in members}
+    return contrasts
+
+
+def deviance_by(designs: Designs, factors: Sequence[str], among: str) -> pd.DataFrame:
+    """The median is over the levels of `among`, with the other factors held equal."""
+    contrasts = deviances(
+        designs, designs.groups([name for name in designs.factors if name != among]).values()
+    )
+    return _by(
+        designs, factors, lambda members: designs.average([contrasts[d] for d in members], "mean_length")
+    )
+
+
+def _by(designs: Designs, factors: Sequence[str], estimate: Callable[[list[int]], Estimate]) -> pd.DataFrame:
+    rows = [(*labels, *estimate(members)) for labels, members in designs.groups(factors).items()]
+    return pd.DataFrame(rows, columns=[*factors, *Estimate._fields])
+
+
+def marginal_means(designs: Designs, metrics: Sequence[str]) -> pd.DataFrame:
+    """One row per factor and level, and a last one for all the designs; each metric with its `_se`."""
+    subsets = [(name, *item) for name in designs.factors for item in designs.groups([name]).items()]
+    rows = []
+    for factor, (level,), members in [*subsets, ("all", ("",), list(range(len(designs))))]:
+        row: dict[str, object] = {"factor": factor, "level": level, "designs": len(members)}
+        for metric in metrics:
+            row[metric], row[f"{metric}_se"], *_ = designs.mean(members, metric)
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def variation_explained(designs: Designs, metrics: Sequence[str]) -> pd.DataFrame:
+    """Each factor's and each pair's share of the sum of squares between designs; the rest is higher
+    orders.
+    """
+    values = pd.DataFrame({metric: designs.means(metric) for metric in metrics})
+    values -= values.mean()
+    total = np.square(values).sum()
+
+    def between(factors: Sequence[str]) -> "pd.Series[float]":
+        keys = [designs.levels[name] for name in factors]
+        share: pd.Series[float] = (
+            values.groupby(keys, observed=True).transform("mean") ** 2
+        ).sum() / total.where(total > 1e-18)
+        return share
+
+    shares = {name: between([name]) for name in designs.factors}
+    for one, other in combinations(designs.factors, 2):
+        shares[f"{one} x {other}"] = (between([one, other]) - shares[one] - shares[other]).clip(lower=0)
+    return pd.DataFrame(shares, index=list(metrics)).T.rename_axis("effect").reset_index()
+
+
+def efficient(designs: Designs, members: Sequence[int]) -> list[int]:
+    """Those of `members` that no other beats on length or error without losing on the other, shortest
+    first.
+    """
+    lengths, errors = designs.means("mean_length"), designs.means("error_rate")
+    front: list[int] = []
+    for design in sorted(designs.distinct(members), key=lambda design: (lengths[design], errors[design])):
+        last = front[-1] if front else design
+        if errors[design] < errors[last] or (lengths[design], errors[design]) == (
+            lengths[last],
+            errors[last],
+        ):
+            front.append(design)
+    return front

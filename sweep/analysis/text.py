@@ -1,0 +1,40 @@
+"""Tables as text: for a terminal, and as CSV."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+MOST_ROWS = 40
+
+
+def cell_text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() else f"{value:.4f}" if abs(value) < 1 else f"{value:.2f}"
+    return str(value)
+
+
+def short_table(table: pd.DataFrame, most: int = MOST_ROWS) -> str:
+    text = table.head(most).astype(object).map(cell_text).to_string(index=False)
+    return text + (
+        f"\n... and {len(table) - most:,} more rows; --csv prints them all." if len(table) > most else ""
+    )
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    texts = {
+        name: table[name].astype(object).map(_inert)
+        for name in table.select_dtypes(exclude=["number", "bool"])
+    }
+    safe = table.assign(**{str(name): values for name, values in texts.items()}).rename(columns=_inert)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _inert(value: Any) -> Any:
+    if not isinstance(value, str) or re.fullmatch(r"[-+]?\d+\.?\d*(e[-+]?\d+)?", value):
+        return value
+    # Also after a semicolon, tab or line break, where some spreadsheets start a new cell.
+    return re.sub(r"(^|[;\t\r\n])(?=[ \"]*[-+=@])", r"\1'", value)

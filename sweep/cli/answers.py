@@ -1,0 +1,55 @@
+"""The commands that answer questions about finished work."""
+
+from typing import Annotated, Any
+
+import typer
+
+from sweep.cli.running import Folder
+
+Csv = Annotated[bool, typer.Option("--csv", help="Print the whole table alone, as CSV.")]
+
+
+def _factor(role: str) -> Any:
+    return typer.Option(metavar="FACTOR", help=f'The factor {role} in the figures, or "none".')
+
+
+def report(
+    folder: Folder,
+    x: Annotated[str | None, _factor("along the x axis")] = None,
+    color: Annotated[str | None, _factor("that sets the colours")] = None,
+    panel: Annotated[str | None, _factor("that makes the panels")] = None,
+) -> None:
+    """Write DIR/report/index.html, with its figures and tables as files."""
+    from sweep import api
+
+    print(f"The report is {api.report(folder, x=x, color=color, panel=panel)}")
+
+
+def compare(
+    folder: Folder,
+    baseline: Annotated[str, typer.Option(metavar="KEY=VALUE", help="The level to compare the others with.")],
+    csv: Csv = False,
+) -> None:
+    """Show paired differences in length and error from a baseline level."""
+    from sweep import api
+
+    show(api.compare(folder, baseline), csv)
+
+
+def choose(
+    folder: Folder,
+    require: Annotated[
+        list[str] | None, typer.Option(metavar="LIMIT", help="As in 'error_rate<=0.04'.")
+    ] = None,
+    csv: Csv = False,
+) -> None:
+    """List the designs that meet some limits, shortest test first."""
+    from sweep import api
+
+    show(api.choose(folder, require or ()), csv)
+
+
+def show(answer: Any, as_csv: bool) -> None:
+    from sweep.analysis.text import csv_text
+
+    print(csv_text(answer.table) if as_csv else f"{answer}\n", end="")

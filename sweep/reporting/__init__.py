@@ -1,0 +1,1 @@
+"""The report: one HTML page, with its figures and tables as files."""

@@ -1,0 +1,124 @@
+"""The figures that are not plain series."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cct import models
+from cct.bank import Bank
+from sweep.reporting.drawing import PLAIN, clipped, legend, name_axes, panels
+from sweep.reporting.layout import MOST_COLORS, MOST_PANELS, NEUTRAL, Layout, Style, spread
+
+MOST_LEVELS = 12
+LIGHT = "#aaaaaa"
+MOST_VECTOR_POINTS = 2000  # more would make a PDF slow to open
+
+
+def marginal_chart(table: pd.DataFrame, titles: Mapping[str, str], layout: Layout, quantile: float) -> Figure:
+    """A row per level, and a panel per metric; the dashed line is the mean of all designs."""
+    groups = [rows for _, rows in table.iloc[:-1].groupby("factor", sort=False)]
+    shown = pd.concat([rows.iloc[spread(range(len(rows)), MOST_LEVELS)] for rows in groups])
+    y = np.arange(len(shown)) + 0.7 * pd.factorize(shown["factor"])[0]
+    pairs = list(zip(shown["factor"], shown["level"], strict=True))
+    looks = [layout.styles[level] if factor == layout.color else PLAIN for factor, level in pairs]
+    figure, grid = panels(list(titles.values()), height=0.2 * y.max() + 0.4, sharey=True)
+    for axes, metric in zip(grid, titles, strict=True):
+        value, half = shown[metric].to_numpy(float), quantile * shown[f"{metric}_se"].to_numpy(float)
+        axes.hlines(y, value - half, value + half, colors=[look.color for look in looks], linewidth=1)
+        for look in dict.fromkeys(looks):
+            own = np.array([one == look for one in looks])
+            axes.plot(value[own], y[own], color=look.color, marker=look.marker, linestyle="")
+        axes.axvline(table[metric].iloc[-1], color=LIGHT, linestyle="--", linewidth=0.8)
+        axes.locator_params(axis="x", nbins=5)
+    grid[0].set_yticks(y, [f"{clipped(factor, 20)} = {clipped(level, 26)}" for factor, level in pairs])
+    grid[0].set_ylim(y.max() + 0.7, -0.7)
+    return figure
+
+
+def variation_chart(table: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
+    shown = table.loc[table[list(titles)].sum(axis=1).nlargest(MOST_LEVELS).index]
+    figure, grid = panels(list(titles.values()), height=0.22 * len(shown) + 0.2, sharex=True, sharey=True)
+    for axes, metric in zip(grid, titles, strict=True):
+        bars = axes.barh(range(len(shown)), shown[metric].fillna(0), color=NEUTRAL)
+        axes.bar_label(
+            bars, [f"{share:.1%}" if pd.notna(share) else "" for share in shown[metric]], padding=3
+        )
+        axes.grid(axis="y", visible=False)
+    grid[0].set_yticks(range(len(shown)), [clipped(effect, 44) for effect in shown["effect"]])
+    grid[0].set(xlim=(0, 1.12), ylim=(len(shown) - 0.4, -0.6))
+    name_axes(figure, "Share of the variation between designs", "")
+    return figure
+
+
+def frontier_chart(populations: Mapping[str, pd.DataFrame], layout: Layout, error_title: str) -> Figure:
+    """Each frame has a row per design: `length`, `error`, `is_efficient` and its colour's `level`."""
+    figure, grid = panels(list(populations))
+    for axes, rows in zip(grid, populations.values(), strict=True):
+        many = len(rows) > MOST_VECTOR_POINTS
+        for level, own in rows.groupby("level"):
+            style = layout.styles.get(str(level), PLAIN)
+            look: dict[str, Any] = {
+                "color": style.color,
+                "marker": style.marker,
+                "markersize": 2 if many else 4,
+            }
+            axes.plot(own["length"], own["error"], linestyle="", alpha=0.8, rasterized=many, **look)
+        front = rows[rows["is_efficient"]].sort_values("length")
+        ring: dict[str, Any] = {"marker": "o", "markersize": 10, "markerfacecolor": "none", "linewidth": 0.8}
+        axes.plot(front["length"], front["error"], color=NEUTRAL, drawstyle="steps-post", **ring)
+        axes.margins(0.08)
+    name_axes(figure, "Mean test length", error_title)
+    legend(
+        figure, layout.color, {name: layout.styles[name] for name in spread(list(layout.styles), MOST_COLORS)}
+    )
+    return figure
+
+
+def histogram_chart(shares: pd.DataFrame, factor: str | None, layout: Layout) -> Figure:
+    """`shares` has a row per level of `factor`, and a column per bin."""
+    shown = shares.iloc[spread(range(len(shares)), MOST_PANELS)]
+    figure, grid = panels(
+        [f"{factor} = {level}" if factor else "" for level in shown.index], height=2.2, sharey=True
+    )
+    for axes, (level, row) in zip(grid, shown.iterrows(), strict=True):
+        style = layout.styles[str(level)] if factor and factor == layout.color else PLAIN
+        axes.bar(np.arange(11) - 0.5, row, width=0.9, color=[LIGHT, *[style.color] * 10])
+        axes.set_xticks([-0.5, 2, 4, 6, 8, 10], ["unused", "0.2", "0.4", "0.6", "0.8", "1"])
+        axes.grid(axis="x", visible=False)
+    name_axes(figure, "Exposure rate: the share of simulees who saw the item", "Share of the bank's items")
+    return figure
+
+
+def information_chart(banks: Mapping[str, tuple[Bank, int, Sequence[float]]]) -> Figure:
+    """Each bank with its longest test and its cuts."""
+    theta = np.linspace(-4, 4, 81)
+    figure, grid = panels(list(banks), columns=3, height=1.9, sharex=True, sharey=True)
+    for axes, (bank, longest, cuts) in zip(grid, banks.values(), strict=True):
+        ranked = [np.sort(models.information(bank, part), axis=1) for part in np.array_split(theta, 9)]
+        axes.plot(theta, np.concatenate([part.sum(axis=1) for part in ranked]), color=LIGHT)
+        axes.plot(theta, np.concatenate([part[:, -longest:].sum(axis=1) for part in ranked]), color=NEUTRAL)
+        for cut in spread(cuts, MOST_LEVELS):
+            axes.axvline(cut, color=NEUTRAL, linestyle="--", linewidth=0.6)
+    grid[0].set_ylim(bottom=0)
+    name_axes(figure, "Theta", "Fisher information")
+    legend(figure, None, {"the whole bank": Style(LIGHT, ""), "its best max_items": Style(NEUTRAL, "")})
+    return figure
+
+
+def trajectory_chart(paths: Mapping[str, tuple[pd.DataFrame, Style]]) -> Figure:
+    """Each frame is one test: `position`, `theta_hat`, `location`, and constant `theta` and `cuts`."""
+    figure, grid = panels(
+        list(paths), columns=2 if len(paths) <= 4 else 4, height=2.3, sharex=True, sharey=True
+    )
+    for axes, (path, style) in zip(grid, paths.values(), strict=True):
+        axes.plot(path["position"], path["location"], color=style.color, marker=".", linestyle="")
+        axes.plot(path["position"], path["theta_hat"], color=NEUTRAL)
+        axes.axhline(path["theta"].iloc[0], color=NEUTRAL, linestyle=":")
+        for cut in path["cuts"].iloc[0]:
+            axes.axhline(cut, color=LIGHT, linestyle="--")
+        axes.locator_params(axis="x", integer=True, nbins=6)
+    name_axes(figure, "Position in the test", "Theta")
+    return figure

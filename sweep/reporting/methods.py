@@ -1,0 +1,120 @@
+"""What was run, in sentences fit for a methods section."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from sweep.analysis.designs import Designs
+from sweep.reporting.content import Block, Section, Table
+from sweep.study import value_text
+
+MOST_LISTED = 12
+WORDS = {
+    "eap": "the posterior mean (EAP)",
+    "mle": "maximum likelihood",
+    "sprt": "the sequential probability ratio test",
+    "likelihood-ratio": "the side of the midpoint of the limits on which their likelihood ratio lay",
+    "estimate": "the side of the cut on which their estimate lay",
+    "common": "A simulee gave the same answer to an item in every condition that used that bank.",
+    "independent": "Answers were drawn anew in each condition.",
+}
+# A sentence is said where its first setting applies; a part in [brackets] likewise.
+PARAGRAPHS = (
+    (
+        "Each condition tested {n} simulees[ with true theta from {simulees_theta}][ from {simulees_file}].",
+        "Banks held {bank_size} items[ sampled at random ({bank_sample})][, read from {bank_file}]"
+        "[, under the {bank_model} model][, with scaling constant D = {bank_scaling}].",
+        "Generated items had locations from {bank_b}[, slopes from {bank_a}][, lower asymptotes "
+        "from {bank_c}]"
+        "[, upper asymptotes from {bank_upper}][, {bank_categories} categories][, step offsets "
+        "from {bank_steps}].",
+    ),
+    (
+        "Items were selected by {selector}[, from a starting estimate of {start_theta}].",
+        "Hybrid selectors switched to elr once the standard error fell below {switch_se}.",
+        "Theta was estimated by {estimator}[, between {theta_min}][ and {theta_max}][, with the "
+        "prior {prior}].",
+        "Tests were stopped by {stop}[, at a cut of {cut}][, with an indifference region of ±{delta}]"
+        "[, alpha = {alpha}][ and beta = {beta}].",
+        "They had at most {max_items}[ and at least {min_items}] items.",
+        "Tests that ended unsettled were classified by {forced_decision}.",
+        "Exposure control was {exposure}[, with groups of {group_size} items][, with a Sympson-Hetter cap of "
+        "{exposure_cap}][ and {reserve_items} reserved items][, calibrated on {calibration_theta}].",
+    ),
+)
+
+
+def listed(things: Iterable[str], last: str = "or") -> str:
+    words = list(things)
+    if len(words) > MOST_LISTED:
+        return f"{len(words)} values from {words[0]} to {words[-1]}"
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
+
+
+def methods_section(designs: Designs) -> Section:
+    results, record = designs.results, designs.results.record
+    summary = results.summary
+    values = {
+        name: _in_words(summary[name])
+        for name in summary.columns
+        if summary[name].notna().any() and "_mcse" not in name
+    }
+    crossed = [
+        f"{name} ({len(levels)} levels)" for name, levels in results.factors.items() if len(levels) > 1
+    ]
+    opening = (
+        f"We simulated {len(summary):,} condition{'s' * (len(summary) > 1)} with cct-sweep "
+        f"{record['versions']['cct-sweep']} (seed {record['seed']})"
+        + (f", crossing {listed(crossed, 'and')}." if crossed else ".")
+    )
+    paragraphs = [" ".join(filter(None, (_filled(text, values) for text in texts))) for texts in PARAGRAPHS]
+    answers = " ".join(
+        WORDS[kind]
+        for kind in summary["simulees_responses"].unique()
+        if summary["simulees_responses"].nunique() == 1
+    )
+    provenance = {name: record[name] for name in ("name", "started", "ended", "host", "platform", "executor")}
+    provenance |= {"results version": record["results_version"], **record["versions"]}
+    blocks: list[Block] = [
+        f"{opening} {paragraphs[0]} {answers if len(summary) > 1 else ''}",
+        *paragraphs[1:],
+        f"Intervals are 95% intervals. {designs.error_source}",
+    ]
+    if factors := [_factor_row(factor) for factor in record["factors"]]:
+        blocks.append(Table("factors", "The factors and their levels.", pd.DataFrame(factors)))
+    table = pd.DataFrame(
+        {"item": list(provenance), "value": [str(value or "") for value in provenance.values()]}
+    )
+    return Section("What was run", [*blocks, Table("provenance", "Provenance of the latest run.", table)])
+
+
+def _in_words(column: "pd.Series[Any]") -> str:
+    values = column.dropna().unique().tolist()
+    if pd.api.types.is_numeric_dtype(column):
+        return listed(
+            f"{value:,}" if isinstance(value, int) else value_text(value) for value in sorted(values)
+        )
+    is_method = column.name in ("estimator", "stop", "forced_decision")
+    return listed(WORDS.get(value, value) if is_method else str(value) for value in values)
+
+
+def _filled(text: str, values: dict[str, str]) -> str:
+    def is_known(part: str) -> bool:
+        return all(name in values for name in re.findall(r"{(\w+)}", part)[:1])
+
+    kept = re.sub(r"\[(.*?)\]", lambda part: part[1] if is_known(part[1]) else "", text)
+    return kept.format_map(values) if is_known(text) else ""
+
+
+def _factor_row(factor: dict[str, Any]) -> dict[str, str]:
+    levels = []
+    for label, values in zip(factor["levels"], factor["values"], strict=True):
+        said = [
+            value_text(value) if len(factor["settings"]) == 1 else f"{key} = {value_text(value)}"
+            for key, value in values.items()
+        ]
+        levels.append(label if said == [label] else f"{label}: {', '.join(said)}")
+    shown = levels if len(levels) <= MOST_LISTED else [*levels[: MOST_LISTED - 1], "...", levels[-1]]
+    return {"factor": factor["name"], "levels": "; ".join(shown)}

@@ -1,0 +1,96 @@
+"""Puts the report together, and writes its page and files."""
+
+import base64
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sweep.analysis.designs import Designs
+from sweep.analysis.metrics import METRICS
+from sweep.analysis.text import cell_text, csv_text
+from sweep.reporting import sections
+from sweep.reporting.content import Chart, Section, Table
+from sweep.reporting.images import render
+from sweep.reporting.layout import Layout, choose_layout
+from sweep.reporting.methods import methods_section
+from sweep.reporting.notices import notices
+from sweep.reporting.replication import replication_section
+
+LARGE = 40  # designs; with fewer, the figures take less time than starting processes
+LISTING = "files.json"  # so that a later report removes these files, and none that a user put beside them
+
+
+def write_report(designs: Designs, *, x: str | None, color: str | None, panel: str | None) -> Path:
+    layout = choose_layout(designs, x, color, panel)
+    parts: list[Section] = []
+
+    def charts() -> Iterator[Chart]:
+        for part in _sections(designs, layout):
+            parts.append(part)
+            yield from (block for block in part.blocks if isinstance(block, Chart))
+
+    files = render(charts(), is_large=len(designs) >= LARGE)
+    parts = [part for part in parts if part.blocks]
+    tables = {block.name: block.frame for part in parts for block in part.blocks if isinstance(block, Table)}
+    for name, frame in (tables | {"conditions": designs.results.summary}).items():
+        # Without the byte-order mark, Excel misreads accents.
+        files[f"tables/{name}.csv"] = csv_text(frame).encode("utf-8-sig")
+    files["index.html"] = _page(designs, parts, files).encode()
+    folder = designs.results.folder / "report"
+    _write(folder, files)
+    return folder / "index.html"
+
+
+def _sections(designs: Designs, layout: Layout) -> Iterator[Section]:
+    yield Section("Take care", list(notices(designs)))
+    yield methods_section(designs)
+    yield sections.factor_section(designs, layout)
+    yield sections.length_and_error_section(designs, layout)
+    yield sections.conditional_section(designs, layout)
+    yield sections.exposure_section(designs, layout)
+    yield sections.bank_section(designs)
+    yield sections.trajectory_section(designs, layout)
+    yield replication_section(designs)
+
+
+def _page(designs: Designs, parts: list[Section], files: dict[str, bytes]) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__ or "", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters |= {"cell": cell_text, "kind": lambda block: type(block).__name__}
+    environment.tests["numeric"] = pd.api.types.is_numeric_dtype
+    return environment.get_template("page.html").render(
+        name=designs.results.name,
+        is_partial=not designs.results.is_complete,
+        sections=parts,
+        png=lambda chart: base64.b64encode(files[f"figures/{chart.name}.png"]).decode(),
+        conditions=_condition_rows(designs),
+    )
+
+
+def _condition_rows(designs: Designs) -> dict[str, Any]:
+    results = designs.results
+    factors = [name for name, levels in results.factors.items() if len(levels) > 1]
+    wanted = ["n", "mean_length", "mean_length_mcse", "error_rate", "error_rate_mcse", *METRICS]
+    numbers = results.summary.set_index("condition")[list(dict.fromkeys(wanted))].dropna(axis=1, how="all")
+    table = results.cells[[*factors, "condition"]].join(numbers, on="condition", how="inner")
+    table = table[[*factors, *numbers, "condition"]]
+    rows = json.loads(table.to_json(orient="values", double_precision=6))
+    return {"columns": list(table), "levels": [results.factors[name] for name in factors], "rows": rows}
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    try:
+        earlier = set(json.loads((folder / LISTING).read_bytes()))
+    except (OSError, ValueError):
+        earlier = set()
+    for name, data in {**files, LISTING: json.dumps(sorted(files), indent=1).encode()}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    for path in folder.glob("*/*"):
+        if path.relative_to(folder).as_posix() in earlier - files.keys():
+            path.unlink()
