@@ -9,8 +9,9 @@ from cct.arrays import Floats, Ints
 from cct.bank import Bank
 from cct.calibrate import calibrate, calibration_thetas, check_population
 from cct.condition import NO_ANSWER, Condition, Simulees
+from cct.custom import tabulate
 from cct.engine import run_tests
-from cct.errors import InputError
+from cct.errors import InputError, located
 from cct.outcomes import Outcomes
 from cct.settings import DEFAULT_SIMULEES, MAX_THETA, SimuleeSettings, TestSettings
 
@@ -29,11 +30,17 @@ def simulate(
 
     `theta` is a distribution, a number, or one true theta per simulee. `answers` holds recorded responses as
     (simulees, items), counted from 0, with -1 or NaN for none; it needs the thetas as an array.
-    The other keywords are the settings of a study file's [test] table.
+    The other keywords are the settings of a study file's [test] table; `selector` can be a function.
     """
     given = _checked_thetas(theta) if np.ndim(theta) else None
     who = SimuleeSettings.parse({"n": n} if given is not None else {"n": n, "theta": theta})
-    condition = Condition("", seed, 1, who.theta if given is None else None, False, TestSettings.parse(test))
+    rule = test["selector"] if callable(test.get("selector")) else None
+    settings = TestSettings.parse(test | {"selector": "<function>"} if rule else test)
+    if settings.has_own_rule and rule is None:
+        raise InputError("selector: give a built-in name, or the function itself")
+    with located("selector"):
+        own_rule = tabulate(rule, bank, settings)[0] if rule else None
+    condition = Condition("", seed, 1, who.theta if given is None else None, False, settings, own_rule)
     check_population(condition)
     if given is None:
         if answers is not None:

@@ -124,6 +124,11 @@ class Bank:
         return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
 
     @cached_property
+    def b(self) -> Floats:
+        """Each item's location: the mean of its steps."""
+        return np.asarray(np.nanmean(self.steps, axis=1))
+
+    @cached_property
     def categories(self) -> Ints:
         return np.asarray(1 + np.count_nonzero(~np.isnan(self.steps), axis=1), dtype=np.int64)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from cct.arrays import Floats, Ints
 from cct.bank import Bank
+from cct.criteria import Selector
 from cct.distributions import Distribution
 from cct.settings import TestSettings
 from cct.streams import stream_key
@@ -36,6 +37,12 @@ class Condition:
     theta: Distribution | None  # None where the thetas are given
     independent: bool  # whether its answers and lots are its own, or shared with the other conditions
     test: TestSettings
+    own_rule: Selector | None = None  # a user's selector, tabulated
+
+    @property
+    def selector(self) -> Selector:
+        assert (self.own_rule is not None) == self.test.has_own_rule
+        return self.own_rule or self.test.rule
 
     def drawn(self, first: int, stop: int) -> Simulees:
         assert self.theta is not None

@@ -97,3 +97,5 @@ SELECTORS = {
     "fi-ability-hybrid": Selector(_FI_ABILITY, after_switch=_ELR),
     "kl-estimated-hybrid": Selector(_KL_ESTIMATED, after_switch=_ELR),
 }
+# A user's rule before it is tabulated: it may depend on all that elr does.
+OWN_RULE = Selector(_ELR)

@@ -35,13 +35,13 @@ def run_tests(
         theta_bin=bin_of(simulees.theta, condition.theta).astype(np.uint32),
         recorded=np.array(recorded, np.int8, order="C"),
     )
-    estimation = prepare.estimation(bank, test, keep_paths)
+    estimation = prepare.estimation(bank, condition, keep_paths)
     stopping = prepare.stopping(bank, test)
     bins = len(bin_bounds(condition.theta)[0])
     path_shape = (len(simulees) if keep_paths else 0, stopping.max_items)
     depth = _first_depth(test)
     while True:
-        selection = prepare.selection(bank, test, depth, acceptance)
+        selection = prepare.selection(bank, condition, depth, acceptance)
         lanes = prepare.lanes(bank, selection, estimation, stopping)
         results = prepare.results(len(simulees), bins, len(bank), path_shape)
         if administer(grids.item_table(bank), selection, estimation, stopping, examinees, lanes, results):

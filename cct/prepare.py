@@ -5,6 +5,7 @@ import numpy as np
 from cct import grids, layout
 from cct.arrays import Floats, aligned_zeros, records
 from cct.bank import Bank
+from cct.condition import Condition
 from cct.layout import Estimation, Lanes, Results, Selection, Stopping
 from cct.ranking import ranking
 from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, TestSettings
@@ -12,9 +13,9 @@ from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, TestSettings
 LANES = 8
 
 
-def selection(bank: Bank, test: TestSettings, depth: int, acceptance: Floats | None) -> Selection:
-    first = ranking(bank, test.rule.criterion, test, depth)
-    later = test.rule.after_switch
+def selection(bank: Bank, condition: Condition, depth: int, acceptance: Floats | None) -> Selection:
+    test, later = condition.test, condition.selector.after_switch
+    first = ranking(bank, condition.selector.criterion, test, depth)
     return Selection(
         ranking=first,
         after_switch=ranking(bank, later, test, depth) if later else first,
@@ -25,12 +26,13 @@ def selection(bank: Bank, test: TestSettings, depth: int, acceptance: Floats | N
     )
 
 
-def estimation(bank: Bank, test: TestSettings, keep_paths: bool) -> Estimation:
+def estimation(bank: Bank, condition: Condition, keep_paths: bool) -> Estimation:
+    test = condition.test
     is_eap = test.estimator == "eap"
     return Estimation(
         estimator=ESTIMATORS.index(test.estimator),
         start_theta=test.start_theta,
-        each_step=keep_paths or test.selects_by_estimate,
+        each_step=keep_paths or condition.selector.uses_estimate,
         curves=grids.NO_CURVES if is_eap else grids.curves(bank, *test.estimate_range),
         quadrature=grids.quadrature(bank, test) if is_eap else grids.NO_QUADRATURE,
     )

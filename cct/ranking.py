@@ -57,7 +57,9 @@ def ranking(bank: Bank, criterion: Criterion, test: TestSettings, depth: int) ->
     depth = min(depth, len(bank)) if criterion.pace else len(bank)
     cuts = test.all_cuts if criterion.uses_cut else None
     delta = test.delta if criterion.uses_delta else 0.0
-    key = ("ranking", bank.digest, criterion, cuts, delta, test.theta_min, test.theta_max, depth)
+    # A user's table counts by its digest, so that the key does not keep it alive.
+    rule = getattr(criterion.formula, "digest", criterion)
+    key = ("ranking", bank.digest, rule, cuts, delta, test.theta_min, test.theta_max, depth)
     return TABLES.get(key, lambda: _build(bank, criterion, zones(bank, criterion, test), delta, depth))
 
 

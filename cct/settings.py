@@ -7,13 +7,14 @@ from functools import cache
 import numpy as np
 
 from cct.bank import FAMILIES, LOGISTIC, MAX_CATEGORIES, MAX_ITEMS, MAX_SLOPE
-from cct.criteria import SELECTORS, Selector
-from cct.declare import Section, When, choice, distribution, integer, number, setting, text
+from cct.criteria import OWN_RULE, SELECTORS, Selector
+from cct.declare import Kind, Section, When, choice, distribution, integer, number, setting, text
 from cct.distributions import Distribution
 from cct.errors import InputError
 
 MAX_SIMULEES = 10**9
 MAX_THETA = 100.0
+FULL_BANK = "full-bank"
 DEFAULT_SIMULEES = 10_000
 ESTIMATORS = ("eap", "mle")
 STOPPING_RULES = ("sprt",)
@@ -26,6 +27,15 @@ _PROBABILITY = number(gt=0, lt=1)
 _PATH = text("a file's path, in quotes")
 
 
+def _selector(value: object) -> str:
+    is_own = isinstance(value, str) and (":" in value or value.startswith("<"))
+    return str(value) if is_own else str(_BUILT_IN.parse(value))
+
+
+_BUILT_IN = choice("selector", SELECTORS)
+_SELECTOR = Kind(_selector, f'{_BUILT_IN.description}; or your own, as "rules.py:name"', str)
+
+
 def _models(*names: str) -> When:
     return When(f"generated {', '.join(names)}", lambda s: s.file is None and s.model in names)
 
@@ -36,6 +46,7 @@ def _exposure(*names: str) -> When:
 
 
 _GENERATED = When("no file is given", lambda s: s.file is None)
+_FROM_FILE = When("a file is given", lambda s: s.file is not None)
 _POLYTOMOUS = _models(*(name for name, family in FAMILIES.items() if family != LOGISTIC))
 _RATIO_TEST = When("stop is sprt", lambda s: s.tests_ratio)
 
@@ -59,8 +70,22 @@ class SimuleeSettings(Section):
         "With common, a simulee answers an item the same way in every condition.",
     )
     file: str | None = setting(_PATH, None, "True thetas, recorded answers or both.")
+    truth: str | None = setting(
+        text("theta, full-bank or a column's name"),
+        None,
+        "What a file's true classes come from: theta if it has that column, and otherwise full-bank.",
+    )
+    first_score: int | None = setting(
+        integer(0, 1),
+        None,
+        "The lowest score in the file, where its scores do not show it.",
+        _FROM_FILE,
+        is_factor=False,
+    )
 
     def check(self) -> None:
+        if self.file is None and self.truth not in (None, "theta"):
+            raise InputError(f'simulees.truth = "{self.truth}" needs a file of examinees; give simulees.file')
         _check_thetas("simulees.theta", self.theta)
 
 
@@ -86,6 +111,7 @@ class BankSettings(Section):
     steps: Distribution = setting(
         _PARAMETER, "normal(0, 1)", "Each step's offset from b; sorted for the GRM.", _POLYTOMOUS
     )
+    attributes: str | None = setting(_PATH, None, "More columns for the items, joined on id.", _FROM_FILE)
     sample: int | None = setting(integer(1, MAX_ITEMS), None, "Use a random subset of this many items.")
     draw: int = setting(
         integer(0, 10**9), 1, "The replicate: each draws its own bank, sample, thetas and answers."
@@ -101,7 +127,7 @@ class TestSettings(Section):
     __test__ = False  # not a pytest class
     table = "test"
 
-    selector: str = setting(choice("selector", SELECTORS), MISSING, "How the next item is chosen.")
+    selector: str = setting(_SELECTOR, MISSING, "How the next item is chosen.")
     cut: float = setting(_THETA, MISSING, "The theta that divides fail from pass.")
     max_items: int = setting(integer(1, MAX_ITEMS), MISSING, "The longest test.")
 
@@ -172,7 +198,11 @@ class TestSettings(Section):
 
     @property
     def rule(self) -> Selector:
-        return SELECTORS[self.selector]
+        return SELECTORS.get(self.selector, OWN_RULE)
+
+    @property
+    def has_own_rule(self) -> bool:
+        return self.selector not in SELECTORS
 
     @property
     def all_cuts(self) -> tuple[float, ...]:

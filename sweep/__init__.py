@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sweep.api import (
+        BankReport,
         Choice,
         Comparison,
         InputError,
@@ -13,15 +14,18 @@ if TYPE_CHECKING:
         Unused,
         choose,
         compare,
+        init,
         load,
         plan,
         prune,
+        read_bank,
         report,
         run,
         status,
     )
 
 __all__ = [
+    "BankReport",
     "Choice",
     "Comparison",
     "InputError",
@@ -31,9 +35,11 @@ __all__ = [
     "Unused",
     "choose",
     "compare",
+    "init",
     "load",
     "plan",
     "prune",
+    "read_bank",
     "report",
     "run",
     "status",

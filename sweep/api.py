@@ -6,16 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from cct.errors import InputError
+from cct.settings import BankSettings
 from sweep.analysis import choosing, comparing
 from sweep.analysis.choosing import Choice
 from sweep.analysis.comparing import Comparison
 from sweep.analysis.designs import Designs
+from sweep.bank_report import BankReport
 from sweep.design import Design, cross
 from sweep.driver import run_design
+from sweep.inputs.loader import Loader
 from sweep.overview import Plan, Status, plan_of, status_of
 from sweep.progress import Progress
 from sweep.results import Results
+from sweep.starter import write_starter
 from sweep.store import pruning
 from sweep.store.folder import Store
 from sweep.store.pruning import Unused
@@ -23,6 +29,7 @@ from sweep.study import parse_study
 from sweep.study_file import StudySource, read_study_file
 
 __all__ = [
+    "BankReport",
     "Choice",
     "Comparison",
     "InputError",
@@ -32,9 +39,11 @@ __all__ = [
     "Unused",
     "choose",
     "compare",
+    "init",
     "load",
     "plan",
     "prune",
+    "read_bank",
     "report",
     "run",
     "status",
@@ -107,6 +116,26 @@ def report(
     from sweep.reporting.page import write_report  # Matplotlib is slow to import
 
     return write_report(_designs(results), x=x, color=color, panel=panel)
+
+
+def read_bank(
+    file: Folder | pd.DataFrame,
+    *,
+    scaling: float | None = None,
+    model: str | None = None,
+    attributes: Folder | pd.DataFrame | None = None,
+) -> BankReport:
+    """Reads item parameters in any known layout. Print the result, or pass its `bank` to `cct.simulate`."""
+    given = {"file": file, "scaling": scaling, "model": model, "attributes": attributes}
+    study = read_study_file({"bank": given})
+    found = Loader(study, seed=0).bank_file(BankSettings.parse(study.content["bank"]))
+    assert found is not None
+    return BankReport(found)
+
+
+def init(built_in: str | None = None, out: Folder | None = None) -> Path:
+    """Writes a commented study that runs as it is, or a copy of a built-in one, and returns its path."""
+    return write_starter(built_in, None if out is None else Path(out).expanduser())[0]
 
 
 def _designs(results: Folder | Results) -> Designs:

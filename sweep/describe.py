@@ -35,10 +35,9 @@ def describe(design: Design) -> Description:
         **_setting_columns([entry.simulee_settings for entry in entries]),
     }
     settings[Key("bank", "size")] = pa.array([len(entry.bank) for entry in entries], pa.int64())
-    scalings = [
-        entry.bank_settings.scaling or (None if entry.bank_settings.file else 1.0) for entry in entries
-    ]
-    settings[Key("bank", "scaling")] = pa.array(scalings, pa.float64())
+    settings[Key("bank", "scaling")] = pa.array([entry.scaling for entry in entries], pa.float64())
+    truths = [entry.examinees.truth if entry.examinees else "theta" for entry in entries]
+    settings[Key("simulees", "truth")] = pa.array(truths, pa.string())
     settings[Key("simulees", "n")] = pa.array([entry.n for entry in entries], pa.int64())
     columns |= {key.column: values for key, values in settings.items()}
     for position, factor in enumerate(study.factors):
@@ -85,10 +84,8 @@ def _labeller(factor: Factor, position: int) -> Callable[[Entry], str | None]:
     def label(entry: Entry) -> str | None:
         levels = {cell[position] for cell in entry.cells}
         level = factor.levels[min(levels)]
-        if (key := factor.key) and level.values[key] is not None:
-            sections = (entry.simulee_settings, entry.bank_settings, entry.condition.test)
-            if not any(section.table == key.table and key.name in section.applied() for section in sections):
-                return None
+        if factor.key and not entry.applies(factor.key):
+            return None
         return level.label if len(levels) == 1 else None
 
     return label
@@ -104,5 +101,11 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
 
 
 def _examinee_table(examinees: Examinees) -> pa.Table:
-    answers = {} if examinees.answers is None else {"answers": list_array(list(examinees.answers))}
-    return pa.table({"theta": examinees.theta, **answers})
+    answers = None if examinees.answers is None else list_array(list(examinees.answers))
+    columns = {
+        "id": examinees.ids,
+        "theta": examinees.theta,
+        "true_class": examinees.true_class,
+        "answers": answers,
+    }
+    return pa.table({name: values for name, values in columns.items() if values is not None})

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from cct.bank import Bank
@@ -14,15 +15,13 @@ from cct.calibrate import check_population
 from cct.condition import Condition
 from cct.declare import Section
 from cct.errors import InputError, located
-from cct.generate import generate, sample
-from cct.settings import DEFAULT_SIMULEES, BankSettings, SimuleeSettings, TestSettings
+from cct.settings import BankSettings, SimuleeSettings, TestSettings
 from sweep import identity
-from sweep.inputs.banks import read_bank
-from sweep.inputs.examinees import Examinees, read_examinees
-from sweep.study import Study
+from sweep.inputs.examinees import Examinees
+from sweep.inputs.loader import Loader, OwnRule
+from sweep.study import Key, Study
 
 MAX_CELLS = 1_000_000
-MAX_DRAWN_ITEMS = 5_000_000  # over all generated and sampled banks, which the driver holds
 
 Cell = tuple[int, ...]  # a level of each factor
 SectionType = TypeVar("SectionType", bound=Section)
@@ -36,18 +35,30 @@ class Entry:
     n: int
     bank: Bank
     examinees: Examinees | None
+    own_rule: OwnRule | None
+    scaling: float
     simulee_settings: SimuleeSettings
     bank_settings: BankSettings
     cells: list[Cell]
+
+    def applies(self, key: Key) -> bool:
+        sections = {
+            "simulees": self.simulee_settings,
+            "bank": self.bank_settings,
+            "test": self.condition.test,
+        }
+        return key.setting.when is None or key.setting.when.holds(sections[key.table])
 
 
 @dataclass(frozen=True)
 class Design:
     study: Study
     entries: list[Entry]  # those that share a bank and a cut are neighbours, as they share tables too
+    notes: list[str]  # what a user should know of how the study was understood
 
 
 def cross(study: Study) -> Design:
+    loader = Loader(study.file, study.seed)
     with located(study.file.place):
         size = math.prod(len(factor.levels) for factor in study.factors)
         if size > MAX_CELLS:
@@ -55,7 +66,7 @@ def cross(study: Study) -> Design:
                 f"its factors cross to {size:,} cells; the limit is {MAX_CELLS:,}. Split the study"
             )
         with _collector_paused():
-            entries = _entries(study)
+            entries = _entries(study, loader)
         if not entries:
             raise InputError("[[exclude]] drops every cell; narrow it")
     banks: dict[str, int] = {}
@@ -65,7 +76,7 @@ def cross(study: Study) -> Design:
         bank = banks.setdefault(entry.bank.digest, len(banks))
         return bank, cuts.setdefault(entry.condition.test.all_cuts, len(cuts))
 
-    return Design(study, sorted(entries, key=work_order))
+    return Design(study, sorted(entries, key=work_order), [*loader.notes, *_idle_settings(study, entries)])
 
 
 @contextmanager
@@ -80,32 +91,52 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _entries(study: Study) -> list[Entry]:
-    inputs = _Inputs(study)
+def _entries(study: Study, loader: Loader) -> list[Entry]:
     simulees_of = _section_by_cell(study, SimuleeSettings, lambda settings: None)
-    bank_of = _section_by_cell(study, BankSettings, inputs.bank)
+    bank_of = _section_by_cell(
+        study, BankSettings, lambda settings: (*loader.bank(settings), loader.scaling(settings))
+    )
     test_of = _section_by_cell(study, TestSettings, identity.test_part)
     entries: dict[str, Entry] = {}
     for cell in _cells(study):
         who, _ = simulees_of(cell)
-        bank_settings, (bank, bank_part) = bank_of(cell)
+        bank_settings, (bank, bank_part, scaling) = bank_of(cell)
         test, test_part = test_of(cell)
-        examinees, n, simulees_part = inputs.simulees(who, bank_settings)
-        id = identity.condition_id(study.seed, bank_part, simulees_part, test_part)
-        if id not in entries:
-            theta = None if examinees else who.theta
-            condition = Condition(id, study.seed, bank_settings.draw, theta, who.responses != "common", test)
-            check_population(condition)
-            entries[id] = Entry(condition, n, bank, examinees, who, bank_settings, [])
-        entry = entries[id]
-        for one, other in (
-            (entry.bank_settings.file, bank_settings.file),
-            (entry.simulee_settings.file, who.file),
-        ):
-            if one != other:
-                raise InputError(f"the files {one} and {other} hold the same values; remove one")
-        entry.cells.append(cell)
+        examinees, n, simulees_part = loader.simulees(who, bank_settings)
+        rule = loader.own_rule(bank, test) if test.has_own_rule else None
+        id = identity.condition_id(
+            study.seed, bank_part, simulees_part, test_part + (rule.digest if rule else "")
+        )
+        theta = None if examinees else who.theta
+        condition = Condition(id, study.seed, bank_settings.draw, theta, who.responses != "common", test)
+        entry = Entry(condition, n, bank, examinees, rule, scaling, who, bank_settings, [])
+        if (first := entries.setdefault(id, entry)) is entry:
+            _check(entry)
+        else:
+            _check_same_sources(first, entry)
+        first.cells.append(cell)
     return list(entries.values())
+
+
+def _check(entry: Entry) -> None:
+    check_population(entry.condition)
+    if entry.examinees:
+        with located(entry.simulee_settings.file):
+            entry.examinees.check_classes(len(entry.condition.test.all_cuts))
+
+
+def _check_same_sources(one: Entry, other: Entry) -> None:
+    """Two files or rules with the same values are two equal levels."""
+    for name in map(attrgetter, ("bank_settings.file", "simulee_settings.file", "condition.test.selector")):
+        if name(one) != name(other):
+            raise InputError(f"{name(one)} and {name(other)} give the same values; remove one")
+
+
+def _idle_settings(study: Study, entries: list[Entry]) -> Iterator[str]:
+    written = [*study.fixed, *(key for factor in study.factors for key in sorted(factor.keys))]
+    for key in dict.fromkeys(written):
+        if key.setting.when and not any(entry.applies(key) for entry in entries):
+            yield f"{key} has no effect here. It applies when: {key.setting.when.description}."
 
 
 def _cells(study: Study) -> Iterator[Cell]:
@@ -135,51 +166,3 @@ def _section_by_cell(
         return settings, derive(settings)
 
     return lambda cell: build(tuple([cell[at] for at in touching]))
-
-
-class _Inputs:
-    """Reads or generates each bank and each file of examinees once."""
-
-    def __init__(self, study: Study) -> None:
-        self._study = study
-        self._drawn_items = 0
-        self.bank = cache(self._bank)
-        self.simulees = cache(self._simulees)
-        self._read_bank = cache(read_bank)
-        self._read_examinees = cache(read_examinees)
-        self._generate = cache(generate)
-
-    def _whole_bank(self, settings: BankSettings) -> Bank:
-        if settings.file is not None:
-            return self._read_bank(self._study.path(settings.file), settings.scaling, settings.model)
-        try:
-            return self._generate(settings, self._study.seed)
-        except InputError as error:
-            raise InputError(
-                f"[bank] draws a value out of range, so narrow its distribution: {error}"
-            ) from None
-
-    def _bank(self, settings: BankSettings) -> tuple[Bank, str]:
-        self._drawn_items += (settings.size or 0) + (settings.sample or 0)
-        if self._drawn_items > MAX_DRAWN_ITEMS:
-            raise InputError(
-                f"its banks hold over {MAX_DRAWN_ITEMS:,} items in all; use fewer draws or sizes"
-            )
-        bank = self._whole_bank(settings)
-        if settings.sample is not None:
-            with located("[bank]"):
-                bank = sample(bank, settings.sample, self._study.seed, settings.draw)
-        return bank, identity.bank_part(settings, bank)
-
-    def _simulees(self, who: SimuleeSettings, bank: BankSettings) -> tuple[Examinees | None, int, str]:
-        if who.file is None:
-            return None, who.n or DEFAULT_SIMULEES, identity.simulees_part(who, None)
-        path = self._study.path(who.file)
-        examinees = self._read_examinees(path, self._whole_bank(bank))
-        with located(path):
-            examinees.check_answers_reach(self.bank(bank)[0])
-        if (who.n or 0) > len(examinees):
-            raise InputError(
-                f"simulees.n is {who.n}, but {who.file} has {len(examinees)} rows; lower or omit n"
-            )
-        return examinees, who.n or len(examinees), identity.simulees_part(who, examinees)

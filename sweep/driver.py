@@ -73,6 +73,8 @@ def check_same_study(design: Design, store: Store, index: Index) -> None:
 
 
 def _announce(design: Design, index: Index, work: list[planner.Work], progress: Progress) -> None:
+    for note in design.notes:
+        progress.say(note)
     simulees = sum(entry.n for entry in design.entries)
     progress.say(
         f"{design.study.name}: {len(design.entries):,} conditions, {simulees:,} simulees. "

@@ -20,7 +20,8 @@ def simulees_part(settings: SimuleeSettings, examinees: Examinees | None) -> str
 
 
 def test_part(settings: TestSettings) -> str:
-    return digest(settings.applied())
+    """A user's own selector counts by its table, which is a part of its own, and not by its name."""
+    return digest({**settings.applied(), "selector": None} if settings.has_own_rule else settings.applied())
 
 
 def condition_id(seed: int, *parts: str) -> str:

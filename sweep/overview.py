@@ -31,12 +31,14 @@ class Plan:
     simulees_left: int
     core_seconds: float  # a rough estimate; likewise below
     disk_bytes: float
+    notes: list[str]
 
     def __str__(self) -> str:
         lines = [f"{self.name}: {self.conditions:,} conditions in {self.cells:,} cells, into {self.folder}"]
         for name, levels in self.factors.items():
             more = ", ..." * (len(levels) > MOST_LISTED)
             lines.append(f"  {name} ({len(levels)}): {', '.join(levels[:MOST_LISTED])}{more}")
+        lines += self.notes
         done = self.conditions - self.conditions_left, self.simulees - self.simulees_left
         lines.append(f"Done: {done[0]:,} conditions, {done[1]:,} simulees.")
         lines.append(f"Left: {self.conditions_left:,} conditions, {self.simulees_left:,} simulees.")
@@ -84,6 +86,7 @@ def plan_of(design: Design, folder: Path) -> Plan:
         name=study.name,
         folder=folder,
         factors={factor.name: [level.label for level in factor.levels] for factor in study.factors},
+        notes=design.notes,
         cells=sum(len(entry.cells) for entry in design.entries),
         conditions=len(design.entries),
         conditions_left=len(work),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cct.calibrate import calibration_thetas
 from sweep import costs
@@ -14,7 +14,7 @@ from sweep.tasks import Calibration, Chunk, Task
 SHORTEST_TASK, LONGEST_TASK = 0.5, 5.0  # seconds
 TASKS_PER_WORKER = 40  # enough that no worker idles for long at the end
 MOST_ROWS = {SUMMARY: 2_000_000, SIMULEES: 250_000, PATHS: 1_000_000}  # in one task, to bound memory
-MOST_ANSWERS = 20_000_000
+MOST_ANSWERS = MOST_RULE_BYTES = 20_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,10 +74,14 @@ def _jobs(
 ) -> Iterator[tuple[Chunk | Calibration, float]]:
     """Each job, with the share of a task that it fills."""
     entry, condition, examinees = work.entry, work.entry.condition, work.entry.examinees
+    table_share = 0.0
+    if entry.own_rule:
+        condition = replace(condition, own_rule=entry.own_rule.selector())
+        table_share = entry.own_rule.size / MOST_RULE_BYTES
     if work.calibrate:
         cost = costs.CALIBRATION_SIMULEES * work.seconds_per_simulee
         theta = calibration_thetas(condition, examinees.theta) if examinees else None
-        yield Calibration(condition, cost, theta), cost / seconds
+        yield Calibration(condition, cost, theta), cost / seconds + table_share
         return
     acceptance = index.acceptance(condition.id) if condition.test.needs_calibration else None
     rows_each = min(condition.test.max_items, len(entry.bank)) if keep == PATHS else 1
@@ -91,4 +95,4 @@ def _jobs(
             cost = (stop - first) * (work.seconds_per_simulee + costs.SECONDS_PER_CHUNK / work.simulees)
             simulees = examinees.between(first, stop, entry.bank) if examinees else None
             share = (stop - first) / capacity + costs.SECONDS_PER_CHUNK / seconds
-            yield Chunk(condition, first, stop, cost, acceptance, simulees), share
+            yield Chunk(condition, first, stop, cost, acceptance, simulees), max(share, table_share)

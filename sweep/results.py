@@ -1,7 +1,7 @@
 """A results folder, opened for reading."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,10 +13,12 @@ import pyarrow.dataset as ds
 
 from cct.bank import Bank
 from cct.errors import InputError, unknown
+from cct.settings import FULL_BANK
 from sweep.store.folder import Store
 from sweep.store.index import Index
 from sweep.store.runs import Run
 from sweep.store.standing import Standing, standings
+from sweep.study import value_text
 from sweep.tables import publish
 from sweep.tables.schemas import COLUMNS, ROW_TABLES
 
@@ -55,6 +57,11 @@ class Results:
         return len(self.summary) == self.planned
 
     @property
+    def is_agreement(self) -> bool:
+        """Whether any errors are only disagreements with the estimate from the full bank."""
+        return bool((self.summary["simulees_truth"] == FULL_BANK).any())
+
+    @property
     def failures(self) -> dict[str, str]:
         """The cause of each failure in the latest run, by condition."""
         return dict(self.record["failures"])
@@ -82,6 +89,75 @@ class Results:
         order = self.cells[["condition"]].drop_duplicates()
         return order.merge(summary, on="condition")
 
+    def table(self, name: str, columns: Sequence[str] | None = None, **where: Any) -> pd.DataFrame:
+        """A table with its factors joined on. Only the wanted rows and columns are read.
+
+        Each keyword is a factor, or a column of `summary` or of this table, with a value, a level's name,
+        or a
+        list of those: results.table("simulees", selector="elr", cut=[0, 1], forced=True).
+        """
+        own = self.dataset(name).schema.names
+        by_row = {key: _listed(value) for key, value in where.items() if key in own and name != "summary"}
+        chosen = self.summary
+        for key in (key for key in where if key not in by_row):
+            chosen = chosen[chosen["condition"].isin(self._matching(key, _listed(where[key])))]
+        joined = [
+            column for factor in self.factors for column in (factor, f"{factor}_label") if column in chosen
+        ]
+        wanted = (
+            own
+            if columns is None
+            else ["condition", *(one for one in columns if one in own or one not in joined)]
+        )
+        rows: pd.DataFrame = self.arrow(
+            name, chosen["condition"], list(dict.fromkeys(wanted)), by_row
+        ).to_pandas()
+        factors = chosen[["condition", *(column for column in joined if column not in rows)]]
+        return factors.merge(rows, on="condition")
+
+    def _matching(self, key: str, values: list[Any]) -> set[str]:
+        if key not in self.summary:
+            raise unknown("factor or column", key, dict.fromkeys([*self.factors, *self.summary.columns]))
+        found: set[str] = set()
+        for value in values:
+            matches = set(self.summary.loc[self.summary[key] == value, "condition"])
+            # By its cells too: a condition counts at each level of a setting that does not apply to it.
+            if key in self.factors:
+                label = value_text(value)
+                if not matches and label not in self.factors[key]:
+                    raise unknown(f"level of {key}", value, self.factors[key])
+                matches |= set(self.cells.loc[self.cells[key] == label, "condition"])
+            found |= matches
+        return found
+
+    @property
+    def conditional(self) -> pd.DataFrame:
+        return self.table("conditional")
+
+    @property
+    def confusion(self) -> pd.DataFrame:
+        return self.table("confusion")
+
+    @property
+    def lengths(self) -> pd.DataFrame:
+        return self.table("lengths")
+
+    @property
+    def exposure(self) -> pd.DataFrame:
+        return self.table("exposure")
+
+    @property
+    def exposure_histogram(self) -> pd.DataFrame:
+        return self.table("exposure_histogram")
+
+    @property
+    def simulees(self) -> pd.DataFrame:
+        return self.table("simulees")
+
+    @property
+    def paths(self) -> pd.DataFrame:
+        return self.table("paths")
+
     def bank(self, condition: str) -> Bank:
         """The bank as that condition used it."""
         ids = self._run.conditions["condition"]
@@ -90,14 +166,22 @@ class Results:
         return self._run.bank(self._run.conditions["bank"][row].as_py())
 
     def arrow(
-        self, table: str, conditions: Iterable[str] | None = None, columns: Sequence[str] | None = None
+        self,
+        table: str,
+        conditions: Iterable[str] | None = None,
+        columns: Sequence[str] | None = None,
+        where: Mapping[str, list[Any]] | None = None,
     ) -> pa.Table:
         """A table as it is published. Only the wanted conditions and columns are read."""
         data = self.dataset(table)
         for column in set(columns or ()) - set(data.schema.names):
             raise unknown(f"column of {table}", column, data.schema.names)
-        ids = None if conditions is None else pa.array(list(conditions), pa.string())
-        wanted = None if ids is None else ds.field("condition").isin(ids)
+        wanted = ds.scalar(True)
+        for column, values in [
+            *(where or {}).items(),
+            *([] if conditions is None else [("condition", conditions)]),
+        ]:
+            wanted &= ds.field(column).isin(pa.array(list(values), data.schema.field(column).type))
         return data.to_table(columns=columns and list(columns), filter=wanted)
 
     def dataset(self, table: str) -> ds.Dataset:
@@ -130,3 +214,7 @@ class Results:
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory(prefix="cct-sweep-")
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if pd.api.types.is_list_like(value) else [value]

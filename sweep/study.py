@@ -3,10 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from cct.declare import Section, Setting, choice, integer
 from cct.distributions import number_text
@@ -66,9 +63,6 @@ class Study:
     factors: tuple[Factor, ...]
     exclusions: tuple[dict[int, set[int]], ...]  # each: by a factor's position, the levels that match
     file: StudyFile
-
-    def path(self, written: str) -> Path:
-        return self.file.folder / Path(written).expanduser()
 
 
 def value_text(value: Any) -> str:
@@ -133,10 +127,6 @@ def _parsed(key: Key, value: Any) -> Any:
         return key.setting.parse(value)
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, list | tuple | range | np.ndarray)
-
-
 def _fixed_and_factors(content: Mapping[str, Any]) -> tuple[dict[Key, Any], list[Factor]]:
     fixed, factors = {}, []
     for table in (name for name in content if name in SECTIONS):
@@ -145,7 +135,7 @@ def _fixed_and_factors(content: Mapping[str, Any]) -> tuple[dict[Key, Any], list
             if key.setting.is_factor and isinstance(value, Mapping):
                 levels = [Level(str(label), {key: _parsed(key, one)}) for label, one in value.items()]
                 factors.append(_factor(key.column, levels, key, is_named=True))
-            elif key.setting.is_factor and _is_list(value):
+            elif key.setting.is_factor and isinstance(value, list):
                 parsed = [_parsed(key, one) for one in value]
                 levels = [Level(value_text(one), {key: one}) for one in parsed]
                 factors.append(_factor(key.column, levels, key, is_named=False))
@@ -205,7 +195,7 @@ def _exclusion(entry: object, factors: list[Factor], fixed: Mapping[Key, Any]) -
     is_possible = True
     with located("exclude"):
         for name, value in _dotted(_table(entry, "each entry")):
-            wanted = list(value) if _is_list(value) else [value]
+            wanted = list(value) if isinstance(value, list) else [value]
             joint = [i for i, factor in enumerate(factors) if factor.key is None and factor.name == name]
             key = None if joint else _key(*name.partition(".")[::2])
             for position in joint or [i for i, factor in enumerate(factors) if key in factor.keys]:

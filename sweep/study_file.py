@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,10 @@ class StudyFile:
     place: str  # how messages name it
     folder: Path  # what its paths are relative to
     content: dict[str, Any]
+    objects: dict[str, Any]  # DataFrames and functions passed from Python, by the text that stands for them
+
+    def source(self, written: str) -> Any:
+        return self.objects[written] if written in self.objects else self.folder / Path(written).expanduser()
 
 
 def built_in_names() -> list[str]:
@@ -30,8 +35,9 @@ def built_in_names() -> list[str]:
 
 def read_study_file(source: StudySource, overrides: Sequence[str] | Mapping[str, Any] = ()) -> StudyFile:
     """`overrides` holds "key=value" texts, or values by dotted key."""
+    objects: dict[str, Any] = {}
     if isinstance(source, Mapping):
-        study = StudyFile("study", Path(), {"name": "study"} | _copied(source))
+        study = StudyFile("study", Path(), {"name": "study"} | _plain(source, objects), objects)
     else:
         path = _find(source)
         with located(source):
@@ -42,10 +48,10 @@ def read_study_file(source: StudySource, overrides: Sequence[str] | Mapping[str,
                     f"not valid TOML: {error}. Text needs straight quotes ('single' for a path with "
                     "backslashes), and numbers a decimal point, as in 0.5"
                 ) from None
-        study = StudyFile(str(source), path.parent, {"name": path.stem} | content)
+        study = StudyFile(str(source), path.parent, {"name": path.stem} | content, objects)
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
     for key, value in pairs:
-        _override(study.content, key, value)
+        _override(study.content, key, _plain(value, objects))
     return study
 
 
@@ -59,8 +65,19 @@ def _find(source: str | os.PathLike[str]) -> Path:
     raise unknown("study file or built-in study", source, built_in_names() + nearby)
 
 
-def _copied(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: _copied(value) if isinstance(value, Mapping) else value for key, value in table.items()}
+def _plain(value: Any, objects: dict[str, Any]) -> Any:
+    """A copy as TOML could have given it. What TOML cannot hold goes into `objects`, under a name."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(one, objects) for key, one in value.items()}
+    if callable(value) or (hasattr(value, "to_csv") and value.ndim == 2):
+        stem = getattr(value, "__name__", "function").strip("<>") if callable(value) else "DataFrame"
+        names = (f"<{stem}{f' {number}' * (number > 1)}>" for number in count(1))
+        return next(name for name in names if objects.setdefault(name, value) is value)
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist(), objects)
+    if isinstance(value, list | tuple | range):
+        return [_plain(one, objects) for one in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -83,7 +100,7 @@ def _override(content: dict[str, Any], key: str, value: Any) -> None:
         content = content.setdefault(table, {})
         if not isinstance(content, dict):
             raise InputError(f"--set {key}: {table} is not a table; set {table} itself")
-    if last == "file" and isinstance(value, str):
+    if last in ("file", "attributes") and isinstance(value, str):
         # A path on the command line is relative to where the command was typed.
         value = str(Path(value).absolute()) if Path(value).exists() else value
     content[last] = value

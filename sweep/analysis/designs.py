@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from cct.arrays import Floats
 from cct.errors import InputError, unknown
+from sweep.analysis.metrics import AGREEMENT
 from sweep.analysis.units import PER_SIMULEE, SimuleeRows, grid_points, influences
 from sweep.results import Results
 from sweep.study import value_text
@@ -64,7 +65,7 @@ class Designs:
         self.has_rows = results.record["keep"] != "summary"
         self._rows = SimuleeRows(results)
         self._conditions = self.settings["condition"].tolist()
-        self._points = list(map(cache(grid_points), self.settings["simulees_theta"].fillna(0)))
+        self._points = list(map(cache(grid_points), self.settings["simulees_theta"].fillna("0")))
         self.by_draw = cache(self._by_draw)
         self.means = cache(lambda column: pd.DataFrame(self.by_draw(column)).mean(axis=1).to_numpy())
 
@@ -91,6 +92,8 @@ class Designs:
     def notes(self) -> list[str]:
         """What a reader of any answer should know."""
         notes, results = [self.error_source], self.results
+        if results.is_agreement:
+            notes.append(AGREEMENT)
         if not results.is_complete:
             notes.append(f"Partial: {len(results.summary):,} of {results.planned:,} conditions are finished.")
         return notes

@@ -39,3 +39,8 @@ METRICS = {
     "utilization": Metric("Items used", "the bank's items"),
     "overlap": Metric("Test overlap", "the mean test length"),
 }
+AGREEMENT = (
+    "True classes are unknown here. An error is a disagreement with the class that the full bank "
+    "gives, so these "
+    "results speak of agreement, not accuracy."
+)

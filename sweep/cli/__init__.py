@@ -17,7 +17,7 @@ SECONDS_TO_CLEAN_UP = 1.5
 def _dispatch() -> None:
     import typer
 
-    from sweep.cli import answers, running
+    from sweep.cli import answers, preparing, running
 
     app = typer.Typer(
         help="Simulate computerized classification tests over a crossed factorial study.",
@@ -28,6 +28,8 @@ def _dispatch() -> None:
     )
     app.callback()(lambda: None)
     for command in (
+        preparing.init,
+        preparing.bank,
         running.run,
         running.plan,
         running.status,

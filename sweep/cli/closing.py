@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from sweep.analysis.metrics import AGREEMENT
 from sweep.overview import failures_text, status_of
 from sweep.results import Results
 
@@ -14,6 +15,8 @@ def closing_text(results: Results) -> str:
     parts = []
     if len(summary := results.summary):
         parts.append(_short_table(results))
+        if results.is_agreement:
+            parts.append(AGREEMENT)
         if missed := int(summary["cap_met"].eq(False).sum()):
             parts.append(
                 f"The exposure cap was missed in {missed:,} conditions (see cap_met): the bank or a content "

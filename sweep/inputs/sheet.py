@@ -1,28 +1,178 @@
-"""A table of text cells, with the row numbers that messages name."""
+"""Reads a table of text cells from CSV, TSV, text, xlsx, Parquet or a DataFrame, and finds its header."""
 
 import csv
 import io
-import math
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cct.errors import InputError
-from sweep.inputs.text import read_text
+from sweep.inputs.cells import is_number
+from sweep.inputs.text import read_bytes, read_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "Path | pd.DataFrame"
+Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 MAX_BYTES = 200 * 2**20
+MAX_CELLS = 50_000_000
+TITLE_ROWS = 50  # how far down a header is looked for
+DELIMITERS = ("\t", ";", ",", "|", " ")  # the first wins a tie; spaces count only where no other fits
 
 
-def read_rows(path: Path) -> dict[int, dict[str, str]]:
-    reader = csv.DictReader(io.StringIO(read_text(path, MAX_BYTES)), restval="")
-    rows = dict(enumerate(reader, 2))
-    if not rows:
-        raise InputError("it holds no rows under a header")
-    return rows
+class Reading(NamedTuple):
+    """One way to split a source into rows: a delimiter, or a worksheet."""
+
+    rows: Callable[[], Iterator[Row]]
+    worksheet: str | None = None
+    is_spaced: bool = False
 
 
-def number(row: dict[str, str], column: str) -> float:
+@dataclass(frozen=True)
+class Sheet:
+    """The first row that was recognised, and the rows after it that hold anything."""
+
+    above: list[list[str]]
+    first: Row
+    rest: list[Row]
+    is_spaced: bool
+
+    def under_header(self, *, may_have_row_names: bool) -> tuple[list[str], list[Row]]:
+        """The header, and rows as wide as it. R's write.table leaves the row names without a header cell."""
+        header, rows = self.first[1], self.rest
+        if not rows:
+            raise InputError(f"it has a header in row {self.first[0]}, but no rows under it")
+        if may_have_row_names and _has_row_names(header, rows):
+            header = ["", *header]
+        for line, cells in rows:
+            if any(cells[len(header) :]) or (self.is_spaced and len(cells) < len(header)):
+                mend = (
+                    "write NA for each empty cell"
+                    if self.is_spaced
+                    else "look for a stray separator or decimal comma"
+                )
+                raise InputError(f"row {line} has {len(cells)} cells under a header of {len(header)}; {mend}")
+            cells += [""] * (len(header) - len(cells))
+        return header, rows
+
+
+def _has_row_names(header: list[str], rows: list[Row]) -> bool:
+    names = [cells[0] for _, cells in rows]
+    return (
+        all(len(cells) == len(header) + 1 for _, cells in rows)
+        and any(cells[-1] for _, cells in rows)
+        and len(set(names)) == len(names)
+        and not any(is_number(name) and not name.isdigit() for name in names)
+    )
+
+
+def read_sheet(source: Source, fit: Callable[[list[str]], float], max_rows: int, otherwise: str) -> Sheet:
+    """Splits the source in the way that gives the row of highest `fit`; `otherwise` is said if none is
+    above 0.
+    """
     try:
-        if math.isfinite(value := float(row.get(column, ""))):
-            return value
-    except ValueError:
-        pass
-    raise InputError(f"{column} is {row.get(column, '')!r}; give a number")
+        found: list[tuple[tuple[float, int], Reading]] = []
+        for reading in _readings(source, max_rows):
+            top = [(fit(cells), -line) for line, cells in islice(_filled(reading.rows()), TITLE_ROWS)]
+            if top and max(top)[0] > 0 and not (reading.is_spaced and found):
+                found.append((max(top), reading))
+        if not found:
+            raise InputError(otherwise)
+        (best, negative_line), reading = max(found, key=lambda entry: entry[0][0])
+        if (
+            reading.worksheet
+            and len(names := [r.worksheet for (score, _), r in found if score >= min(best, 1)]) > 1
+        ):
+            raise InputError(
+                f"the worksheets {names} could each be meant; save the right one as a file of its own"
+            )
+        rows = list(_limited(_filled(reading.rows()), max_rows))
+    except (csv.Error, zipfile.BadZipFile, pa.ArrowException, SyntaxError) as error:
+        raise InputError(f"it cannot be read as a table ({error}); save it again as CSV or xlsx") from None
+    start = next(at for at, (line, _) in enumerate(rows) if line == -negative_line)
+    _check_size(len(rows) - start - 1, 0, max_rows)
+    return Sheet([cells for _, cells in rows[:start]], rows[start], rows[start + 1 :], reading.is_spaced)
+
+
+def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+    for line, cells in rows:
+        stripped = [cell.strip() for cell in cells]
+        if any(stripped) and not (stripped[0].startswith("#") and not any(map(is_number, stripped))):
+            yield line, stripped
+
+
+def _limited(rows: Iterable[Row], max_rows: int) -> Iterator[Row]:
+    cells = 0
+    for count, row in enumerate(rows):
+        cells += len(row[1])
+        _check_size(count - TITLE_ROWS, cells, max_rows)
+        yield row
+
+
+def _check_size(rows: int, cells: int, max_rows: int) -> None:
+    if rows > max_rows or cells > MAX_CELLS:
+        raise InputError(f"it is larger than the limit of {max_rows:,} rows and {MAX_CELLS:,} cells")
+
+
+def _readings(source: Source, max_rows: int) -> list[Reading]:
+    if not isinstance(source, Path):
+        _check_size(len(source), source.size, max_rows)
+        has_ids = source.index.name is not None or source.index.dtype.kind not in "iu"
+        return [Reading(partial(_split, source.to_csv(index=has_ids), ","))]
+    if source.suffix.lower() in (".parquet", ".pq"):
+        file = pq.ParquetFile(pa.BufferReader(read_bytes(source, MAX_BYTES)))
+        _check_size(file.metadata.num_rows, file.metadata.num_rows * file.metadata.num_columns, max_rows)
+        return _readings(file.read().to_pandas(integer_object_nulls=True), max_rows)
+    if source.suffix.lower() in (".xlsx", ".xlsm"):
+        return _worksheets(read_bytes(source, MAX_BYTES))
+    text = read_text(source, MAX_BYTES)
+    return [Reading(partial(_split, text, delimiter), is_spaced=delimiter == " ") for delimiter in DELIMITERS]
+
+
+def _split(text: str, delimiter: str) -> Iterator[Row]:
+    lines: Iterable[str] = io.StringIO(text, newline="")
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    yield from enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1)
+
+
+def _worksheets(data: bytes) -> list[Reading]:
+    import openpyxl
+
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+            raise InputError(
+                f"unpacked, it is larger than the limit of {MAX_BYTES // 2**20} MiB; save it as CSV"
+            )
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    except (KeyError, OSError):
+        raise InputError("it is not an Excel workbook; save it again as xlsx or CSV") from None
+
+    def rows(sheet: Any) -> Iterator[Row]:
+        sheet.reset_dimensions()  # some programs write wrong ones
+        return enumerate(([_shown(cell) for cell in cells] for cells in sheet.iter_rows()), 1)
+
+    return [
+        Reading(partial(rows, sheet), sheet.title)
+        for sheet in book.worksheets
+        if sheet.sheet_state == "visible"
+    ]
+
+
+def _shown(cell: Any) -> str:
+    """An id such as 007 can be the number 7 with a format."""
+    if isinstance(cell.value, int) and set(cell.number_format or " ") == {"0"}:
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else str(cell.value)

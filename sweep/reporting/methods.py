@@ -12,6 +12,8 @@ from sweep.study import value_text
 
 MOST_LISTED = 12
 WORDS = {
+    "theta": "true theta",
+    "full-bank": "the N(0, 1) EAP of all of an examinee's answers",
     "eap": "the posterior mean (EAP)",
     "mle": "maximum likelihood",
     "sprt": "the sequential probability ratio test",
@@ -24,6 +26,7 @@ WORDS = {
 PARAGRAPHS = (
     (
         "Each condition tested {n} simulees[ with true theta from {simulees_theta}][ from {simulees_file}].",
+        "True classes came from {simulees_truth}.",
         "Banks held {bank_size} items[ sampled at random ({bank_sample})][, read from {bank_file}]"
         "[, under the {bank_model} model][, with scaling constant D = {bank_scaling}].",
         "Generated items had locations from {bank_b}[, slopes from {bank_a}][, lower asymptotes "
@@ -96,7 +99,7 @@ def _in_words(column: "pd.Series[Any]") -> str:
         return listed(
             f"{value:,}" if isinstance(value, int) else value_text(value) for value in sorted(values)
         )
-    is_method = column.name in ("estimator", "stop", "forced_decision")
+    is_method = column.name in ("estimator", "stop", "forced_decision", "simulees_truth")
     return listed(WORDS.get(value, value) if is_method else str(value) for value in values)
 
 

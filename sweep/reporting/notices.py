@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sweep.analysis.designs import Designs, cuts_of
+from sweep.analysis.metrics import AGREEMENT
 from sweep.reporting.content import Notice
 
 MOSTLY_FORCED = 0.5
@@ -27,6 +28,8 @@ def _about_the_study(designs: Designs) -> Iterator[str]:
             f"This report is partial: {len(results.summary):,} of {results.planned:,} conditions are "
             f"finished{failed}."
         )
+    if results.is_agreement:
+        yield AGREEMENT
     if not designs.is_balanced:
         yield (
             "Some cells of the design are excluded or unfinished, so the levels of a factor are "

@@ -20,7 +20,8 @@ MOST_PATHS = 16
 
 
 def error_title(designs: Designs) -> str:
-    return "Misclassified (share of all simulees)"
+    wrong = "Disagree with the full bank" if designs.results.is_agreement else "Misclassified"
+    return f"{wrong} (share of all simulees)"
 
 
 def _averaged_over(designs: Designs, shown: list[str]) -> str:

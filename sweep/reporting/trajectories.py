@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 
@@ -24,7 +23,7 @@ def first_paths(results: Results, conditions: Sequence[str]) -> dict[str, pd.Dat
     found = {}
     for condition in conditions:
         bank, path = results.bank(condition), paths[paths["condition"] == condition]
-        location = np.nanmean(bank.steps, axis=1)[pd.Index(bank.ids).get_indexer(path["item"])]
+        location = bank.b[pd.Index(bank.ids).get_indexer(path["item"])]
         cuts = [cuts_of(summary.loc[condition])] * len(path)
         found[condition] = path.assign(location=location, theta=thetas[condition], cuts=cuts)
     return found

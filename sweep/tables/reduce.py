@@ -25,6 +25,7 @@ class Reducer:
         self._run, self._index, self._tables = run, index, tables
         self._reader = ChunkReader(run.store)
         self._items = lru_cache(1)(self._item_columns)
+        self._examinees = lru_cache(1)(run.input)
 
     def _item_columns(self, name: str) -> Rows:
         bank = self._run.bank(name)
@@ -44,6 +45,11 @@ class Reducer:
                     rows["item"] = items["item"].take(rows["item"])
                     if settings["delta"] is None:
                         del rows["llr"]
+                elif (
+                    settings["examinees"]
+                    and "id" in (file := self._examinees(settings["examinees"])).column_names
+                ):
+                    rows["examinee"] = file["id"].take(rows["simulee"])
                 yield name, rows
 
     def _from_tally(self, standing: Standing, settings: dict[str, Any], items: Rows) -> dict[str, Rows]:

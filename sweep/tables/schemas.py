@@ -49,6 +49,7 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
     },
     "simulees": {
         "simulee": _COUNT,
+        "examinee": _TEXT,
         "theta": _FLOAT,
         "theta_hat": _FLOAT,
         "theta_se": _FLOAT,

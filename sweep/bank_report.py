@@ -1,0 +1,78 @@
+"""What `sweep bank` shows: how a file was read, and what the bank can measure."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cct import models
+from cct.bank import Bank
+from sweep.analysis.text import short_table
+from sweep.inputs.banks import BankFile
+from sweep.tables.exposure import parameters
+
+MOST_AREAS = 15
+BAR_WIDTH = 40
+
+
+@dataclass(frozen=True)
+class BankReport:
+    file: BankFile
+
+    @property
+    def bank(self) -> Bank:
+        """For `cct.simulate`."""
+        return self.file.bank
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The bank in our own layout, with D folded into `a`; read it back with scaling = 1."""
+        table = pd.DataFrame({"id": self.bank.ids, **parameters(self.bank)})
+        table["c"] = table["c"].where(table["model"].isin(["3pl", "4pl"]))
+        table["upper"] = table["upper"].where(table["model"] == "4pl")
+        return table.dropna(axis=1, how="all")
+
+    def __str__(self) -> str:
+        file, bank = self.file, self.bank
+        source = (
+            "as given"
+            if file.usual_scaling is None
+            else "the layout's own"
+            if file.usual_scaling == file.scaling
+            else f"as given; the layout's own is {file.usual_scaling:g}"
+        )
+        areas = _counted([area or "(none)" for area in bank.content.tolist()])
+        lines = [
+            f"Layout:  {file.layout}",
+            f"Items:   {len(bank):,} ({_counted(bank.models.tolist())})",
+            f"Scaling: D = {file.scaling:g} ({source})",
+            f"Content: {areas if any(bank.content) else 'none'}",
+        ]
+        if file.columns:
+            lines.append(f"Columns not read as parameters: {', '.join(file.columns)}")
+        spread = self.table.select_dtypes("number").agg(["count", "mean", "std", "min", "max"]).T
+        return "\n\n".join(
+            [
+                "\n".join(lines),
+                "Parameters, with D folded into a:\n" + short_table(spread.rename_axis("").reset_index()),
+                "Information of the whole bank, and the least standard error that it allows:\n"
+                + _information(bank),
+            ]
+        )
+
+
+def _counted(names: list[str]) -> str:
+    counts = Counter(names)
+    shown = ", ".join(f"{name}: {count:,}" for name, count in counts.most_common(MOST_AREAS))
+    return shown + f", and {len(counts) - MOST_AREAS} more" * (len(counts) > MOST_AREAS)
+
+
+def _information(bank: Bank) -> str:
+    theta = np.linspace(-4, 4, 17)
+    totals = np.maximum(models.information(bank, theta).sum(axis=1), 1e-8)
+    lines = [
+        f"{point:5.1f} {total:12.1f} {total**-0.5:7.2f}  {'#' * round(BAR_WIDTH * total / totals.max())}"
+        for point, total in zip(theta, totals, strict=True)
+    ]
+    return "\n".join(["theta  information      SE", *lines])

@@ -1,0 +1,42 @@
+"""The commands that help to write a study."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sweep.cli.answers import Csv, show
+
+
+def init(
+    built_in: Annotated[
+        str | None, typer.Argument(metavar="[BUILT_IN]", help="Copy this built-in study.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write.  [default: study.toml]")
+    ] = None,
+) -> None:
+    """Write a commented study file to start from."""
+    from sweep import api
+
+    path = api.init(built_in, out)
+    print(f"Wrote {path}. Run it with: sweep run {path}")
+
+
+def bank(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Item parameters, as text, xlsx or Parquet.")],
+    scaling: Annotated[
+        float | None, typer.Option(metavar="D", help="1 or 1.7, where the layout does not say.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="grm or gpcm, where the file does not say.")
+    ] = None,
+    attributes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="More columns, joined on id.")
+    ] = None,
+    csv: Csv = False,
+) -> None:
+    """Show how a bank file is read, and what it can measure."""
+    from sweep import api
+
+    show(api.read_bank(file, scaling=scaling, model=model, attributes=attributes), csv)

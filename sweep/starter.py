@@ -1,0 +1,80 @@
+"""What `sweep init` writes."""
+
+import json
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from cct.declare import Setting
+from cct.errors import InputError, unknown
+from sweep.study import SECTIONS
+from sweep.study_file import BUILT_IN_FOLDER, built_in_names
+
+HEAD = """# A study for cct-sweep. It runs as it is: sweep run {file}
+# A list is a factor, and all factors are crossed. Lines that start with # show the other settings.
+
+# Seeds every random draw.
+seed = 1
+# What to store: summary, simulees (also a row per simulee) or paths (also a row per administered item).
+keep = "simulees"
+"""
+CHOSEN: dict[str, Any] = {
+    "n": 5000,
+    "model": "3pl",
+    "size": 300,
+    "a": "lognormal(0.38, 0.25)",
+    "selector": ["fi-bound", "fi-ability", "elr"],
+    "cut": [0, 1],
+    "max_items": 60,
+    "delta": 0.2,
+}
+
+
+def write_starter(built_in: str | None, path: Path | None) -> list[Path]:
+    """A built-in study comes with the files that it reads. Nothing is overwritten."""
+    if built_in is not None and built_in not in built_in_names():
+        raise unknown("built-in study", built_in, built_in_names())
+    path = path or Path(f"{built_in or 'study'}.toml")
+    text = (
+        (BUILT_IN_FOLDER / f"{built_in}.toml").read_text("utf-8") if built_in else _commented_study(path.name)
+    )
+    data = {
+        path.with_name(name): (BUILT_IN_FOLDER / name).read_bytes()
+        for name in re.findall(r'"(stand-in\S+\.csv)"', text)
+    }
+    files = {path: text.encode()} | {
+        file: content
+        for file, content in data.items()
+        if not (file.is_file() and file.read_bytes() == content)
+    }
+    for file in files:
+        if file.exists():
+            raise InputError(f"{file} exists already; move it, or give --out another place")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for file, content in files.items():
+        file.write_bytes(content)
+    return list(files)
+
+
+def _commented_study(file: str) -> str:
+    lines = [HEAD.format(file=file)]
+    for table, section in SECTIONS.items():
+        lines.append(f"[{table}]")
+        for name, setting in section.declared().items():
+            when = f" Applies when: {setting.when.description}." if setting.when else ""
+            lines += textwrap.wrap(
+                f"{setting.help}{when} Takes {setting.kind.description}.",
+                100,
+                initial_indent="# ",
+                subsequent_indent="# ",
+            )
+            lines += [
+                f"{name} = {json.dumps(CHOSEN[name])}" if name in CHOSEN else f"# {name} = {_usual(setting)}",
+                "",
+            ]
+    return "\n".join(lines)
+
+
+def _usual(setting: Setting) -> str:
+    return '"none"' if setting.default is None else json.dumps(setting.default, default=str)

@@ -1,0 +1,52 @@
+"""The manual's examples run as they are written."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sweep
+from sweep.study import ALL_KEYS
+from tests.studies import run
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
+def test_the_tutorial_ends_with_a_design(tmp_path):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    script = f'sweep() {{ "{sys.executable}" -m sweep "$@"; }}\n' + blocks("docs/tutorial.md", "sh")
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("designs meet the limits") == 2
+    assert "To compute: 24 conditions, 360,000 simulees" in done.stderr
+
+
+def test_the_python_page_runs_as_a_script_with_no_main_guard(tmp_path):
+    (tmp_path / "page.py").write_text(blocks("docs/python.md", "python"))
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    lengths = sweep.load(tmp_path / "results/demo").summary.groupby("selector")["mean_length"].agg(list)
+    assert lengths["<my_elr>"] == lengths["elr"]
+
+
+def test_the_readmes_study_runs(tmp_path):
+    (tmp_path / "pilot.toml").write_text(blocks("README.md", "toml"))
+    assert run(tmp_path / "pilot.toml", tmp_path / "out", set={"simulees.n": 10}).planned == 4
+
+
+def test_init_writes_a_study_that_runs_and_overwrites_nothing(tmp_path):
+    study = sweep.init(out=tmp_path / "study.toml")
+    assert all(f"\n{key.name} = " in study.read_text().replace("\n# ", "\n") for key in ALL_KEYS)
+    assert run(study, tmp_path / "out").is_complete
+    study.write_text("mine")
+    with pytest.raises(sweep.InputError, match="exists already"):
+        sweep.init(out=study)
+    assert study.read_text() == "mine"
+    assert sweep.plan(sweep.init("lau-wang", tmp_path / "copy.toml")).conditions == 48
