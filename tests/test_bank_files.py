@@ -145,7 +145,8 @@ def test_workbooks_parquet_and_data_frames(tmp_path):
         ("a,b,B\n1,0,1", D1, "twice"),
         ("x,y\n1,0", D1, "no header of item parameters"),
         ("a,b\n", D1, "no rows under it"),
-        (b"\x00\x01\x81\xff", D1, "not text"),
+        (b"\x00\x01\x02\xff", D1, "not text"),
+        ("id,a,b\nx,1,0\ny,2,1\nMean,1.5,0.5", D1, "row 4 .* sums up"),
         pytest.param("a,b\n" + "1,0\n" * 200_001, D1, "limit of 200,000 rows", id="too long"),
     ],
 )

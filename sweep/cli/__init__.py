@@ -39,6 +39,8 @@ def _dispatch() -> None:
         running.prune,
     ):
         app.command()(command)
+    # Whatever the locale, so that ids and labels stay whole.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     app(prog_name="sweep")
 
 

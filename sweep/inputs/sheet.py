@@ -26,6 +26,7 @@ Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 MAX_BYTES = 200 * 2**20
 MAX_CELLS = 50_000_000
+SUMMARY_WORDS = ("total", "sum", "mean", "average", "median")
 TITLE_ROWS = 50  # how far down a header is looked for
 DELIMITERS = ("\t", ";", ",", "|", " ")  # the first wins a tie; spaces count only where no other fits
 
@@ -62,6 +63,10 @@ class Sheet:
                     else "look for a stray separator or decimal comma"
                 )
                 raise InputError(f"row {line} has {len(cells)} cells under a header of {len(header)}; {mend}")
+            if cells[0].casefold() in SUMMARY_WORDS and line >= rows[-len(SUMMARY_WORDS) :][0][0]:
+                raise InputError(
+                    f"row {line} ({cells[0]}) seems to be one that sums up the others; remove it"
+                )
             cells += [""] * (len(header) - len(cells))
         return header, rows
 
