@@ -32,6 +32,10 @@ def simulate(
     (simulees, items), counted from 0, with -1 or NaN for none; it needs the thetas as an array.
     The other keywords are the settings of a study file's [test] table; `selector` can be a function.
     """
+    if not isinstance(bank, Bank):
+        raise InputError(
+            "bank must be a cct.Bank; make one with sweep.read_bank(file).bank or cct.Bank.of(items)"
+        )
     given = _checked_thetas(theta) if np.ndim(theta) else None
     who = SimuleeSettings.parse({"n": n} if given is not None else {"n": n, "theta": theta})
     rule = test["selector"] if callable(test.get("selector")) else None

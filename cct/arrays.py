@@ -25,5 +25,5 @@ def aligned_zeros(rows: int, width: int) -> Floats:
     return spare[start : start + rows * width].reshape(rows, width)
 
 
-def records(count: int, dtype: np.dtype[Any]) -> Records:
-    return np.zeros(count, dtype).view(np.recarray)
+def records(shape: int | tuple[int, int], dtype: np.dtype[Any]) -> Records:
+    return np.zeros(shape, dtype).view(np.recarray)

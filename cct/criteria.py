@@ -58,6 +58,10 @@ def elr(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
     return side(theta, cut)[:, None] * expected_ratio(theta, bank, cut, delta)
 
 
+def no_preference(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
+    return np.zeros((len(theta), len(bank)))
+
+
 @dataclass(frozen=True)
 class Criterion:
     """A formula and what it depends on, which decides how finely and how often it is tabulated."""
@@ -67,20 +71,25 @@ class Criterion:
     uses_cut: bool = True
     uses_side: bool = False
     uses_delta: bool = False
+    over_posterior: bool = False  # averaged over the posterior, and not read at one theta
 
 
 @dataclass(frozen=True)
 class Selector:
     criterion: Criterion
     after_switch: Criterion | None = None  # takes over once the standard error is below `switch_se`
+    at_true_theta: bool = False
+    is_random: bool = False
 
     @property
     def uses_delta(self) -> bool:
         return self.criterion.uses_delta or (self.after_switch is not None and self.after_switch.uses_delta)
 
-    @property
-    def uses_estimate(self) -> bool:
-        return self.criterion.pace > 0 or self.criterion.uses_side
+    def uses_estimate(self, cuts: int) -> bool:
+        """With several cuts, the estimate also says which is the nearest."""
+        criterion = self.criterion
+        follows = criterion.pace > 0 or criterion.uses_side or (criterion.uses_cut and cuts > 1)
+        return follows and not self.at_true_theta
 
 
 _FI_ABILITY = Criterion(fi_ability, uses_cut=False)
@@ -96,6 +105,9 @@ SELECTORS = {
     "elr": Selector(_ELR),
     "fi-ability-hybrid": Selector(_FI_ABILITY, after_switch=_ELR),
     "kl-estimated-hybrid": Selector(_KL_ESTIMATED, after_switch=_ELR),
+    "posterior-elr": Selector(Criterion(elr, pace=0, uses_delta=True, over_posterior=True)),
+    "elr-true": Selector(_ELR, at_true_theta=True),
+    "random": Selector(Criterion(no_preference, pace=0, uses_cut=False), is_random=True),
 }
 # A user's rule before it is tabulated: it may depend on all that elr does.
 OWN_RULE = Selector(_ELR)

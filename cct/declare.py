@@ -19,6 +19,7 @@ class Kind:
     parse: Callable[[Any], Any]
     description: str
     column: type[int | float | str]  # its type in the result tables
+    is_list: bool = False  # one value is itself a list
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Setting:
     def parse(self, value: Any) -> Any:
         if self.default is None and (value is None or (isinstance(value, str) and value == "none")):
             return None
-        return self.kind.parse(value.item() if isinstance(value, np.generic) else value)
+        return self.kind.parse(value.tolist() if isinstance(value, np.generic | np.ndarray) else value)
 
 
 def setting(kind: Kind, default: Any, help: str, when: When | None = None, *, is_factor: bool = True) -> Any:

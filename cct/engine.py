@@ -41,9 +41,9 @@ def run_tests(
     path_shape = (len(simulees) if keep_paths else 0, stopping.max_items)
     depth = _first_depth(test)
     while True:
-        selection = prepare.selection(bank, condition, depth, acceptance)
-        lanes = prepare.lanes(bank, selection, estimation, stopping)
-        results = prepare.results(len(simulees), bins, len(bank), path_shape)
+        selection = prepare.selection(bank, condition, estimation, depth, acceptance)
+        lanes = prepare.lanes(bank, test, selection, estimation, stopping)
+        results = prepare.results(len(simulees), bins, selection.content, path_shape)
         if administer(grids.item_table(bank), selection, estimation, stopping, examinees, lanes, results):
             break
         assert depth < len(bank), "a complete ranking always yields an item"
@@ -64,6 +64,7 @@ def run_tests(
         theta_bin=examinees.theta_bin,
         exposure=results.exposure,
         selections=results.selections,
+        areas_missed=results.areas_missed,
         paths=_paths(bank, results, numbers) if keep_paths else None,
     )
 

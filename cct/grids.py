@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from cct.bank import GRADED, Bank
 from cct.cache import TABLES
 from cct.criteria import log_likelihood_ratios
 from cct.distributions import Distribution
-from cct.layout import INDEX_MASK, ITEM, PAD, Curves, Items, Quadrature
+from cct.layout import INDEX_MASK, ITEM, PAD, Curves, Items, Quadrature, Weighting
 from cct.settings import TestSettings
 
 VECTOR = 16  # grid sizes are multiples of this, which leaves the vector loops no remainder
@@ -20,7 +21,8 @@ END_NODES = 5
 END_SOFTNESS = 0.7
 LEAST_LIKELIHOOD = 1e-100
 
-NO_CURVES = Curves(0.0, 0.0, 1.0, np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, np.int64))
+NO_CURVES = Curves(0.0, 0.0, 1.0, np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, np.int64))
+NO_WEIGHTING = Weighting(np.zeros((0, 0)), np.zeros((0, 0)))
 NO_QUADRATURE = Quadrature(np.zeros(0), np.zeros(0), np.zeros((0, 0)))
 
 
@@ -59,23 +61,49 @@ def curves(bank: Bank, low: float, high: float) -> Curves:
         np.abs(misfit, out=misfit)  # the loop orders these by their bits, so not even -0.0 may appear
         tags = np.arange(points, dtype=np.int64)
         tags[:PAD] = tags[-PAD:] = np.iinfo(np.int64).max
-        return Curves(low, high, step, misfit, by_item(bank, theta, models.information), tags)
+        return Curves(
+            low, high, step, np.zeros(points), misfit, by_item(bank, theta, models.information), tags
+        )
 
     return TABLES.get(("curves", bank.digest, low, high), build)
 
 
+def curve_theta(curves: Curves) -> Floats:
+    return curves.low + curves.step * (np.arange(len(curves.tags), dtype=np.float64) - PAD)
+
+
+def weighting(bank: Bank, curves: Curves) -> Weighting:
+    def build() -> Weighting:
+        theta = curve_theta(curves)
+        return Weighting(by_row(bank, theta, models.scores), by_item(bank, theta, models.skew))
+
+    return TABLES.get(("weighting", bank.digest, curves.low, curves.high), build)
+
+
+def edge_misfit(bank: Bank, cuts: tuple[float, ...], delta: float) -> Floats:
+    """(rows, cuts)."""
+    return np.ascontiguousarray(-_as_rows(bank, models.log_probabilities(bank, np.array(cuts) - delta)))
+
+
 def quadrature(bank: Bank, test: TestSettings) -> Quadrature:
+    """A criterion that is averaged over the posterior jumps at the cuts, so then the rule is split there."""
     low, high = test.estimate_range
-    points = _whole_vectors((high - low) / _posterior_step(bank, test) + 1 + 2 * END_NODES)
+    ends = (low, *(test.all_cuts if test.rule.criterion.over_posterior else ()), high)
+    step = _posterior_step(bank, test)
+    sizes = tuple(_whole_vectors((right - left) / step + 1 + 2 * END_NODES) for left, right in pairwise(ends))
 
     def build() -> tuple[Floats, Floats, Floats]:
-        nodes, weights = _softened_trapezoid(low, high, points)
+        parts = [_softened_trapezoid(*span, size) for span, size in zip(pairwise(ends), sizes, strict=True)]
+        nodes = np.concatenate([part[0] for part in parts])
+        weights = np.concatenate(
+            [part[1] * share for part, share in zip(parts, np.diff(ends) / (high - low), strict=True)]
+        )
         likelihood = by_row(bank, nodes, models.log_probabilities)
         likelihood -= likelihood.max(axis=1, keepdims=True)
         np.exp(np.maximum(likelihood, math.log(LEAST_LIKELIHOOD), out=likelihood), out=likelihood)
         return nodes, weights, likelihood
 
-    nodes, weights, likelihood = TABLES.get(("quadrature", bank.digest, low, high, points), build)
+    nodes, weights, likelihood = TABLES.get(("quadrature", bank.digest, ends, sizes), build)
     return Quadrature(nodes, weights * np.exp(-prior_misfit(test.prior, nodes)), likelihood)
 
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from cct.arrays import Bools, Floats, Ints, Records
 
-EAP, MLE = range(2)
-NO_CONTROL, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER = range(4)
+EAP, MLE, MAP, WLE = range(4)
+SPRT, GLR, CI, SE, FIXED = range(5)
+BY_RANK, BY_SCORES, BY_LOT = range(3)
+NO_CONTROL, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER, PROGRESSIVE = range(5)
 FREE, TAKEN, PUT_OUT = range(3)  # an item's status; TAKEN also marks an item without a recorded answer
 UNSETTLED = -1
 TOO_SHALLOW = -1  # in place of an item: the ranking was cut off before the best item was certain
@@ -41,11 +43,20 @@ CANDIDATE = np.dtype(
     [(name, "f8") for name in ("left", "right", "bend_left", "bend_right", "rest_left", "rest_right")]
 )
 
+# For curtailment: an item's place in an order, and the mean and variance of its evidence for one side
+# of a cut.
+PROSPECT = np.dtype([("gain", "f8"), ("variance", "f8"), ("rank", "i8")])
+# The sum of the prospects before place `end` that a test has not taken.
+REST = np.dtype([("gain", "f8"), ("variance", "f8"), ("end", "i8")])
+# A test's items of one content area.
+AREA = np.dtype([("available", "i8"), ("given", "i8"), ("put_out", "i8")])
+
 # One test in progress.
 TEST = np.dtype(
     [
         ("theta", "f8"),
         ("estimate", "f8"),
+        ("error", "f8"),  # its standard error, where that is needed
         ("rescale", "f8"),  # 1 / the posterior's sum
         ("answer_key", "u8"),
         ("lot_key", "u8"),
@@ -54,7 +65,8 @@ TEST = np.dtype(
         ("current", "u4"),  # the item being given
         ("length", "u4"),
         ("longest", "u4"),  # max_items, or fewer where items run out
-        ("free", "u4"),
+        ("area", "u4"),  # the content area due
+        ("lots", "u4"),  # drawn for this item so far
         ("put_out", "u4"),
         ("absorbed", "u4"),  # answers already in the curve or the posterior
         ("window_start", "u4"),
@@ -74,13 +86,22 @@ class Items(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """For each cell of theta, the best items in order."""
+    """For each cell of theta: the best items in order, or else every item's score."""
 
     edges: Floats  # (zones - 1,): where each later zone starts
     zones: Records  # ZONE
+    starts: Ints  # (areas + 1,): where each area's items start within a cell
     items: Ints  # (cells, depth)
     candidates: Records  # (cells, depth) CANDIDATE
+    scores: Floats  # (points, items)
     is_fixed: bool  # the criterion is constant within a cell, so the first free item wins
+
+
+class Content(NamedTuple):
+    targets: Floats  # (areas,); one area where content is not balanced
+    area_of: Ints  # (items,)
+    members: Ints  # (items,): by area, then row
+    starts: Ints  # (areas + 1,)
 
 
 class Curves(NamedTuple):
@@ -89,9 +110,17 @@ class Curves(NamedTuple):
     low: float
     high: float
     step: float
+    start: Floats  # (points,): -log prior for the MAP, and otherwise 0
     misfit: Floats  # (rows, points): -log P
     information: Floats  # (items, points)
     tags: Ints  # (points,): each point's index, with high bits set outside the range
+
+
+class Weighting(NamedTuple):
+    """For the WLE, on the points of the curves."""
+
+    score: Floats  # (rows, points)
+    skew: Floats  # (items, points): Warm's J
 
 
 class Quadrature(NamedTuple):
@@ -104,11 +133,20 @@ class Estimation(NamedTuple):
     estimator: int
     start_theta: float
     each_step: bool  # or only at the end
+    error_each_step: bool
     curves: Curves
+    weighting: Weighting
     quadrature: Quadrature
 
 
 class Selection(NamedTuple):
+    way: int
+    over_posterior: bool
+    at_true_theta: bool
+    theta_min: float
+    theta_max: float
+    max_items: int
+    content: Content
     ranking: Ranking
     after_switch: Ranking
     switch_se: float  # 0 for a selector that never switches
@@ -117,14 +155,27 @@ class Selection(NamedTuple):
     acceptance: Floats  # (items,): Sympson-Hetter probabilities
 
 
+class Outlook(NamedTuple):
+    """For curtailment, with a row for the side below and the side above each cut; no rows without it."""
+
+    z: float
+    order: Ints  # (sides, items)
+    prospects: Records  # (sides, items) PROSPECT
+
+
 class Stopping(NamedTuple):
+    rule: int
     min_items: int
     max_items: int
     lower: float
     upper: float
+    delta: float
+    target_se: float
     force_by_ratio: bool
     cuts: Floats
     ratios: Floats  # (rows, cuts): exact log-likelihood ratios
+    edge_misfit: Floats  # (rows, cuts): for the GLR, exact -log P at cut - delta
+    outlook: Outlook
 
 
 class Examinees(NamedTuple):
@@ -137,19 +188,25 @@ class Examinees(NamedTuple):
 
 
 class Lanes(NamedTuple):
-    """Working memory, with one lane per test in progress."""
+    """Working memory, with one lane per test in progress. What a condition does not use has no columns."""
 
     tests: Records  # TEST
     status: Ints  # (lanes, items)
     put_out: Ints  # (lanes, items): a stack of the items that exposure control has put out
     given: Ints  # (lanes, max_items)
     rows: Ints  # (lanes, max_items)
-    cursors: Ints  # (lanes, cells): no item ranked before this is free
+    areas: Records  # (lanes, areas) AREA
+    cursors: Ints  # (lanes, cells x areas): no item ranked before this is free
     ratios: Floats  # (lanes, cuts)
+    statistics: Floats  # (lanes, cuts): what is held against the limits
+    edge_misfit: Floats  # (lanes, cuts)
+    rests: Records  # (lanes, sides) REST
+    weighting: Floats  # (lanes, 3, points): the sums of score, information and skew
     misfit: Floats  # (lanes, points)
     posterior: Floats  # (lanes, points)
     window: Floats  # (lanes, WINDOW): test information on the curve points round the estimate
     weights: Floats  # (most categories,)
+    scores: Floats  # (items,)
 
 
 class Results(NamedTuple):
@@ -160,6 +217,7 @@ class Results(NamedTuple):
     forced: Bools
     exposure: Ints  # (theta bins, items)
     selections: Ints  # (items,)
+    areas_missed: Ints  # (areas,)
     path_rows: Ints  # (simulees, max_items), or (0, max_items) where paths are not kept; likewise below
     path_estimates: Floats
     path_ratios: Floats

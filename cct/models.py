@@ -50,6 +50,16 @@ def information(bank: Bank, theta: Floats) -> Floats:
     )
 
 
+def skew(bank: Bank, theta: Floats) -> Floats:
+    """Warm's J, the sum over categories of P' P'' / P, as (points, items)."""
+    nudge = 1e-5
+    slopes, bends = (
+        scores(bank, theta),
+        (scores(bank, theta + nudge) - scores(bank, theta - nudge)) / (2 * nudge),
+    )
+    return np.asarray((probabilities(bank, theta) * slopes * (bends + slopes**2)).sum(axis=0))
+
+
 def _by_family(bank: Bank, theta: Floats, formulas: Mapping[int, Formula]) -> Floats:
     """Applies each formula to its own items, given z[k] = a (theta - step k)."""
     kinds = bank.categories * len(formulas) + bank.family

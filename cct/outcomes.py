@@ -32,4 +32,5 @@ class Outcomes:
     theta_bin: Ints
     exposure: Ints  # (theta bins, items): how many simulees saw the item
     selections: Ints  # (items,): how often Sympson-Hetter control was asked for the item
+    areas_missed: Ints  # (content areas, by name): how many simulees got no item of it
     paths: Paths | None

@@ -1,25 +1,55 @@
 """Turns a condition's settings into the tables and working memory that the loop takes."""
 
+from statistics import NormalDist
+
 import numpy as np
 
-from cct import grids, layout
+from cct import grids, layout, ranking
 from cct.arrays import Floats, aligned_zeros, records
 from cct.bank import Bank
+from cct.cache import TABLES
 from cct.condition import Condition
-from cct.layout import Estimation, Lanes, Results, Selection, Stopping
-from cct.ranking import ranking
-from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, TestSettings
+from cct.content import areas_of
+from cct.criteria import Criterion
+from cct.layout import Content, Estimation, Lanes, Ranking, Results, Selection, Stopping
+from cct.outlook import outlook
+from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, STOPPING_RULES, TestSettings
 
 LANES = 8
 
 
-def selection(bank: Bank, condition: Condition, depth: int, acceptance: Floats | None) -> Selection:
-    test, later = condition.test, condition.selector.after_switch
-    first = ranking(bank, condition.selector.criterion, test, depth)
+def content(bank: Bank, test: TestSettings) -> Content:
+    def build() -> Content:
+        _, area_of, targets = areas_of(bank, test.content)
+        members, starts = np.argsort(area_of, kind="stable"), np.cumsum([0, *np.bincount(area_of)])
+        return Content(targets, area_of.astype(np.uint32), members.astype(np.uint32), starts.astype(np.int64))
+
+    return TABLES.get(("content", bank.digest, test.content), build)
+
+
+def selection(
+    bank: Bank, condition: Condition, estimation: Estimation, depth: int, acceptance: Floats | None
+) -> Selection:
+    test, selector, areas = condition.test, condition.selector, content(bank, condition.test)
+    scores_all = selector.criterion.over_posterior or test.exposure == "progressive"
+
+    def tabulated(criterion: Criterion) -> Ranking:
+        if scores_all:
+            return ranking.scores(bank, criterion, test, estimation.quadrature.nodes)
+        return ranking.ranking(bank, criterion, test, areas, depth)
+
+    first = tabulated(selector.criterion)
     return Selection(
+        way=layout.BY_LOT if selector.is_random else layout.BY_SCORES if scores_all else layout.BY_RANK,
+        over_posterior=selector.criterion.over_posterior,
+        at_true_theta=selector.at_true_theta,
+        theta_min=test.theta_min,
+        theta_max=test.theta_max,
+        max_items=test.max_items,
+        content=areas,
         ranking=first,
-        after_switch=ranking(bank, later, test, depth) if later else first,
-        switch_se=test.switch_se if later else 0.0,
+        after_switch=tabulated(selector.after_switch) if selector.after_switch else first,
+        switch_se=test.switch_se if selector.after_switch else 0.0,
         control=EXPOSURE_CONTROLS.index(test.exposure),
         group_size=test.group_size,
         acceptance=np.ones(0) if acceptance is None else np.array(acceptance),
@@ -27,58 +57,88 @@ def selection(bank: Bank, condition: Condition, depth: int, acceptance: Floats |
 
 
 def estimation(bank: Bank, condition: Condition, keep_paths: bool) -> Estimation:
-    test = condition.test
-    is_eap = test.estimator == "eap"
+    test, selector = condition.test, condition.selector
+    # Under a uniform prior the MAP is the MLE, within the prior's range.
+    estimator = "mle" if test.estimator == "map" and test.prior.name == "uniform" else test.estimator
+    needs_posterior = estimator == "eap" or selector.criterion.over_posterior
+    needs_curves = estimator != "eap" or test.stop == "glr"
+    curves = grids.curves(bank, *test.estimate_range) if needs_curves else grids.NO_CURVES
+    if estimator == "map":
+        curves = curves._replace(start=grids.prior_misfit(test.prior, grids.curve_theta(curves)))
+    selects_by_answers = selector.uses_estimate(len(test.all_cuts)) or selector.criterion.over_posterior
     return Estimation(
-        estimator=ESTIMATORS.index(test.estimator),
+        estimator=ESTIMATORS.index(estimator),
         start_theta=test.start_theta,
-        each_step=keep_paths or condition.selector.uses_estimate,
-        curves=grids.NO_CURVES if is_eap else grids.curves(bank, *test.estimate_range),
-        quadrature=grids.quadrature(bank, test) if is_eap else grids.NO_QUADRATURE,
+        each_step=keep_paths or selects_by_answers or test.stop != "sprt",
+        error_each_step=test.stop in ("ci", "se"),
+        curves=curves,
+        weighting=grids.weighting(bank, curves) if estimator == "wle" else grids.NO_WEIGHTING,
+        quadrature=grids.quadrature(bank, test) if needs_posterior else grids.NO_QUADRATURE,
     )
 
 
 def stopping(bank: Bank, test: TestSettings) -> Stopping:
-    lower, upper = test.limits
+    z = -NormalDist().inv_cdf((1 - test.confidence) / 2)
+    lower, upper = (-z, z) if test.stop == "ci" else test.limits
     return Stopping(
-        min_items=test.min_items,
+        rule=STOPPING_RULES.index(test.stop),
+        min_items=test.max_items if test.stop == "fixed" else test.min_items,
         max_items=min(test.max_items, len(bank)),
         lower=lower,
         upper=upper,
-        force_by_ratio=test.forced_decision == "likelihood-ratio",
+        delta=test.delta,
+        target_se=test.target_se or 0.0,
+        force_by_ratio=test.tests_ratio and test.forced_decision == "likelihood-ratio",
         cuts=np.array(test.all_cuts),
         ratios=grids.ratio_table(bank, test.all_cuts, test.delta),
+        edge_misfit=grids.edge_misfit(bank, test.all_cuts, test.delta)
+        if test.stop == "glr"
+        else np.zeros((0, 0)),
+        outlook=outlook(bank, test),
     )
 
 
-def lanes(bank: Bank, selection: Selection, estimation: Estimation, stopping: Stopping) -> Lanes:
+def lanes(
+    bank: Bank, test: TestSettings, selection: Selection, estimation: Estimation, stopping: Stopping
+) -> Lanes:
     tests = records(LANES, layout.TEST)
-    tests.lane = np.arange(LANES)
+    tests["lane"] = np.arange(LANES)
     cells = max(len(selection.ranking.items), len(selection.after_switch.items))
+    areas, points = len(selection.content.targets), len(estimation.curves.tags)
+    ratios = np.empty((LANES, len(stopping.cuts)))
+    keeps_misfit = test.estimator in ("mle", "map") or test.stop == "glr"
+    sums = 3 if test.estimator == "wle" else 0
     return Lanes(
         tests=tests,
         status=np.zeros((LANES, len(bank)), np.uint8),
         put_out=np.empty((LANES, len(bank)), np.uint32),
         given=np.empty((LANES, stopping.max_items), np.uint32),
         rows=np.empty((LANES, stopping.max_items), np.uint32),
-        cursors=np.empty((LANES, cells), np.uint32),
-        ratios=np.empty((LANES, len(stopping.cuts))),
-        misfit=aligned_zeros(LANES, len(estimation.curves.tags)),
+        areas=records((LANES, areas), layout.AREA),
+        cursors=np.empty((LANES, cells * areas), np.uint32),
+        ratios=ratios,
+        statistics=ratios if test.stop == "sprt" else np.empty_like(ratios),
+        edge_misfit=np.empty_like(ratios),
+        rests=records((LANES, len(stopping.outlook.order)), layout.REST),
+        weighting=aligned_zeros(LANES * sums, points).reshape(LANES, sums, points),
+        misfit=aligned_zeros(LANES, points if keeps_misfit else 0),
         posterior=aligned_zeros(LANES, len(estimation.quadrature.nodes)),
         window=aligned_zeros(LANES, layout.WINDOW),
         weights=np.empty(bank.steps.shape[1] + 1),
+        scores=np.empty(selection.ranking.scores.shape[1]),
     )
 
 
-def results(simulees: int, bins: int, items: int, path_shape: tuple[int, int]) -> Results:
+def results(simulees: int, bins: int, content: Content, path_shape: tuple[int, int]) -> Results:
     return Results(
         theta_hat=np.empty(simulees),
         theta_se=np.empty(simulees),
         length=np.empty(simulees, np.int32),
         decision=np.empty(simulees, np.int8),
         forced=np.empty(simulees, np.bool_),
-        exposure=np.zeros((bins, items), np.int32),
-        selections=np.zeros(items, np.int64),
+        exposure=np.zeros((bins, len(content.area_of)), np.int32),
+        selections=np.zeros(len(content.area_of), np.int64),
+        areas_missed=np.zeros(len(content.targets), np.int64),
         path_rows=np.empty(path_shape, np.uint32),
         path_estimates=np.empty(path_shape),
         path_ratios=np.empty(path_shape),

@@ -1,6 +1,9 @@
-"""Tabulates a selection criterion and ranks the items in each cell of theta."""
+"""Tabulates a selection criterion: as a ranking of the items in each cell of theta, or as all their
+scores.
+"""
 
 import math
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,7 +14,7 @@ from cct.bank import Bank
 from cct.cache import TABLES
 from cct.criteria import CUT_TOLERANCE, Criterion
 from cct.grids import BLOCK
-from cct.layout import CANDIDATE, NOTHING_LEFT, ZONE, Ranking
+from cct.layout import CANDIDATE, NOTHING_LEFT, ZONE, Content, Ranking
 from cct.settings import TestSettings
 
 LEAST_CELLS = 3  # a cubic needs four points
@@ -32,13 +35,10 @@ class Zone:
 
 
 def zones(bank: Bank, criterion: Criterion, test: TestSettings) -> list[Zone]:
-    starts = [(test.theta_min, test.all_cuts[0] if criterion.uses_cut else 0.0)]
-    for lower, cut in pairwise((None, *test.all_cuts) if criterion.uses_cut else ()):
-        assert cut is not None
-        if lower is not None:
-            starts.append((math.nextafter((lower + cut) / 2, math.inf), cut))
-        if criterion.uses_side:
-            starts.append((cut - CUT_TOLERANCE, cut))
+    cuts = test.all_cuts if criterion.uses_cut else (0.0,)
+    starts = [(test.theta_min, cuts[0])]
+    starts += [(math.nextafter((lower + cut) / 2, math.inf), cut) for lower, cut in pairwise(cuts)]
+    starts = sorted(starts + [(cut - CUT_TOLERANCE, cut) for cut in cuts if criterion.uses_side])
     ends = [math.nextafter(low, -math.inf) for low, _ in starts[1:]] + [test.theta_max]
     cells_per_unit = criterion.pace / min(0.05, 0.125 / bank.steepness.max())
     return [
@@ -52,53 +52,103 @@ def zones(bank: Bank, criterion: Criterion, test: TestSettings) -> list[Zone]:
     ]
 
 
-def ranking(bank: Bank, criterion: Criterion, test: TestSettings, depth: int) -> Ranking:
-    """The best `depth` items of each cell. A constant criterion is always ranked in full."""
-    depth = min(depth, len(bank)) if criterion.pace else len(bank)
-    cuts = test.all_cuts if criterion.uses_cut else None
-    delta = test.delta if criterion.uses_delta else 0.0
+def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Content, depth: int) -> Ranking:
+    """The best `depth` items of each cell and area. A constant criterion is always ranked in full."""
+    depths = np.minimum(np.diff(content.starts), depth if criterion.pace else len(bank))
+
+    def build() -> Ranking:
+        stretches = zones(bank, criterion, test)
+        starts, cells = np.cumsum([0, *depths]).astype(np.uint32), sum(zone.cells for zone in stretches)
+        items = np.empty((cells, starts[-1]), np.uint32)
+        candidates = records((cells if criterion.pace else 0, items.shape[1]), CANDIDATE)
+        row = 0
+        for values, bends in _blocks(bank, criterion, stretches, test.delta):
+            rows = slice(row, row := row + max(1, len(values) - 1))
+            for members, start, end in zip(
+                np.split(content.members, content.starts[1:-1]), starts, starts[1:], strict=False
+            ):
+                own = [
+                    part if len(members) == len(bank) else part.take(members, axis=1)
+                    for part in (values, bends)
+                ]
+                ranked = candidates[rows, start:end].view(np.recarray)
+                best = _rank(own[0], own[1], ranked) if criterion.pace else np.argsort(-own[0], kind="stable")
+                items[rows, start:end] = members[best]
+        return Ranking(
+            *_zone_table(stretches, spare=0), starts, items, candidates, np.zeros((0, 0)), not criterion.pace
+        )
+
+    return TABLES.get(("ranking", *_key(bank, criterion, test), depths.tobytes()), build)
+
+
+def scores(bank: Bank, criterion: Criterion, test: TestSettings, nodes: Floats) -> Ranking:
+    """Every item's score. A cell reads four rows from its own on or, over the posterior, one for each
+    node.
+    """
+
+    def on_cells(zone: Zone) -> Floats:
+        if criterion.over_posterior:
+            return _values(bank, criterion, nodes, zone.cut, test.delta)
+        if not criterion.pace:
+            return _values(bank, criterion, zone.theta[:1], zone.cut, test.delta).repeat(4, axis=0)
+        values = _values(bank, criterion, zone.theta, zone.cut, test.delta)
+        # One more point at each end, on the cubic through the four outer ones.
+        before, after = (4 * end[0] - 6 * end[1] + 4 * end[2] - end[3] for end in (values, values[::-1]))
+        return np.vstack([before, values, after])
+
+    def build() -> Ranking:
+        stretches = zones(bank, criterion, test)
+        edges, table = _zone_table(stretches, spare=len(nodes) - 1 if criterion.over_posterior else 3)
+        no_ranks = np.zeros(0, np.uint32), np.zeros((0, 0), np.uint32), records((0, 0), CANDIDATE)
+        return Ranking(edges, table, *no_ranks, np.concatenate([on_cells(zone) for zone in stretches]), False)
+
+    return TABLES.get(
+        ("scores", *_key(bank, criterion, test), criterion.over_posterior and nodes.tobytes()), build
+    )
+
+
+def _key(bank: Bank, criterion: Criterion, test: TestSettings) -> tuple[Hashable, ...]:
     # A user's table counts by its digest, so that the key does not keep it alive.
     rule = getattr(criterion.formula, "digest", criterion)
-    key = ("ranking", bank.digest, rule, cuts, delta, test.theta_min, test.theta_max, depth)
-    return TABLES.get(key, lambda: _build(bank, criterion, zones(bank, criterion, test), delta, depth))
+    cuts, delta = criterion.uses_cut and test.all_cuts, criterion.uses_delta and test.delta
+    return bank.digest, rule, cuts, delta, test.theta_min, test.theta_max
 
 
-def _build(bank: Bank, criterion: Criterion, stretches: list[Zone], delta: float, depth: int) -> Ranking:
+def _zone_table(stretches: list[Zone], spare: int) -> tuple[Floats, Records]:
+    """Where each later zone starts, and the zones; each takes `spare` rows beyond one for each of its
+    cells.
+    """
     table = records(len(stretches), ZONE)
-    table.low = [zone.low for zone in stretches]
-    table.cells = [zone.cells for zone in stretches]
-    table.cells_per_unit = [zone.cells / (zone.high - zone.low) for zone in stretches]
-    table.first_cell = np.cumsum(table.cells) - table.cells
-    cells = sum(zone.cells for zone in stretches)
-    items = np.empty((cells, depth), np.uint32)
-    candidates = records(cells * depth if criterion.pace else 0, CANDIDATE).reshape(-1, depth)
+    table["low"] = [zone.low for zone in stretches]
+    table["cells"] = [zone.cells for zone in stretches]
+    table["cells_per_unit"] = [zone.cells / (zone.high - zone.low) for zone in stretches]
+    table["first_cell"] = np.cumsum([0, *(zone.cells + spare for zone in stretches[:-1])])
+    return np.array(table["low"][1:]), table
+
+
+def _values(bank: Bank, criterion: Criterion, theta: Floats, cut: float, delta: float) -> Floats:
+    parts = np.array_split(theta, min(len(theta), len(theta) * len(bank) // BLOCK + 1))
+    return np.concatenate([criterion.formula(part, bank, cut, delta) for part in parts])
+
+
+def _blocks(
+    bank: Bank, criterion: Criterion, stretches: list[Zone], delta: float
+) -> Iterator[tuple[Floats, Floats]]:
+    """Scores and second differences, at the points of some cells at a time; or one constant row."""
     block = max(16, BLOCK // len(bank))
-    for zone, first_cell in zip(stretches, table.first_cell, strict=True):
+    for zone in stretches:
         if not criterion.pace:
-            scores = criterion.formula(zone.theta[:1], bank, zone.cut, delta)[0]
-            items[first_cell] = np.argsort(-scores, kind="stable")
+            yield criterion.formula(zone.theta[:1], bank, zone.cut, delta), np.zeros((1, len(bank)))
             continue
         for start in range(0, zone.cells, block):
-            stop = min(start + block, zone.cells)
-            values, bends = _values_and_bends(bank, criterion, zone, delta, start, stop)
-            rows = slice(first_cell + start, first_cell + stop)
-            items[rows] = _rank(values, bends, candidates[rows].view(np.recarray))
-    edges = np.array(table.low[1:])
-    return Ranking(edges, table, items, candidates.view(np.recarray), not criterion.pace)
-
-
-def _values_and_bends(
-    bank: Bank, criterion: Criterion, zone: Zone, delta: float, start: int, stop: int
-) -> tuple[Floats, Floats]:
-    """The criterion and its second differences at points `start` to `stop`, both included."""
-    first = max(0, min(start - 1, zone.cells - LEAST_CELLS))
-    values = criterion.formula(zone.theta[first : stop + 2], bank, zone.cut, delta)
-    bends = np.empty_like(values)
-    bends[1:-1] = values[:-2] - 2 * values[1:-1] + values[2:]
-    # At a zone's end, this is the cubic through the four outer points.
-    bends[0], bends[-1] = 2 * bends[1] - bends[2], 2 * bends[-2] - bends[-3]
-    wanted = slice(start - first, stop - first + 1)
-    return values[wanted], bends[wanted]
+            stop, first = min(start + block, zone.cells), max(0, min(start - 1, zone.cells - LEAST_CELLS))
+            values = _values(bank, criterion, zone.theta[first : stop + 2], zone.cut, delta)
+            bends = np.empty_like(values)
+            bends[1:-1] = values[:-2] - 2 * values[1:-1] + values[2:]
+            # At a zone's end, this is the cubic through the four outer points.
+            bends[0], bends[-1] = 2 * bends[1] - bends[2], 2 * bends[-2] - bends[-3]
+            wanted = slice(start - first, stop - first + 1)
+            yield values[wanted], bends[wanted]
 
 
 def _rank(values: Floats, bends: Floats, candidates: Records) -> Ints:

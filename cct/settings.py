@@ -3,28 +3,39 @@
 import math
 from dataclasses import MISSING, dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from cct.bank import FAMILIES, LOGISTIC, MAX_CATEGORIES, MAX_ITEMS, MAX_SLOPE
+from cct.content import FORM, parse_content
 from cct.criteria import OWN_RULE, SELECTORS, Selector
 from cct.declare import Kind, Section, When, choice, distribution, integer, number, setting, text
 from cct.distributions import Distribution
 from cct.errors import InputError
 
 MAX_SIMULEES = 10**9
+MAX_CUTS = 20
 MAX_THETA = 100.0
 FULL_BANK = "full-bank"
 DEFAULT_SIMULEES = 10_000
-ESTIMATORS = ("eap", "mle")
-STOPPING_RULES = ("sprt",)
-EXPOSURE_CONTROLS = ("none", "randomesque", "randomesque-discard", "sympson-hetter")
+ESTIMATORS = ("eap", "mle", "map", "wle")
+STOPPING_RULES = ("sprt", "glr", "ci", "se", "fixed")
+EXPOSURE_CONTROLS = ("none", "randomesque", "randomesque-discard", "sympson-hetter", "progressive")
 
+_OR_EXCLUDE = ", or drop those cells with [[exclude]]"
 _RANDOM = ("normal", "lognormal", "uniform", "beta")
 _PARAMETER = distribution("constant", *_RANDOM)
 _THETA = number(ge=-20, le=20)
 _PROBABILITY = number(gt=0, lt=1)
 _PATH = text("a file's path, in quotes")
+
+
+def _cuts(value: object) -> tuple[float, ...]:
+    cuts = tuple(map(_THETA.parse, value)) if isinstance(value, list | tuple) else ()
+    if not 0 < len(cuts) <= MAX_CUTS or any(high - low < 1e-3 for low, high in pairwise(cuts)):
+        raise InputError(f"{value!r} is not allowed; give 1 to {MAX_CUTS} ascending numbers, such as [-1, 1]")
+    return cuts
 
 
 def _selector(value: object) -> str:
@@ -48,7 +59,7 @@ def _exposure(*names: str) -> When:
 _GENERATED = When("no file is given", lambda s: s.file is None)
 _FROM_FILE = When("a file is given", lambda s: s.file is not None)
 _POLYTOMOUS = _models(*(name for name, family in FAMILIES.items() if family != LOGISTIC))
-_RATIO_TEST = When("stop is sprt", lambda s: s.tests_ratio)
+_RATIO_TEST = When("stop is sprt or glr", lambda s: s.tests_ratio)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,11 +139,26 @@ class TestSettings(Section):
     table = "test"
 
     selector: str = setting(_SELECTOR, MISSING, "How the next item is chosen.")
-    cut: float = setting(_THETA, MISSING, "The theta that divides fail from pass.")
+    cut: float | None = setting(_THETA, None, "The theta that divides fail from pass. Give this or cuts.")
+    cuts: tuple[float, ...] | None = setting(
+        Kind(
+            _cuts,
+            f"a list of up to {MAX_CUTS} ascending numbers; a list of lists is a factor",
+            str,
+            is_list=True,
+        ),
+        None,
+        "Several cuts in one test.",
+    )
     max_items: int = setting(integer(1, MAX_ITEMS), MISSING, "The longest test.")
 
     stop: str = setting(choice("stopping rule", STOPPING_RULES), "sprt", "When the test ends.")
-    min_items: int = setting(integer(1, MAX_ITEMS), 1, "No rule stops before this many items.")
+    min_items: int = setting(
+        integer(1, MAX_ITEMS),
+        1,
+        "No rule stops before this many items.",
+        When("stop is not fixed", lambda s: s.stop != "fixed"),
+    )
     delta: float = setting(
         number(ge=1e-4, le=10),
         0.1,
@@ -149,13 +175,31 @@ class TestSettings(Section):
         "What classifies a test that ends unsettled.",
         _RATIO_TEST,
     )
+    confidence: float = setting(
+        _PROBABILITY,
+        0.95,
+        "The level of the two-sided interval.",
+        When("stop is ci", lambda s: s.stop == "ci"),
+    )
+    target_se: float | None = setting(
+        number(gt=0), None, "The standard error to get below.", When("stop is se", lambda s: s.stop == "se")
+    )
+    curtail: float | None = setting(
+        number(gt=0.5, le=1),
+        None,
+        "Stop once the decision would stand with this probability; 1 never changes a decision.",
+        _RATIO_TEST,
+    )
 
     estimator: str = setting(choice("estimator", ESTIMATORS), "eap", "How theta is estimated.")
     prior: Distribution = setting(
         distribution("normal", "uniform"),
         "normal(0, 1)",
         "The prior for theta.",
-        When("the estimator is eap", lambda s: s.estimator == "eap"),
+        When(
+            "the estimator is eap or map, or the selector posterior-elr",
+            lambda s: s.estimator in ("eap", "map") or s.rule.criterion.over_posterior,
+        ),
     )
     start_theta: float = setting(
         _THETA,
@@ -191,8 +235,20 @@ class TestSettings(Section):
         "How many of the best items to choose among.",
         _exposure("randomesque", "randomesque-discard"),
     )
+    content: str | None = setting(
+        Kind(parse_content, FORM, str), None, "Each content area's share of a test."
+    )
+    content_column: str | None = setting(
+        text("a column of the bank or its attributes"),
+        None,
+        "Where the areas are, if not in the usual column.",
+        When("content is given", lambda s: s.content is not None),
+    )
 
     def __post_init__(self) -> None:
+        if self.cuts is not None and len(self.cuts) == 1 and self.cut is None:
+            object.__setattr__(self, "cut", self.cuts[0])
+            object.__setattr__(self, "cuts", None)
         if self.beta is None:
             object.__setattr__(self, "beta", self.alpha)
 
@@ -206,15 +262,15 @@ class TestSettings(Section):
 
     @property
     def all_cuts(self) -> tuple[float, ...]:
-        return (self.cut,)
+        return self.cuts or (() if self.cut is None else (self.cut,))
 
     @property
     def tests_ratio(self) -> bool:
-        return self.stop == "sprt"
+        return self.stop in ("sprt", "glr")
 
     @property
     def selects_by_estimate(self) -> bool:
-        return self.rule.uses_estimate
+        return self.rule.uses_estimate(len(self.all_cuts))
 
     @property
     def needs_calibration(self) -> bool:
@@ -233,6 +289,39 @@ class TestSettings(Section):
         return max(low, self.theta_min), min(high, self.theta_max)
 
     def check(self) -> None:
+        if (self.cut is None) == (self.cuts is None):
+            raise InputError("[test] needs either cut or cuts, and not both")
+        self._check_ranges()
+        self._check_combination()
+
+    def _check_combination(self) -> None:
+        low, high = self.estimate_range
+        if self.stop == "se" and self.target_se is None:
+            raise InputError('test.stop = "se" needs target_se; give one, such as 0.3')
+        if (
+            self.stop == "glr"
+            and not low < self.all_cuts[0] - self.delta < self.all_cuts[-1] + self.delta < high
+        ):
+            raise InputError(
+                'test.stop = "glr" needs thetas beyond cut +- delta; widen the range, or lower delta'
+            )
+        if self.curtail is not None and self.forced_decision == "estimate":
+            raise InputError(
+                "test.curtail foresees the decision that the likelihood ratio would force, so it needs "
+                f'forced_decision = "likelihood-ratio"{_OR_EXCLUDE}'
+            )
+        if self.curtail == 1 and self.stop == "glr":
+            raise InputError(
+                f"test.curtail = 1 is exact only for the sprt; with glr give less than 1{_OR_EXCLUDE}"
+            )
+        if self.rule.is_random and self.exposure not in ("none", "sympson-hetter"):
+            raise InputError(
+                f"test.exposure = {self.exposure} mixes chance into a criterion, and the selector "
+                "random has none; "
+                f"use none or sympson-hetter{_OR_EXCLUDE}"
+            )
+
+    def _check_ranges(self) -> None:
         low, high = self.theta_min, self.theta_max
         if self.min_items > self.max_items:
             raise InputError(

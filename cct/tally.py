@@ -26,6 +26,7 @@ class Tally:
     lengths: Ints  # simulees by test length, up to the longest that occurred
     exposure_cells: Ints  # ascending positions in (theta bins, items), and
     exposure_counts: Ints  # how many simulees of that bin saw that item
+    areas_missed: Ints  # simulees who got no item of each content area
 
     @classmethod
     def of(cls, outcomes: Outcomes, test: TestSettings) -> "Tally":
@@ -50,6 +51,7 @@ class Tally:
             lengths=np.bincount(length),
             exposure_cells=cells,
             exposure_counts=outcomes.exposure.take(cells).astype(np.int64),
+            areas_missed=outcomes.areas_missed,
         )
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -59,7 +61,14 @@ class Tally:
         lengths = np.zeros(max(len(self.lengths), len(other.lengths)), np.int64)
         for part in (self.lengths, other.lengths):
             lengths[: len(part)] += part
-        return Tally(self.sums + other.sums, self.confusion + other.confusion, lengths, cells, counts)
+        return Tally(
+            self.sums + other.sums,
+            self.confusion + other.confusion,
+            lengths,
+            cells,
+            counts,
+            self.areas_missed + other.areas_missed,
+        )
 
     @staticmethod
     def merged(tallies: Iterable["Tally"]) -> "Tally":

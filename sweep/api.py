@@ -95,9 +95,18 @@ def prune(folder: Folder, *, yes: bool | Callable[[Unused], bool] = False) -> Un
     return pruning.prune(Store.existing(Path(folder).expanduser()), yes if callable(yes) else lambda _: yes)
 
 
-def compare(results: Folder | Results, baseline: str | Mapping[str, object]) -> Comparison:
-    """Each other level's difference from a baseline such as "selector=fi-bound", in length and error."""
-    return comparing.compare(_designs(results), baseline)
+def compare(
+    results: Folder | Results,
+    baseline: comparing.Baseline,
+    *,
+    at: str | None = None,
+    along: Sequence[str] = (),
+) -> Comparison:
+    """Each other level's difference from a baseline such as "selector=fi-bound", in length and error.
+
+    With at="error_rate=0.05" and along=["alpha"], lengths are compared at that error rate.
+    """
+    return comparing.compare(_designs(results), baseline, at, along)
 
 
 def choose(results: Folder | Results, require: Sequence[str] = ()) -> Choice:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cct import models
 from cct.bank import Bank
-from sweep.analysis.text import short_table
+from sweep.analysis.text import Printed, short_table
 from sweep.inputs.banks import BankFile
 from sweep.tables.exposure import parameters
 
@@ -16,8 +16,8 @@ MOST_AREAS = 15
 BAR_WIDTH = 40
 
 
-@dataclass(frozen=True)
-class BankReport:
+@dataclass(frozen=True, repr=False)
+class BankReport(Printed):
     file: BankFile
 
     @property
@@ -50,7 +50,7 @@ class BankReport:
             f"Content: {areas if any(bank.content) else 'none'}",
         ]
         if file.columns:
-            lines.append(f"Columns not read as parameters: {', '.join(file.columns)}")
+            lines.append(f"Other columns, any of which can give the content areas: {', '.join(file.columns)}")
         spread = self.table.select_dtypes("number").agg(["count", "mean", "std", "min", "max"]).T
         return "\n\n".join(
             [

@@ -8,6 +8,7 @@ SECONDS_PER_CHUNK = 1e-3
 SECONDS_PER_SIMULEE = 4e-7
 SECONDS_PER_FIXED_ITEM = 6e-8
 SECONDS_PER_ADAPTIVE_ITEM = 1.5e-7
+SECONDS_PER_SCORE = 4e-9
 CALIBRATION_SIMULEES = 100_000  # over all its rounds
 BYTES_PER_SIMULEE = 36  # in the store and the tables together; likewise below
 BYTES_PER_PATH_ROW = 30
@@ -17,7 +18,7 @@ BYTES_PER_ITEM = 25
 
 def typical_length(test: TestSettings, bank: Bank) -> float:
     longest = min(test.max_items, len(bank))
-    shortest = min(test.min_items, longest)
+    shortest = longest if test.stop == "fixed" else min(test.min_items, longest)
     return shortest + (longest - shortest) / 4
 
 
@@ -25,6 +26,8 @@ def seconds_per_simulee(test: TestSettings, bank: Bank) -> float:
     per_item = SECONDS_PER_ADAPTIVE_ITEM if test.selects_by_estimate else SECONDS_PER_FIXED_ITEM
     if test.exposure != "none" or bank.steps.shape[1] > 1:
         per_item += SECONDS_PER_FIXED_ITEM
+    if test.exposure == "progressive" or test.rule.criterion.over_posterior:
+        per_item += SECONDS_PER_SCORE * len(bank)
     return SECONDS_PER_SIMULEE + per_item * typical_length(test, bank)
 
 

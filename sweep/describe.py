@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from cct.bank import Bank
 from cct.declare import Section
-from sweep.design import Design, Entry
+from sweep.design import Design
+from sweep.entry import Entry
 from sweep.inputs.examinees import Examinees
 from sweep.store.encoding import StoredFile, bank_table, list_array, stored
 from sweep.store.runs import Description

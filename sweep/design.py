@@ -7,47 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from operator import attrgetter
 from typing import Any, TypeVar
 
-from cct.bank import Bank
-from cct.calibrate import check_population
 from cct.condition import Condition
 from cct.declare import Section
 from cct.errors import InputError, located
 from cct.settings import BankSettings, SimuleeSettings, TestSettings
 from sweep import identity
-from sweep.inputs.examinees import Examinees
-from sweep.inputs.loader import Loader, OwnRule
-from sweep.study import Key, Study
+from sweep.entry import Cell, Entry, check_entry, check_same_sources
+from sweep.inputs.loader import Loader
+from sweep.notes import notes_on
+from sweep.study import Study
 
 MAX_CELLS = 1_000_000
 
-Cell = tuple[int, ...]  # a level of each factor
 SectionType = TypeVar("SectionType", bound=Section)
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A condition, with its inputs and the cells that it stands for."""
-
-    condition: Condition
-    n: int
-    bank: Bank
-    examinees: Examinees | None
-    own_rule: OwnRule | None
-    scaling: float
-    simulee_settings: SimuleeSettings
-    bank_settings: BankSettings
-    cells: list[Cell]
-
-    def applies(self, key: Key) -> bool:
-        sections = {
-            "simulees": self.simulee_settings,
-            "bank": self.bank_settings,
-            "test": self.condition.test,
-        }
-        return key.setting.when is None or key.setting.when.holds(sections[key.table])
 
 
 @dataclass(frozen=True)
@@ -76,7 +50,7 @@ def cross(study: Study) -> Design:
         bank = banks.setdefault(entry.bank.digest, len(banks))
         return bank, cuts.setdefault(entry.condition.test.all_cuts, len(cuts))
 
-    return Design(study, sorted(entries, key=work_order), [*loader.notes, *_idle_settings(study, entries)])
+    return Design(study, sorted(entries, key=work_order), [*loader.notes, *notes_on(study, entries)])
 
 
 @contextmanager
@@ -102,6 +76,11 @@ def _entries(study: Study, loader: Loader) -> list[Entry]:
         who, _ = simulees_of(cell)
         bank_settings, (bank, bank_part, scaling) = bank_of(cell)
         test, test_part = test_of(cell)
+        if test.content_column is not None:
+            bank = loader.with_areas(bank_settings, test.content_column)
+            bank_part += bank.digest
+        if test.content is not None:
+            loader.check_content(bank, test.content)
         examinees, n, simulees_part = loader.simulees(who, bank_settings)
         rule = loader.own_rule(bank, test) if test.has_own_rule else None
         id = identity.condition_id(
@@ -111,32 +90,11 @@ def _entries(study: Study, loader: Loader) -> list[Entry]:
         condition = Condition(id, study.seed, bank_settings.draw, theta, who.responses != "common", test)
         entry = Entry(condition, n, bank, examinees, rule, scaling, who, bank_settings, [])
         if (first := entries.setdefault(id, entry)) is entry:
-            _check(entry)
+            check_entry(entry)
         else:
-            _check_same_sources(first, entry)
+            check_same_sources(first, entry)
         first.cells.append(cell)
     return list(entries.values())
-
-
-def _check(entry: Entry) -> None:
-    check_population(entry.condition)
-    if entry.examinees:
-        with located(entry.simulee_settings.file):
-            entry.examinees.check_classes(len(entry.condition.test.all_cuts))
-
-
-def _check_same_sources(one: Entry, other: Entry) -> None:
-    """Two files or rules with the same values are two equal levels."""
-    for name in map(attrgetter, ("bank_settings.file", "simulee_settings.file", "condition.test.selector")):
-        if name(one) != name(other):
-            raise InputError(f"{name(one)} and {name(other)} give the same values; remove one")
-
-
-def _idle_settings(study: Study, entries: list[Entry]) -> Iterator[str]:
-    written = [*study.fixed, *(key for factor in study.factors for key in sorted(factor.keys))]
-    for key in dict.fromkeys(written):
-        if key.setting.when and not any(entry.applies(key) for entry in entries):
-            yield f"{key} has no effect here. It applies when: {key.setting.when.description}."
 
 
 def _cells(study: Study) -> Iterator[Cell]:

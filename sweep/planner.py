@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from cct.calibrate import calibration_thetas
 from sweep import costs
-from sweep.design import Design, Entry
+from sweep.design import Design
+from sweep.entry import Entry
 from sweep.store.index import PATHS, SIMULEES, SUMMARY, Index, gaps
 from sweep.study import KEEP_LEVELS
 from sweep.tasks import Calibration, Chunk, Task

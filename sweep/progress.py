@@ -66,7 +66,7 @@ class Progress:
 
     def _time_left(self, now: float) -> str:
         if self._pace_from is None or self._done == self._pace_from[1]:
-            return "starting"
+            return "too early to tell the time left"
         since, done_then = self._pace_from
         pace = (now - since) / (self._done - done_then)
         return f"about {duration_text((self._total - self._done) * pace)} left"

@@ -30,8 +30,7 @@ class Results:
         self.folder = Path(folder).expanduser()
         self._run = Run.current(Store.existing(self.folder))
         self._reduced: set[str] = set()
-        manifest = publish.read_manifest(self._run)
-        self._is_published = manifest.get("conditions") == self.planned
+        self._was_published = self._is_published()
 
     def __repr__(self) -> str:
         return (
@@ -60,6 +59,11 @@ class Results:
     def is_agreement(self) -> bool:
         """Whether any errors are only disagreements with the estimate from the full bank."""
         return bool((self.summary["simulees_truth"] == FULL_BANK).any())
+
+    @cached_property
+    def has_recorded_answers(self) -> bool:
+        files = self._run.conditions["examinees"].drop_null().unique().to_pylist()
+        return any("answers" in self._run.input(name).column_names for name in files)
 
     @property
     def failures(self) -> dict[str, str]:
@@ -151,6 +155,14 @@ class Results:
         return self.table("exposure_histogram")
 
     @property
+    def by_cut(self) -> pd.DataFrame:
+        return self.table("by_cut")
+
+    @property
+    def content(self) -> pd.DataFrame:
+        return self.table("content")
+
+    @property
     def simulees(self) -> pd.DataFrame:
         return self.table("simulees")
 
@@ -193,9 +205,13 @@ class Results:
         files = sorted(map(str, (self._table_folder(table) / table).glob("*/*.parquet")))
         return ds.dataset(files, schema=None if files else publish.table_schemas(self._run)[table])
 
+    def _is_published(self) -> bool:
+        return publish.read_manifest(self._run).get("conditions") == self.planned
+
     def _table_folder(self, table: str) -> Path:
         """Where the published tables are stale, the table is reduced from the store into a scratch folder."""
-        if self._is_published:
+        # Asked each time: a later run may have replaced the tables, and this object stays with its own study.
+        if self._was_published and self._is_published():
             return self.folder
         if table not in self._reduced:
             names = [table] if table in ROW_TABLES else [name for name in COLUMNS if name not in ROW_TABLES]

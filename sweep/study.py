@@ -66,6 +66,8 @@ class Study:
 
 
 def value_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(value_text, value))
     return "none" if value is None else number_text(value) if isinstance(value, float) else str(value)
 
 
@@ -89,7 +91,9 @@ def parse_study(file: StudyFile) -> Study:
             keep=choice("keep", KEEP_LEVELS).parse(content.get("keep", "simulees")),
             fixed=fixed,
             factors=tuple(factors),
-            exclusions=tuple(_exclusion(entry, factors, fixed) for entry in exclusions),
+            exclusions=tuple(
+                rule for entry in exclusions if (rule := _exclusion(entry, factors, fixed)) is not None
+            ),
             file=file,
         )
 
@@ -127,6 +131,14 @@ def _parsed(key: Key, value: Any) -> Any:
         return key.setting.parse(value)
 
 
+def _is_several(key: Key | None, value: Any) -> bool:
+    """Whether it lists several values; `cuts = [-1, 1]` is one."""
+    is_one_list = key is not None and key.setting.kind.is_list
+    return isinstance(value, list) and not (
+        is_one_list and not any(isinstance(one, list | str) for one in value)
+    )
+
+
 def _fixed_and_factors(content: Mapping[str, Any]) -> tuple[dict[Key, Any], list[Factor]]:
     fixed, factors = {}, []
     for table in (name for name in content if name in SECTIONS):
@@ -135,7 +147,7 @@ def _fixed_and_factors(content: Mapping[str, Any]) -> tuple[dict[Key, Any], list
             if key.setting.is_factor and isinstance(value, Mapping):
                 levels = [Level(str(label), {key: _parsed(key, one)}) for label, one in value.items()]
                 factors.append(_factor(key.column, levels, key, is_named=True))
-            elif key.setting.is_factor and isinstance(value, list):
+            elif key.setting.is_factor and _is_several(key, value):
                 parsed = [_parsed(key, one) for one in value]
                 levels = [Level(value_text(one), {key: one}) for one in parsed]
                 factors.append(_factor(key.column, levels, key, is_named=False))
@@ -189,15 +201,15 @@ def _check_disjoint(factors: list[Factor]) -> None:
                 raise InputError(f"{key} varies in both {owner.name} and {factor.name}; keep it in one")
 
 
-def _exclusion(entry: object, factors: list[Factor], fixed: Mapping[Key, Any]) -> dict[int, set[int]]:
-    """A level matches by its label or by its value."""
+def _exclusion(entry: object, factors: list[Factor], fixed: Mapping[Key, Any]) -> dict[int, set[int]] | None:
+    """A level matches by its label or by its value. None where a fixed setting rules out any match."""
     matches: dict[int, set[int]] = {}
     is_possible = True
     with located("exclude"):
         for name, value in _dotted(_table(entry, "each entry")):
-            wanted = list(value) if isinstance(value, list) else [value]
             joint = [i for i, factor in enumerate(factors) if factor.key is None and factor.name == name]
             key = None if joint else _key(*name.partition(".")[::2])
+            wanted = value if _is_several(key, value) else [value]
             for position in joint or [i for i, factor in enumerate(factors) if key in factor.keys]:
                 levels = _matching_levels(factors[position], key, wanted, fixed)
                 matches[position] = matches.get(position, levels) & levels
@@ -205,7 +217,7 @@ def _exclusion(entry: object, factors: list[Factor], fixed: Mapping[Key, Any]) -
             else:
                 assert key is not None
                 is_possible &= fixed.get(key, key.setting.default) in [_parsed(key, one) for one in wanted]
-    return matches if is_possible else {0: set()}
+    return matches if is_possible else None
 
 
 def _matching_levels(

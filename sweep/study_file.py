@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,7 @@ def read_study_file(source: StudySource, overrides: Sequence[str] | Mapping[str,
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
     for key, value in pairs:
         _override(study.content, key, _plain(value, objects))
-    return study
+    return replace(study, place=f"{study.place}, with --set") if overrides else study
 
 
 def _find(source: str | os.PathLike[str]) -> Path:
@@ -87,6 +87,10 @@ def _parse_override(text: str) -> tuple[str, Any]:
     try:
         return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
+        if re.fullmatch(r"[-\d.]+(\s*,\s*[-\d.]+)+", value):
+            raise InputError(
+                f"--set {text}: write a list as [1, 2], and a number with a decimal point"
+            ) from None
         if value[0] + value[-1] != "[]":
             return key, value
     # A list of bare words, as is left when the shell has taken the quotes.
@@ -96,6 +100,9 @@ def _parse_override(text: str) -> tuple[str, Any]:
 
 def _override(content: dict[str, Any], key: str, value: Any) -> None:
     *tables, last = key.split(".")
+    if not tables and last in content.get("factor", {}) and str(value) in content["factor"][last]:
+        content["factor"][last] = {str(value): content["factor"][last][str(value)]}
+        return
     for table in tables:
         content = content.setdefault(table, {})
         if not isinstance(content, dict):

@@ -175,3 +175,11 @@ def test_intervals_cover_about_95_percent_of_the_time():
     seeds = 80
     for share in coverage("paired simulees", seeds).values():
         assert abs(share - 0.95) < 3 * (0.95 * 0.05 / seeds) ** 0.5
+
+
+def test_with_cells_excluded_levels_are_averaged_over_those_they_share(tmp_path):
+    exclusion = {"test": {"selector": "elr", "max_items": 25}}
+    results = run(small(test={"max_items": [5, 25]}, exclude=[exclusion]), tmp_path)
+    short = results.summary.query("max_items == 5").set_index("selector")["mean_length"].to_dict()
+    means = effects.marginal_means(Designs(results), ["mean_length"]).query("factor == 'selector'")
+    assert means.set_index("level")["mean_length"].to_dict() == pytest.approx(short)

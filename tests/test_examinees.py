@@ -104,3 +104,12 @@ def test_what_cannot_be_read_safely_is_named(text, settings, message, tmp_path):
     with pytest.raises(sweep.InputError, match=f"people.csv: .*{message}"):
         outcome(tmp_path, text, **settings)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_data_frame_without_column_names_has_no_header(tmp_path):
+    frame = pd.DataFrame([[0, 1, 2], [2, 0, 1]])
+    study = {"keep": "paths", "bank": {"file": BANK.drop(columns="id")}, "simulees": {"file": frame}}
+    study["test"] = {"selector": "fi-bound", "cut": 0, "min_items": 3, "max_items": 3}
+    assert answers_of(run(study, tmp_path / "out")).to_numpy().tolist() == frame.to_numpy().tolist()
+    with pytest.raises(sweep.InputError, match="numbered from 0"):
+        outcome(tmp_path, frame.rename_axis("id").rename(index=str).to_csv(), BANK.drop(columns="id"))

@@ -50,6 +50,10 @@ def golden_totals(folder):
             simulees={"responses": "independent"},
             test={"exposure": ["randomesque", "randomesque-discard", "sympson-hetter"], "exposure_cap": 0.5},
         ),
+        small(test={"selector": list(SELECTORS)[8:], "estimator": ["map", "wle"], "stop": ["glr", "ci"]}),
+        small(
+            test={"cut": "none", "cuts": [-1, 1], "curtail": [0.9, 1], "exposure": ["none", "progressive"]}
+        ),
     ]
     rows = pd.concat(run(study, folder).arrow("simulees").to_pandas() for study in studies)
     return {

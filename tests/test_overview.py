@@ -84,7 +84,7 @@ def test_the_prune_command_asks_first(tmp_path):
     run(small(), tmp_path)
     run(small(test={"selector": "elr"}), tmp_path)
     before = stored(tmp_path)
-    assert "1 conditions that it does not have" in command("prune", tmp_path, input="n\n").stdout
+    assert "1 condition that it does not have" in command("prune", tmp_path, input="n\n").stdout
     command("prune", tmp_path, input="")
     assert stored(tmp_path) == before
     assert "Deleted." in command("prune", tmp_path, input="y\n").stdout

@@ -72,3 +72,10 @@ def test_tables_come_filtered_and_with_their_factors(tmp_path):
         results.table("lengths", selector="kl")
     with pytest.raises(sweep.InputError, match='keep = "paths"'):
         results.table("paths")
+
+
+def test_results_stay_with_their_study_when_the_folder_moves_on(tmp_path):
+    earlier = run(small(test={"cut": [0, 1]}), tmp_path)
+    before = earlier.simulees
+    run(small(test={"cut": [0, 2]}), tmp_path)
+    assert earlier.simulees.equals(before)

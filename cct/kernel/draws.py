@@ -10,6 +10,13 @@ to_unit = step(streams.to_unit)
 
 
 @step
-def lot(test: Record, number: int) -> float:
-    """The `number`th uniform draw for choosing this simulee's next item."""
-    return float(to_unit(mix(mix(test.lot_key, np.uint64(test.length)), np.uint64(number))))
+def lot_bits(test: Record) -> np.uint64:
+    """The next 64 random bits for choosing this simulee's next item."""
+    test.lots += 1
+    bits: np.uint64 = mix(mix(test.lot_key, np.uint64(test.length)), np.uint64(test.lots - 1))
+    return bits
+
+
+@step
+def lot(test: Record) -> float:
+    return float(to_unit(lot_bits(test)))

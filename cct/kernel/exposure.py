@@ -1,16 +1,26 @@
 """Exposure control: which of the good items is really given."""
 
+import numpy as np
+
 from cct.arrays import Ints
 from cct.kernel.compile import Record, step
-from cct.kernel.draws import lot
-from cct.kernel.select import best_item, reset_cursors
+from cct.kernel.content import area_due
+from cct.kernel.draws import lot, lot_bits, mix, to_unit
+from cct.kernel.scores import score_items
+from cct.kernel.select import best_item, best_ranked, reset_cursors
 from cct.layout import (
+    BY_RANK,
+    BY_SCORES,
     FREE,
     NO_CONTROL,
+    NOTHING_LEFT,
+    PROGRESSIVE,
     PUT_OUT,
     RANDOMESQUE,
+    RANDOMESQUE_DISCARD,
     SYMPSON_HETTER,
     TOO_SHALLOW,
+    Content,
     Lanes,
     Selection,
 )
@@ -19,33 +29,39 @@ from cct.layout import (
 @step
 def next_item(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
     """A free item, or TOO_SHALLOW."""
-    if selection.control == NO_CONTROL:
-        return best_item(selection, lanes, test, True)
-    if selection.control == SYMPSON_HETTER:
-        return _sympson_hetter(selection, lanes, test, selections)
-    return _randomesque(selection, lanes, test)
+    test.lots = 0
+    test.area = area_due(selection.content, lanes, test)
+    if selection.control == NO_CONTROL and selection.way == BY_RANK:
+        return best_ranked(selection, lanes, test, True)
+    if selection.way == BY_SCORES:
+        score_items(selection, lanes, test)
+    if selection.control == PROGRESSIVE:
+        _blend_with_chance(selection, lanes, test)
+    if selection.control in (RANDOMESQUE, RANDOMESQUE_DISCARD):
+        return _randomesque(selection, lanes, test)
+    return _first_accepted(selection, lanes, test, selections)
 
 
 @step
-def _sympson_hetter(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
-    attempt = 0
+def _first_accepted(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
+    """Under Sympson-Hetter control an item can be refused; otherwise the best is accepted."""
     while True:
-        _bring_back_if_none_free(lanes, test)
+        _bring_back_if_none_free(selection.content, lanes, test)
         item = best_item(selection, lanes, test, True)
-        if item == TOO_SHALLOW:
+        if item == TOO_SHALLOW or selection.control != SYMPSON_HETTER:
             return item
         selections[item] += 1
-        if lot(test, attempt) < selection.acceptance[item]:
+        if lot(test) < selection.acceptance[item]:
             return item
         _put_out(lanes, test, item)
-        attempt += 1
 
 
 @step
 def _randomesque(selection: Selection, lanes: Lanes, test: Record) -> int:
-    _bring_back_if_none_free(lanes, test)
-    group = min(selection.group_size, int(test.free))
-    place = int(lot(test, 0) * group)
+    _bring_back_if_none_free(selection.content, lanes, test)
+    tally = lanes.areas[test.lane, test.area]
+    group = min(selection.group_size, tally.available - tally.given - tally.put_out)
+    place = int(lot(test) * group)
     start = int(test.put_out)
     returns = selection.control == RANDOMESQUE
     for member in range(place + 1 if returns else group):
@@ -56,8 +72,24 @@ def _randomesque(selection: Selection, lanes: Lanes, test: Record) -> int:
     stack = lanes.put_out[test.lane]
     chosen = stack[start + place]
     stack[start + place], stack[test.put_out - 1] = stack[test.put_out - 1], chosen
-    bring_back(lanes, test, start if returns else int(test.put_out) - 1)
+    _bring_back(selection.content, lanes, test, start if returns else int(test.put_out) - 1)
     return int(chosen)
+
+
+@step
+def _blend_with_chance(selection: Selection, lanes: Lanes, test: Record) -> None:
+    """The progressive method (Revuelta & Ponsoda 1998): chance weighs less as the test goes on."""
+    content, status, scores = selection.content, lanes.status[test.lane], lanes.scores
+    members = content.members[content.starts[test.area] : content.starts[test.area + 1]]
+    lowest, highest = -NOTHING_LEFT, NOTHING_LEFT
+    for item in members:
+        if (scores[item] < lowest or scores[item] > highest) and status[item] == FREE:
+            lowest, highest = min(lowest, scores[item]), max(highest, scores[item])
+    progress, key = test.length / selection.max_items, lot_bits(test)
+    # Where all score alike, any range gives the limit of nearly equal scores: a pick at random.
+    reach = (1 - progress) * (highest - lowest if highest > lowest else 1 + abs(highest))
+    for item in members:
+        scores[item] = progress * scores[item] + reach * to_unit(mix(key, np.uint64(item)))
 
 
 @step
@@ -65,20 +97,27 @@ def _put_out(lanes: Lanes, test: Record, item: int) -> None:
     lanes.status[test.lane, item] = PUT_OUT
     lanes.put_out[test.lane, test.put_out] = item
     test.put_out += 1
-    test.free -= 1
+    lanes.areas[test.lane, test.area].put_out += 1
 
 
 @step
-def bring_back(lanes: Lanes, test: Record, keep: int) -> None:
-    """Frees all but the first `keep` of the items put out."""
-    while test.put_out > keep:
-        test.put_out -= 1
-        test.free += 1
-        lanes.status[test.lane, lanes.put_out[test.lane, test.put_out]] = FREE
+def _bring_back(content: Content, lanes: Lanes, test: Record, start: int) -> None:
+    """Frees the items of the area due that were put out at or after place `start` of the stack."""
+    stack, kept = lanes.put_out[test.lane], start
+    for place in range(start, test.put_out):
+        item = stack[place]
+        if content.area_of[item] == test.area:
+            lanes.status[test.lane, item] = FREE
+            lanes.areas[test.lane, test.area].put_out -= 1
+        else:
+            stack[kept] = item
+            kept += 1
+    test.put_out = kept
 
 
 @step
-def _bring_back_if_none_free(lanes: Lanes, test: Record) -> None:
-    if test.free == 0:
-        bring_back(lanes, test, 0)
+def _bring_back_if_none_free(content: Content, lanes: Lanes, test: Record) -> None:
+    tally = lanes.areas[test.lane, test.area]
+    if tally.given + tally.put_out == tally.available:
+        _bring_back(content, lanes, test, 0)
         reset_cursors(lanes, test)

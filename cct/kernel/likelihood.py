@@ -6,21 +6,35 @@ import numpy as np
 
 from cct.arrays import Floats, Ints
 from cct.kernel.compile import Record, step
+from cct.kernel.interpolate import cubic, least_offset, quartic
 from cct.layout import INDEX_MASK, PAD, WINDOW, Curves, Lanes
 
 
 @step
-def maximum_likelihood(curves: Curves, lanes: Lanes, test: Record) -> float:
+def peak(curves: Curves, lanes: Lanes, test: Record) -> float:
     """Adds the new answers to the curve, and returns its global peak."""
     misfit, rows = lanes.misfit[test.lane], lanes.rows[test.lane]
     for position in range(test.absorbed, test.length - 1):
         add(misfit, curves.misfit[rows[position]])
-    peak = _add_and_find_least(misfit, curves.misfit[rows[test.length - 1]], curves.tags)
-    if not test.any_above_lowest:
-        return curves.low
-    if not test.any_below_highest:
-        return curves.high
-    return min(max(curves.low + (peak - PAD + refine(misfit, peak)) * curves.step, curves.low), curves.high)
+    point = _add_and_find_least(misfit, curves.misfit[rows[test.length - 1]], curves.tags)
+    near = misfit[np.uint64(point - 2) :]
+    offset = least_offset((near[0], near[1], near[2], near[3], near[4]))
+    return min(max(curves.low + (point - PAD + offset) * curves.step, curves.low), curves.high)
+
+
+@step
+def least_misfit(curves: Curves, misfit: Floats, low: float, high: float) -> float:
+    """The least -log likelihood from `low` to `high`, without any prior."""
+    start, end = (low - curves.low) / curves.step + PAD, (high - curves.low) / curves.step + PAD
+    first, stop = math.ceil(start - 1e-9), int(end + 1e-9) + 1
+    inside, prior = misfit[first:stop], curves.start[first:stop]
+    least = np.int64(2**63 - 1)
+    for at in range(len(inside)):
+        least = min(least, np.float64(abs(inside[at] - prior[at])).view(np.int64) & ~INDEX_MASK | at)
+    point = first + int(least & INDEX_MASK)
+    near, less = misfit[point - 2 :], curves.start[point - 2 :]
+    values = (near[0] - less[0], near[1] - less[1], near[2] - less[2], near[3] - less[3], near[4] - less[4])
+    return min(values[2], quartic(values, min(max(least_offset(values), start - point), end - point)))
 
 
 @step
@@ -41,27 +55,6 @@ def _add_and_find_least(misfit: Floats, row: Floats, tags: Ints) -> int:
 
 
 @step
-def refine(curve: Floats, point: int) -> float:
-    """Where the quartic through five points is least, in steps from `point` and at most one away."""
-    at = np.uint64(point - 2)
-    far_left, left, middle = curve[at], curve[at + np.uint64(1)], curve[at + np.uint64(2)]
-    right, far_right = curve[at + np.uint64(3)], curve[at + np.uint64(4)]
-    near_odd, far_odd = right - left, far_right - far_left
-    near_even, far_even = left + right - 2 * middle, far_left + far_right - 2 * middle
-    # Twelve times the coefficients of the quartic's derivative.
-    constant, linear = 8 * near_odd - far_odd, 16 * near_even - far_even
-    square, cube = 3 * (far_odd - 2 * near_odd), 2 * (far_even - 4 * near_even)
-    if linear <= 0:
-        return 0.0
-    offset = min(max(-constant / linear, -1.0), 1.0)
-    for _ in range(2):
-        slope = constant + offset * (linear + offset * (square + offset * cube))
-        curvature = max(linear + offset * (2 * square + offset * 3 * cube), linear / 4)
-        offset = min(max(offset - slope / curvature, -1.0), 1.0)
-    return float(offset)
-
-
-@step
 def information_error(curves: Curves, lanes: Lanes, test: Record) -> float:
     """1 / sqrt(test information at the estimate). The sums are kept while the estimate stays near."""
     position = (test.estimate - curves.low) / curves.step + PAD
@@ -77,13 +70,6 @@ def information_error(curves: Curves, lanes: Lanes, test: Record) -> float:
         for point in range(WINDOW):
             window[point] += row[point]
     test.window_items = test.length
-    information = cubic(window[first - test.window_start :], position - first - 1)
+    near = window[first - test.window_start :]
+    information = cubic((near[0], near[1], near[2], near[3]), position - first - 1)
     return 1 / math.sqrt(max(information, 1e-300))
-
-
-@step
-def cubic(values: Floats, t: float) -> float:
-    """The cubic through the first four values, a share `t` of the way from the second to the third."""
-    bend_left, bend_right = values[0] - 2 * values[1] + values[2], values[1] - 2 * values[2] + values[3]
-    bend = ((2 - t) * bend_left + (1 + t) * bend_right) / 6
-    return float((1 - t) * values[1] + t * values[2] - t * (1 - t) * bend)

@@ -38,7 +38,7 @@ def administer(
     while ended < len(examinees.theta):
         for test in lanes.tests:
             if not test.active and started < len(examinees.theta):
-                start_test(examinees, stopping, lanes, test, started)
+                start_test(examinees, selection.content, stopping, lanes, test, started)
                 start_estimate(estimation, lanes, test)
                 started += 1
             if test.active:
@@ -71,10 +71,12 @@ def _decide(
     """Returns whether the test is over, and if so stores its decision."""
     if len(results.path_rows):
         note_path(stopping, lanes, test, results)
-    decision = settled_class(stopping, lanes, test)
+    may_switch = selection.switch_se > 0 and not test.switched
+    if may_switch or estimation.error_each_step:
+        test.error = standard_error(estimation, lanes, test)
+    decision = settled_class(stopping, estimation.curves, lanes, test)
     if decision == UNSETTLED and test.length < test.longest:
-        may_switch = selection.switch_se > 0 and not test.switched
-        if may_switch and standard_error(estimation, lanes, test) < selection.switch_se:
+        if may_switch and test.error < selection.switch_se:
             test.switched = True
             reset_cursors(lanes, test)
         return False

@@ -4,33 +4,48 @@ import numpy as np
 
 from cct.condition import NO_ANSWER
 from cct.kernel.compile import Record, step
+from cct.kernel.curtail import shorten_outlook, start_outlook
 from cct.kernel.draws import mix
-from cct.kernel.exposure import bring_back
 from cct.kernel.select import reset_cursors
 from cct.kernel.stop import nearest_cut
-from cct.layout import FREE, TAKEN, Examinees, Items, Lanes, Results, Stopping
+from cct.layout import FREE, TAKEN, Content, Examinees, Items, Lanes, Results, Stopping
 
 
 @step
-def start_test(examinees: Examinees, stopping: Stopping, lanes: Lanes, test: Record, simulee: int) -> None:
-    status = lanes.status[test.lane]
-    bring_back(lanes, test, 0)
+def start_test(
+    examinees: Examinees, content: Content, stopping: Stopping, lanes: Lanes, test: Record, simulee: int
+) -> None:
+    available = _free_all_items(examinees, content, lanes, test, simulee)
+    reset_cursors(lanes, test)
+    for cut in range(len(stopping.cuts)):
+        lanes.ratios[test.lane, cut] = lanes.edge_misfit[test.lane, cut] = 0.0
+    number = np.uint64(examinees.first + simulee)
+    test.answer_key, test.lot_key = mix(examinees.answer_key, number), mix(examinees.lot_key, number)
+    test.simulee, test.theta = simulee, examinees.theta[simulee]
+    test.length, test.put_out, test.longest = 0, 0, min(available, stopping.max_items)
+    test.active, test.switched = True, False
+    start_outlook(stopping.outlook, lanes, test)
+
+
+@step
+def _free_all_items(examinees: Examinees, content: Content, lanes: Lanes, test: Record, simulee: int) -> int:
+    """Undoes the lane's last test. Returns how many items this simulee can be given."""
+    status, areas = lanes.status[test.lane], lanes.areas[test.lane]
+    for place in range(test.put_out):
+        status[lanes.put_out[test.lane, place]] = FREE
     for position in range(test.length):
         status[lanes.given[test.lane, position]] = FREE
-    free = len(status)
+    for area in range(len(areas)):
+        areas[area].available = content.starts[area + 1] - content.starts[area]
+        areas[area].given = areas[area].put_out = 0
+    available = len(status)
     if len(examinees.recorded):
         for item in range(len(status)):
             is_missing = examinees.recorded[simulee, item] == NO_ANSWER
             status[item] = TAKEN if is_missing else FREE
-            free -= int(is_missing)
-    reset_cursors(lanes, test)
-    for cut in range(len(stopping.cuts)):
-        lanes.ratios[test.lane, cut] = 0.0
-    number = np.uint64(examinees.first + simulee)
-    test.answer_key, test.lot_key = mix(examinees.answer_key, number), mix(examinees.lot_key, number)
-    test.simulee, test.theta = simulee, examinees.theta[simulee]
-    test.length, test.free, test.longest = 0, free, min(free, stopping.max_items)
-    test.active, test.switched = True, False
+            areas[content.area_of[item]].available -= int(is_missing)
+            available -= int(is_missing)
+    return available
 
 
 @step
@@ -41,11 +56,12 @@ def note_answer(items: Items, stopping: Stopping, lanes: Lanes, test: Record, re
     lanes.given[test.lane, test.length] = test.current
     lanes.rows[test.lane, test.length] = row
     test.length += 1
-    test.free -= 1
+    lanes.areas[test.lane, test.area].given += 1
     test.any_above_lowest |= response > 0
     test.any_below_highest |= response < item.categories - 1
     for cut in range(len(stopping.cuts)):
         lanes.ratios[test.lane, cut] += stopping.ratios[row, cut]
+    shorten_outlook(stopping.outlook, lanes, test)
 
 
 @step
@@ -63,4 +79,6 @@ def end_test(examinees: Examinees, lanes: Lanes, test: Record, results: Results)
     exposure = results.exposure[examinees.theta_bin[test.simulee]]
     for position in range(test.length):
         exposure[lanes.given[test.lane, position]] += 1
+    for area in range(len(results.areas_missed)):
+        results.areas_missed[area] += int(lanes.areas[test.lane, area].given == 0)
     test.active = False

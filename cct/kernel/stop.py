@@ -3,31 +3,74 @@
 from cct.arrays import Floats
 from cct.criteria import CUT_TOLERANCE
 from cct.kernel.compile import Record, step
-from cct.layout import UNSETTLED, Lanes, Stopping
+from cct.kernel.curtail import curtailed_class
+from cct.kernel.likelihood import least_misfit
+from cct.layout import CI, FIXED, GLR, SE, UNSETTLED, Curves, Lanes, Stopping
 
 
 @step
-def settled_class(stopping: Stopping, lanes: Lanes, test: Record) -> int:
-    """The lowest class that is settled above the cut under it and below the cut over it, or UNSETTLED."""
+def settled_class(stopping: Stopping, curves: Curves, lanes: Lanes, test: Record) -> int:
+    """A class, or UNSETTLED. Under the SPRT, the lane's statistics are its likelihood ratios themselves."""
+    if stopping.rule == GLR:
+        _generalized_ratios(stopping, curves, lanes, test)
     if test.length < stopping.min_items:
         return UNSETTLED
+    if stopping.rule == CI:
+        _distances(stopping, lanes, test)
+    if stopping.rule in (SE, FIXED):
+        is_done = stopping.rule == FIXED or test.error < stopping.target_se
+        return _class_of_estimate(stopping.cuts, test.estimate) if is_done else UNSETTLED
+    decision = _beyond_limits(stopping, lanes.statistics[test.lane])
+    if decision == UNSETTLED and len(stopping.outlook.order) and test.length < test.longest:
+        return curtailed_class(stopping, lanes, test)
+    return decision
+
+
+@step
+def _beyond_limits(stopping: Stopping, statistics: Floats) -> int:
+    """The lowest class that is settled above the cut under it and below the cut over it."""
     above_last = True
-    for cut in range(len(stopping.cuts)):
-        ratio = lanes.ratios[test.lane, cut]
-        if above_last and ratio <= stopping.lower:
+    for cut in range(len(statistics)):
+        if statistics[cut] <= stopping.lower and above_last:
             return cut
-        above_last = ratio >= stopping.upper
-    return len(stopping.cuts) if above_last else UNSETTLED
+        above_last = statistics[cut] >= stopping.upper
+    return len(statistics) if above_last else UNSETTLED
+
+
+@step
+def _generalized_ratios(stopping: Stopping, curves: Curves, lanes: Lanes, test: Record) -> None:
+    """The best log-likelihood above each indifference region, minus the best below it."""
+    misfit = lanes.misfit[test.lane]
+    for at, cut in enumerate(stopping.cuts):
+        lanes.edge_misfit[test.lane, at] += stopping.edge_misfit[lanes.rows[test.lane, test.length - 1], at]
+        edge = lanes.edge_misfit[test.lane, at]
+        below = min(edge, least_misfit(curves, misfit, curves.low, cut - stopping.delta))
+        above = least_misfit(curves, misfit, cut + stopping.delta, curves.high)
+        lanes.statistics[test.lane, at] = below - min(edge - lanes.ratios[test.lane, at], above)
+
+
+@step
+def _distances(stopping: Stopping, lanes: Lanes, test: Record) -> None:
+    """The interval excludes a cut when the estimate is more than z standard errors from it."""
+    for at, cut in enumerate(stopping.cuts):
+        lanes.statistics[test.lane, at] = (test.estimate - cut) / test.error
 
 
 @step
 def forced_class(stopping: Stopping, lanes: Lanes, test: Record) -> int:
+    if not stopping.force_by_ratio:
+        return _class_of_estimate(stopping.cuts, test.estimate)
     passed = 0
-    for cut in range(len(stopping.cuts)):
-        if stopping.force_by_ratio:
-            passed += int(lanes.ratios[test.lane, cut] >= (stopping.lower + stopping.upper) / 2)
-        else:
-            passed += int(test.estimate >= stopping.cuts[cut] - CUT_TOLERANCE)
+    for statistic in lanes.statistics[test.lane]:
+        passed += int(statistic >= (stopping.lower + stopping.upper) / 2)
+    return passed
+
+
+@step
+def _class_of_estimate(cuts: Floats, theta: float) -> int:
+    passed = 0
+    for cut in cuts:
+        passed += int(theta >= cut - CUT_TOLERANCE)
     return passed
 
 

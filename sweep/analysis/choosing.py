@@ -12,7 +12,7 @@ import pandas as pd
 from cct.errors import InputError, unknown
 from sweep.analysis.designs import Designs, Estimate
 from sweep.analysis.metrics import METRICS
-from sweep.analysis.text import short_table
+from sweep.analysis.text import Printed, short_table
 
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 NEAREST = 3
@@ -40,6 +40,8 @@ class Limit:
         return limit
 
     def __str__(self) -> str:
+        if self.metric == "bias":
+            return f"bias {self.sign} {self.bound:g} (signed: give two limits to bound its size)"
         share_of = METRICS[self.metric].share_of
         return f"{self.metric} {self.sign} {self.bound:g}" + (f" (a share of {share_of})" if share_of else "")
 
@@ -53,17 +55,17 @@ class Limit:
         return 0.0 if self.holds(value) else abs(value - self.bound) / (abs(self.bound) or 1)
 
 
-@dataclass(frozen=True)
-class Choice:
+@dataclass(frozen=True, repr=False)
+class Choice(Printed):
     """`table` lists, for each cut and population, the designs that meet the limits or else the nearest."""
 
     table: pd.DataFrame
-    limits: tuple[Limit, ...]
+    heading: str
     remarks: dict[str, str]  # by cut and population
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
-        parts = ["Limits: " + ("; ".join(map(str, self.limits)) or "none")]
+        parts = [self.heading]
         for within, rows in self.table.groupby("within", sort=False):
             shown = rows.drop(columns=["within", "meets"]).dropna(axis=1, how="all")
             parts.append(f"{within}: {self.remarks[str(within)]}\n{short_table(shown, MOST_SHOWN)}")
@@ -80,10 +82,12 @@ def choose(designs: Designs, require: Sequence[str]) -> Choice:
         if meeting:
             shown = meeting
             remarks[within] = f"{len(meeting)} of {len(ranked)} designs meet the limits, shortest first."
-            if close := sum(
-                _may_meet(designs, design, limits) for design in ranked[: ranked.index(meeting[0])]
-            ):
-                remarks[within] += f" {close} shorter ones miss them only within error."
+            close = [one for one in ranked[: ranked.index(meeting[0])] if _may_meet(designs, one, limits)]
+            for one in close[:NEAREST]:
+                remarks[within] += (
+                    "\nShorter, and missing them only within error: "
+                    f"{designs.label(one, designs.design_factors)}"
+                )
         else:
             shown = sorted(ranked, key=lambda design: _shortfall(designs, design, limits))[:NEAREST]
             remarks[within] = f"none of the {len(ranked)} designs meets the limits. The nearest:"
@@ -94,9 +98,12 @@ def choose(designs: Designs, require: Sequence[str]) -> Choice:
     )
     legend = (
         f"`doubt` names what holds only within Monte Carlo error (95%); `{unit}_to_settle` would settle it "
-        "if the estimates stayed as they are."
+        "if the estimates stayed as they are. No size settles an exact tie."
     )
-    return Choice(table, limits, remarks, (legend, *designs.notes))
+    if designs.settings["simulees_file"].notna().any() and designs.draws == 1:
+        legend += " The examinees come from a file, so a larger n means collecting more of them."
+    heading = f"{designs.partial_warning}Limits: {'; '.join(map(str, limits)) or 'none'}"
+    return Choice(table, heading, remarks, (*[legend] * int(table["doubt"].notna().any()), *designs.notes))
 
 
 def _shortfall(designs: Designs, design: int, limits: Sequence[Limit]) -> float:

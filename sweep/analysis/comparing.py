@@ -1,22 +1,27 @@
 """Differences from a baseline level, with the other factors held equal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from cct.errors import InputError, unknown
-from sweep.analysis.designs import Contrast, Designs, Estimate
-from sweep.analysis.text import short_table
+from sweep.analysis import equal_accuracy
+from sweep.analysis.designs import Contrast, Designs
+from sweep.analysis.text import Printed, short_table
 from sweep.study import ALL_KEYS, value_text
 
 OVERALL, CELL = "overall", "cell"
 PREFIXES = {"mean_length": "length", "error_rate": "error"}
 
+Baseline = str | Sequence[str] | Mapping[str, object]
+Pair = tuple[list[int], list[int]]  # a level's designs and the baseline's, with the other factors equal
 
-@dataclass(frozen=True)
-class Comparison:
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Printed):
     """`table` has a row for each other level overall, and one for each combination of the other factors."""
 
     table: pd.DataFrame
@@ -28,20 +33,83 @@ class Comparison:
             columns=[name for name in self.table.columns if name.endswith(("_low", "_high"))]
         )
         overall, cells = (shown[shown["scope"] == scope].drop(columns="scope") for scope in (OVERALL, CELL))
-        parts = [self.heading, "Overall:\n" + short_table(overall.dropna(axis=1, how="all"))]
+        parts = [self.heading]
         if len(cells) > len(overall):
-            parts.append("With the other factors held equal:\n" + short_table(cells.drop(columns="pairs")))
+            parts.append("Overall:\n" + short_table(overall.dropna(axis=1, how="all")))
+        held = "With the other factors held equal:\n" * (len(cells) > len(overall))
+        parts.append(held + short_table(cells.drop(columns="pairs").dropna(axis=1, how="all")))
         return "\n\n".join([*parts, "\n".join(self.notes)])
 
 
-def baseline_of(designs: Designs, baseline: str | Mapping[str, object]) -> tuple[str, str]:
-    """The factor, and the label of the level that was named by its label or by its value."""
+def compare(
+    designs: Designs, baseline: Baseline, at: str | None = None, along: Sequence[str] = ()
+) -> Comparison:
+    base = _baseline_levels(designs, baseline)
+    target = equal_accuracy.parse_target(at, along)
+    curve = equal_accuracy.curve_factors(designs, along, base)
+    others = [name for name in designs.factors if name not in base and name not in curve]
+    groups, base_key = designs.groups([*base, *others]), tuple(base.values())
+    pairs: dict[tuple[str, ...], dict[tuple[str, ...], Pair]] = {}
+    for key, members in groups.items():
+        level, held = key[: len(base)], key[len(base) :]
+        if level != base_key and base_key + held in groups:
+            pairs.setdefault(level, {})[held] = members, groups[base_key + held]
+    named = ", ".join(f"{factor} = {level}" for factor, level in base.items())
+    if not pairs:
+        raise InputError(f"no finished design differs from {named} in that alone")
+
+    def row(scope: str, labels: tuple[str | None, ...], found: list[Pair]) -> dict[str, Any]:
+        numbers = (
+            _differences(designs, found)
+            if target is None
+            else equal_accuracy.differences(designs, found, target)
+        )
+        return {"scope": scope, **dict(zip([*base, *others], labels, strict=True)), **numbers}
+
+    rows = [
+        row(OVERALL, level + (None,) * len(others), list(found.values())) for level, found in pairs.items()
+    ]
+    rows += [
+        row(CELL, level + held, [pair]) for level, found in pairs.items() for held, pair in found.items()
+    ]
+    heading = f"{designs.partial_warning}Each level minus {named}"
+    if target is None:
+        heading += ". Negative means a shorter test, or fewer errors."
+    else:
+        heading += f", in length at an error rate of {target:g}, read off curves along {', '.join(curve)}."
+    notes = ["Errors are shares of all simulees.", *designs.notes]
+    if len(designs.distinct(range(len(designs)))) < len(designs):
+        notes.append(
+            "A condition counts at each level of a setting that does not apply to it, and there differs by 0."
+        )
+    return Comparison(pd.DataFrame(rows), heading, tuple(notes))
+
+
+def _differences(designs: Designs, pairs: list[Pair]) -> dict[str, float]:
+    contrasts: list[Contrast] = [[(own[0], 1.0), (base[0], -1.0)] for own, base in pairs]
+    row: dict[str, float] = {"pairs": len(pairs)}
+    for metric, prefix in PREFIXES.items():
+        row[f"baseline_{prefix}"] = designs.means(metric)[[base[0] for _, base in pairs]].mean()
+        row |= designs.average(contrasts, metric).as_difference(prefix)
+    return row
+
+
+def _baseline_levels(designs: Designs, baseline: Baseline) -> dict[str, str]:
     if isinstance(baseline, Mapping):
-        baseline = " ".join(f"{key}={value}" for key, value in baseline.items())
-    key, equals, written = (part.strip() for part in baseline.partition("="))
+        baseline = [f"{key}={value_text(value)}" for key, value in baseline.items()]
+    texts = [baseline] if isinstance(baseline, str) else baseline
+    levels = dict(_level(designs, text) for text in texts)
+    if not levels or len(levels) < len(texts):
+        raise InputError("give the baseline one level of each factor that is compared")
+    return levels
+
+
+def _level(designs: Designs, text: str) -> tuple[str, str]:
+    """The factor, and the label of the level that was named by its label or by its value."""
+    key, equals, written = (part.strip() for part in text.partition("="))
     if not equals:
         raise InputError(
-            f"--baseline {baseline}: write it as KEY=VALUE; the factors are {list(designs.factors)}"
+            f"--baseline {text}: write it as KEY=VALUE; the factors are {', '.join(designs.factors)}"
         )
     factor = designs.factor_named(key)
     labels = designs.all_factors[factor]
@@ -54,46 +122,3 @@ def baseline_of(designs: Designs, baseline: str | Mapping[str, object]) -> tuple
                 values = [value_text(level[str(setting)]) for level in record["values"]]
                 return factor, labels[values.index(value_text(setting.setting.parse(candidate)))]
     raise unknown(f"level of {factor}", written, labels)
-
-
-def compare(designs: Designs, baseline: str | Mapping[str, object]) -> Comparison:
-    factor, base = baseline_of(designs, baseline)
-    others = [name for name in designs.factors if name != factor]
-    labels = designs.levels[factor].tolist()
-    pairs: dict[str, dict[tuple[str, ...], Contrast]] = {level: {} for level in designs.all_factors[factor]}
-    for held, members in designs.groups(others).items():
-        for reference in (design for design in members if labels[design] == base):
-            for design in (design for design in members if design != reference):
-                pairs[labels[design]][held] = [(design, 1.0), (reference, -1.0)]
-    rows = [
-        {
-            "scope": OVERALL,
-            factor: level,
-            **dict.fromkeys(others),
-            **_differences(designs, list(found.values())),
-        }
-        for level, found in pairs.items()
-        if found
-    ]
-    if not rows:
-        raise InputError(f"no finished design differs from {factor} = {base} in that factor alone")
-    for level, found in pairs.items():
-        for held, contrast in found.items():
-            levels = dict(zip(others, held, strict=True))
-            rows.append({"scope": CELL, factor: level, **levels, **_differences(designs, [contrast])})
-    heading = f"Each level of {factor} minus {base}. Negative means a shorter test, or fewer errors."
-    return Comparison(pd.DataFrame(rows), heading, ("Errors are shares of all simulees.", *designs.notes))
-
-
-def _differences(designs: Designs, contrasts: list[Contrast]) -> dict[str, float]:
-    row: dict[str, float] = {"pairs": len(contrasts)}
-    for metric, prefix in PREFIXES.items():
-        row[f"baseline_{prefix}"] = designs.means(metric)[[contrast[1][0] for contrast in contrasts]].mean()
-        row |= difference_columns(prefix, designs.average(contrasts, metric))
-    return row
-
-
-def difference_columns(prefix: str, estimate: Estimate) -> dict[str, float]:
-    return dict(
-        zip((f"{prefix}_{part}" for part in ("difference", "se", "low", "high")), estimate, strict=True)
-    )

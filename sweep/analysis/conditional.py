@@ -18,15 +18,19 @@ def by_theta(designs: Designs) -> pd.DataFrame:
     bins["theta"] = ((bins["theta_low"] + bins["theta_high"]) / 2).round(10)
     is_point = bins["theta_low"] == bins["theta_high"]
     bins = bins[np.isfinite(bins["theta"]) & (bins["n"] >= np.where(is_point, 1, LEAST_SIMULEES))]
+    return with_designs(designs, bins)
+
+
+def with_designs(designs: Designs, rows: pd.DataFrame) -> pd.DataFrame:
+    """A table's rows, once for each design that their condition stands in, with `design` and `draw`."""
     design, draw = np.nonzero(designs.members >= 0)
     conditions = designs.results.summary["condition"].to_numpy()[designs.members[design, draw]]
-    owners = pd.DataFrame({"design": design, "draw": draw, "condition": conditions})
-    return owners.merge(bins, on="condition")
+    return pd.DataFrame({"design": design, "draw": draw, "condition": conditions}).merge(rows, on="condition")
 
 
 def averaged(designs: Designs, rows: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFrame:
-    """`value`, `low` and `high` by `keys` and theta. Without draws the interval is an upper bound."""
-    keys = [*keys, "theta"]
+    """`value`, `low` and `high` by `keys`. Without draws the interval is an upper bound."""
+    keys = list(keys)
     if designs.draws > 1:
         per_draw = rows.groupby([*keys, "draw"], observed=True)[metric].mean().groupby(keys, observed=True)
         value, se = per_draw.mean(), per_draw.sem()
@@ -34,4 +38,6 @@ def averaged(designs: Designs, rows: pd.DataFrame, keys: Sequence[str], metric: 
         groups = rows.groupby(keys, observed=True)
         value, se = groups[metric].mean(), groups[f"{metric}_mcse"].mean()
     half = designs.quantile * se
-    return pd.DataFrame({"value": value, "low": value - half, "high": value + half}).reset_index()
+    least, most = (0, 1) if metric.endswith(("_rate", "share_without")) else (None, None)
+    ends = {"low": (value - half).clip(least, most), "high": (value + half).clip(least, most)}
+    return pd.DataFrame({"value": value, **ends}).reset_index()

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,10 +28,16 @@ class Estimate(NamedTuple):
     low: float  # the 95% interval
     high: float
 
+    def as_difference(self, prefix: str) -> dict[str, float]:
+        return dict(
+            zip((f"{prefix}_{part}" for part in ("difference", "se", "low", "high")), self, strict=True)
+        )
 
-def cuts_of(settings: Any) -> tuple[float, ...]:
-    """From a row of the summary."""
-    return (float(settings["cut"]),)
+
+class Term(NamedTuple):
+    design: int
+    weight: float
+    metric: str
 
 
 class Designs:
@@ -94,14 +100,24 @@ class Designs:
         notes, results = [self.error_source], self.results
         if results.is_agreement:
             notes.append(AGREEMENT)
-        if not results.is_complete:
-            notes.append(f"Partial: {len(results.summary):,} of {results.planned:,} conditions are finished.")
         return notes
+
+    @property
+    def partial_warning(self) -> str:
+        """To stand before an answer; empty for a complete study."""
+        done, planned = len(self.results.summary), self.results.planned
+        return f"Partial: only {done:,} of {planned:,} conditions are finished, and count here.\n" * (
+            done < planned
+        )
 
     @property
     def design_factors(self) -> list[str]:
         """The factors that a test's designer can choose; the cuts and the examinees are given."""
-        return [name for name in self.factors if name not in POPULATION_COLUMNS]
+        return [
+            name
+            for name, levels in self.all_factors.items()
+            if len(levels) > 1 and name not in POPULATION_COLUMNS
+        ]
 
     def level_if_applied(self, design: int, factor: str) -> str | None:
         label = str(self.levels.at[design, factor])
@@ -111,6 +127,10 @@ class Designs:
     def factor_named(self, key: str) -> str:
         """Takes a result column, or the setting's dotted name."""
         name = key.strip().removeprefix("test.").removeprefix("factor.").replace(".", "_")
+        if name in ("draw", "bank_draw") and self.draws > 1:
+            raise InputError("draws are replicates: every answer pools them, so they are no factor here")
+        if not self.all_factors:
+            raise InputError("this study has no factors; give a setting a list of values, and run it again")
         if name not in self.all_factors:
             raise unknown("factor", key, self.all_factors)
         return name
@@ -125,6 +145,26 @@ class Designs:
             tuple(self.all_factors[name][code] for name, code in zip(factors, key, strict=True)): found[key]
             for key in sorted(found)
         }
+
+    def matched(self, among: str | None, within: Sequence[str] = ()) -> set[int]:
+        """The designs to average over, so that the levels of `among` are not compared on different cells.
+
+        At each combination of `within`, these are the cells that all the levels there have; or all, if
+        none is.
+        """
+        if among is None or self.is_balanced:
+            return set(range(len(self)))
+        within = [name for name in within if name != among]
+        others = [name for name in self.factors if name != among and name not in within]
+        peers, labels = self.groups([*within, *others]), self.levels[among].to_numpy()
+        kept: set[int] = set()
+        for members in self.groups(within).values():
+            inside, levels = set(members), len(set(labels[members]))
+            full = {
+                design for own in peers.values() if own[0] in inside and len(own) == levels for design in own
+            }
+            kept |= full or inside
+        return kept
 
     def populations(self) -> dict[str, list[int]]:
         """The designs that face the same cuts and examinees, and so can be ranked against each other."""
@@ -154,55 +194,64 @@ class Designs:
 
     def average(self, contrasts: Sequence[Contrast], metric: str) -> Estimate:
         """The mean of the contrasts, with a standard error that allows for all that they share."""
-        contrasts = [self._merged(contrast) for contrast in contrasts]
-        is_single = len(contrasts) == 1 and len(contrasts[0]) == 1
-        if self.draws == 1 and (is_single or not self.has_rows or metric not in PER_SIMULEE):
-            return self._unpaired(contrasts, metric)
+        return self.combine([[Term(*pair, metric) for pair in contrast] for contrast in contrasts])
+
+    def combine(self, sums: Sequence[Sequence[Term]], constant: float = 0.0) -> Estimate:
+        """As `average`, for contrasts that mix metrics."""
+        sums = [self._merged(terms) for terms in sums]
+        has_rows = self.has_rows and all(term.metric in PER_SIMULEE for terms in sums for term in terms)
+        is_single = len(sums) == 1 and len(sums[0]) == 1
+        value, se = (
+            self._paired(sums) if self.draws > 1 or (has_rows and not is_single) else self._unpaired(sums)
+        )
+        value, se = constant + float(value) / len(sums), se / len(sums)
+        return Estimate(value, se, value - self.quantile * se, value + self.quantile * se)
+
+    def _paired(self, sums: Sequence[Sequence[Term]]) -> tuple[float, float]:
         total, parts = 0.0, np.zeros(0)
-        for contrast in filter(None, contrasts):
-            columns = [self._unit_values(design, metric) for design, _ in contrast]
+        for terms in filter(None, sums):
+            columns = [term.weight * self._unit_values(term.design, term.metric) for term in terms]
             common = min(map(len, columns))
-            values = sum(
-                weight * column[:common] for (_, weight), column in zip(contrast, columns, strict=True)
-            )
-            assert isinstance(values, np.ndarray)
+            values = sum((column[:common] for column in columns[1:]), start=columns[0][:common])
             present = values[~np.isnan(values)]
             total += present.mean() if len(present) else math.nan
-            points = {self._points[design] for design, _ in contrast} if self.draws == 1 else {1}
+            points = {self._points[term.design] for term in terms} if self.draws == 1 else {1}
             if common > len(parts):
                 parts = np.append(parts, np.zeros(common - len(parts)))
             parts[:common] += influences(values, points.pop() if len(points) == 1 else 1)
-        return self._estimate(total / len(contrasts), math.sqrt(np.square(parts).sum()) / len(contrasts))
+        return total, math.sqrt(np.square(parts).sum())
 
-    def _merged(self, contrast: Contrast) -> Contrast:
+    def _merged(self, terms: Sequence[Term]) -> list[Term]:
         """Designs that are one condition become one term, so that their difference is exactly 0."""
-        terms: dict[str, tuple[int, float]] = {}
-        for design, weight in contrast:
-            first, earlier = terms.get(self._conditions[design], (design, 0.0))
-            terms[self._conditions[design]] = first, earlier + weight
-        return [term for term in terms.values() if term[1]]
+        merged: dict[tuple[str, str], Term] = {}
+        for term in terms:
+            key = self._conditions[term.design], term.metric
+            merged[key] = term._replace(weight=term.weight + merged[key].weight) if key in merged else term
+        return [term for term in merged.values() if term.weight]
 
     def _unit_values(self, design: int, metric: str) -> Floats:
         if self.draws > 1:
             return np.asarray(self.by_draw(metric)[design])
         return self._rows.values(self._conditions[design], metric)
 
-    def _unpaired(self, contrasts: Sequence[Contrast], metric: str) -> Estimate:
-        """Bounds the error: no gain from pairing within a contrast, and none from averaging the contrasts."""
-        means, has_error = self.means(metric), f"{metric}_mcse" in self.settings
-        errors = self.means(f"{metric}_mcse") if has_error else np.full(len(self), np.nan)
-        value = sum(weight * means[design] for contrast in contrasts for design, weight in contrast)
-        se = sum(
-            math.hypot(*(weight * errors[design] for design, weight in contrast)) for contrast in contrasts
-        )
-        return self._estimate(value / len(contrasts), se / len(contrasts))
+    def _unpaired(self, sums: Sequence[Sequence[Term]]) -> tuple[float, float]:
+        """Bounds the error: no gain from pairing the two sides of a difference, and none from averaging."""
+        value = sum(term.weight * self.means(term.metric)[term.design] for terms in sums for term in terms)
 
-    @property
+        def error(terms: Iterable[Term]) -> float:
+            return sum(abs(term.weight) * self._own_error(term) for term in terms)
+
+        sides = (
+            (error(t for t in terms if t.weight > 0), error(t for t in terms if t.weight < 0))
+            for terms in sums
+        )
+        return value, sum(math.hypot(*pair) for pair in sides)
+
+    def _own_error(self, term: Term) -> float:
+        column = f"{term.metric}_mcse"
+        return float(self.means(column)[term.design]) if column in self.settings else math.nan
+
+    @cached_property
     def quantile(self) -> float:
         """Half a 95% interval, in standard errors."""
         return float(stdtrit(self.draws - 1 if self.draws > 1 else math.inf, 0.975))
-
-    def _estimate(self, value: float, se: float) -> Estimate:
-        return Estimate(
-            float(value), float(se), float(value - self.quantile * se), float(value + self.quantile * se)
-        )

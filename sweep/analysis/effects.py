@@ -9,9 +9,9 @@ import pandas as pd
 from sweep.analysis.designs import Contrast, Designs, Estimate
 
 
-def means_by(designs: Designs, factors: Sequence[str], metric: str) -> pd.DataFrame:
+def means_by(designs: Designs, factors: Sequence[str], among: str | None, metric: str) -> pd.DataFrame:
     """The factors' labels, and the fields of an Estimate, with every other factor averaged over."""
-    return _by(designs, factors, lambda members: designs.mean(members, metric))
+    return _by(designs, factors, among, lambda members: designs.mean(members, metric))
 
 
 def deviances(designs: Designs, groups: Iterable[Sequence[int]]) -> dict[int, Contrast]:
@@ -31,18 +31,36 @@ def deviance_by(designs: Designs, factors: Sequence[str], among: str) -> pd.Data
         designs, designs.groups([name for name in designs.factors if name != among]).values()
     )
     return _by(
-        designs, factors, lambda members: designs.average([contrasts[d] for d in members], "mean_length")
+        designs,
+        factors,
+        among,
+        lambda members: designs.average([contrasts[d] for d in members], "mean_length"),
     )
 
 
-def _by(designs: Designs, factors: Sequence[str], estimate: Callable[[list[int]], Estimate]) -> pd.DataFrame:
-    rows = [(*labels, *estimate(members)) for labels, members in designs.groups(factors).items()]
+def _by(
+    designs: Designs, factors: Sequence[str], among: str | None, estimate: Callable[[list[int]], Estimate]
+) -> pd.DataFrame:
+    rows = [
+        (*labels, *estimate(members)) for labels, members in matched_groups(designs, factors, among).items()
+    ]
     return pd.DataFrame(rows, columns=[*factors, *Estimate._fields])
+
+
+def matched_groups(
+    designs: Designs, factors: Sequence[str], among: str | None
+) -> dict[tuple[str, ...], list[int]]:
+    kept = designs.matched(among, factors)
+    return {
+        labels: [one for one in members if one in kept] for labels, members in designs.groups(factors).items()
+    }
 
 
 def marginal_means(designs: Designs, metrics: Sequence[str]) -> pd.DataFrame:
     """One row per factor and level, and a last one for all the designs; each metric with its `_se`."""
-    subsets = [(name, *item) for name in designs.factors for item in designs.groups([name]).items()]
+    subsets = [
+        (name, *item) for name in designs.factors for item in matched_groups(designs, [name], name).items()
+    ]
     rows = []
     for factor, (level,), members in [*subsets, ("all", ("",), list(range(len(designs))))]:
         row: dict[str, object] = {"factor": factor, "level": level, "designs": len(members)}

@@ -8,6 +8,13 @@ import pandas as pd
 MOST_ROWS = 40
 
 
+class Printed:
+    """An answer that shows itself as its command prints it, also as the last line of a notebook's cell."""
+
+    def __repr__(self) -> str:
+        return self.__str__()
+
+
 def cell_text(value: Any) -> str:
     if pd.isna(value):
         return ""

@@ -27,13 +27,24 @@ def report(
 
 def compare(
     folder: Folder,
-    baseline: Annotated[str, typer.Option(metavar="KEY=VALUE", help="The level to compare the others with.")],
+    baseline: Annotated[
+        list[str],
+        typer.Option(
+            metavar="KEY=VALUE", help="The level to compare the others with; repeat it for several factors."
+        ),
+    ],
+    at: Annotated[
+        str | None, typer.Option(metavar="error_rate=E", help="Compare lengths at this error rate.")
+    ] = None,
+    along: Annotated[
+        list[str] | None, typer.Option(metavar="FACTORS", help="With --at: what trades length for accuracy.")
+    ] = None,
     csv: Csv = False,
 ) -> None:
     """Show paired differences in length and error from a baseline level."""
     from sweep import api
 
-    show(api.compare(folder, baseline), csv)
+    show(api.compare(folder, baseline, at=at, along=along or ()), csv)
 
 
 def choose(

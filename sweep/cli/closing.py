@@ -1,5 +1,7 @@
 """What `sweep run` prints when it ends."""
 
+import math
+
 import pandas as pd
 
 from sweep.analysis.metrics import AGREEMENT
@@ -46,7 +48,13 @@ def _short_table(results: Results) -> str:
     ]
     overall = cells[list(FORMATS)].mean().to_frame().T.assign(factor="all", level="")
     table = pd.concat([*means, overall])[["factor", "level", *FORMATS]]
-    return "Means over the other factors (rates are shares of all simulees):\n" + _text(table)
+    is_balanced = len(cells) == math.prod(cells[name].nunique() for name in factors)
+    caution = "\nSome cells are missing, so levels are not averaged alike here; sweep compare matches them."
+    return (
+        "Means over the other factors (rates are shares of all simulees):\n"
+        + _text(table)
+        + caution * (not is_balanced)
+    )
 
 
 def _text(table: pd.DataFrame) -> str:

@@ -73,6 +73,10 @@ def read_examinees(source: Source, bank: Bank, truth: str | None, first_score: i
     header, rows = finder.table(sheet)
     keys = [cells.key(text) for text in header]
     columns = finder.item_columns(header)
+    if bank.ids.tolist()[-1:] == [str(len(bank))] and "0" in header and len(bank) - 1 not in columns:
+        raise InputError(
+            "its columns are numbered from 0, but the bank's items from 1; renumber or remove the header"
+        )
     spare = [at for at in range(len(header)) if at not in columns.values()]
     theta_at = next((at for at in spare if keys[at] in THETA_HEADINGS), None)
     if not columns and sum(_holds_scores(rows, at) for at in spare) >= min(len(bank), SUSPECT_COLUMNS):

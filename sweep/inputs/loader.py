@@ -1,10 +1,11 @@
 """Gathers a study's banks, examinees and rules, reading or generating each once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from cct.bank import Bank
+from cct.content import areas_of
 from cct.criteria import Formula, Selector
 from cct.custom import RuleTable, tabulate
 from cct.errors import InputError, located
@@ -40,6 +41,7 @@ class Loader:
             cache(self._load_rule),
             cache(self._own_rule),
         )
+        self.with_areas, self.check_content = cache(self._with_areas), cache(areas_of)
         self._table = lru_cache(4)(self._tabulate)
 
     def _read_bank(
@@ -87,6 +89,13 @@ class Loader:
                 bank = sample(bank, settings.sample, self._seed, settings.draw)
         return bank, identity.bank_part(settings, bank)
 
+    def _with_areas(self, settings: BankSettings, column: str) -> Bank:
+        file, bank = self.bank_file(settings), self.bank(settings)[0]
+        if file is None:
+            raise InputError("test.content_column needs a bank file; a generated bank has no content areas")
+        with located(settings.file):
+            return replace(bank, content=file.with_content(column).content[bank.origin])
+
     def _read_examinees(self, name: str, bank: Bank, truth: str | None, first_score: int | None) -> Examinees:
         examinees = read_examinees(self._file.source(name), bank, truth, first_score)
         self.notes[f"{name}: {examinees.reading}."] = None
@@ -116,7 +125,7 @@ class Loader:
 
     def own_rule(self, bank: Bank, test: TestSettings) -> OwnRule:
         # Only what the table depends on, so that conditions share it.
-        names = ("selector", "cut", "delta", "theta_min", "theta_max")
+        names = ("selector", "cut", "cuts", "delta", "theta_min", "theta_max")
         return self._rule(bank, TestSettings(max_items=1, **{name: getattr(test, name) for name in names}))
 
     def _own_rule(self, bank: Bank, test: TestSettings) -> OwnRule:

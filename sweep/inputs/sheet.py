@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -18,10 +19,7 @@ from cct.errors import InputError
 from sweep.inputs.cells import is_number
 from sweep.inputs.text import read_bytes, read_text
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Source: TypeAlias = "Path | pd.DataFrame"
+Source: TypeAlias = Path | pd.DataFrame
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 MAX_BYTES = 200 * 2**20
@@ -132,8 +130,9 @@ def _check_size(rows: int, cells: int, max_rows: int) -> None:
 def _readings(source: Source, max_rows: int) -> list[Reading]:
     if not isinstance(source, Path):
         _check_size(len(source), source.size, max_rows)
+        has_header = not source.columns.equals(pd.RangeIndex(source.shape[1]))  # those are no names
         has_ids = source.index.name is not None or source.index.dtype.kind not in "iu"
-        return [Reading(partial(_split, source.to_csv(index=has_ids), ","))]
+        return [Reading(partial(_split, source.to_csv(index=has_ids, header=has_header), ","))]
     if source.suffix.lower() in (".parquet", ".pq"):
         file = pq.ParquetFile(pa.BufferReader(read_bytes(source, MAX_BYTES)))
         _check_size(file.metadata.num_rows, file.metadata.num_rows * file.metadata.num_columns, max_rows)

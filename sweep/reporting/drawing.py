@@ -119,7 +119,7 @@ def series_chart(
             )
         for mark in (marks or {}).get(level, ()):
             axes.axvline(mark, color=NEUTRAL, linestyle="--", linewidth=0.8)
-        if len(labels) <= MOST_MARKED or not numbers:
+        if along != "theta" and (len(labels) <= MOST_MARKED or not numbers):
             _label_levels(axes, places, room=100 // min(3, len(grid)), numbers=numbers, gap=gap)
     if is_deviance:
         y_title += _scale_deviance(grid[0], frame["value"])

@@ -104,7 +104,7 @@ def information_chart(banks: Mapping[str, tuple[Bank, int, Sequence[float]]]) ->
             axes.axvline(cut, color=NEUTRAL, linestyle="--", linewidth=0.6)
     grid[0].set_ylim(bottom=0)
     name_axes(figure, "Theta", "Fisher information")
-    legend(figure, None, {"the whole bank": Style(LIGHT, ""), "its best max_items": Style(NEUTRAL, "")})
+    legend(figure, None, {"the whole bank": Style(LIGHT, ""), "its best items": Style(NEUTRAL, "")})
     return figure
 
 

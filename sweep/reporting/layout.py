@@ -28,7 +28,7 @@ COLORS = (
 )
 MARKERS = "osD^vP*X<>"
 NEUTRAL = "#555555"
-METHOD_FACTORS = ("selector", "stop", "exposure", "estimator")
+METHOD_FACTORS = ("selector", "stop", "exposure", "estimator", "curtail")
 MOST_COLORS = 12
 MOST_PANELS = 9
 

@@ -1,5 +1,6 @@
 """What was run, in sentences fit for a methods section."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -16,12 +17,20 @@ WORDS = {
     "full-bank": "the N(0, 1) EAP of all of an examinee's answers",
     "eap": "the posterior mean (EAP)",
     "mle": "maximum likelihood",
+    "map": "the posterior mode (MAP)",
+    "wle": "weighted likelihood",
     "sprt": "the sequential probability ratio test",
-    "likelihood-ratio": "the side of the midpoint of the limits on which their likelihood ratio lay",
-    "estimate": "the side of the cut on which their estimate lay",
+    "glr": "the generalized likelihood ratio test",
+    "ci": "a confidence interval that excluded the cut",
+    "se": "a target standard error",
+    "fixed": "a fixed length",
+    "likelihood-ratio": "the decision limit nearer to their log-likelihood ratio",
+    "estimate": "their final estimate",
     "common": "A simulee gave the same answer to an item in every condition that used that bank.",
     "independent": "Answers were drawn anew in each condition.",
 }
+PARAMETERS = ("bank_a", "bank_b", "bank_c", "bank_upper", "bank_steps")
+UNSAID = {("exposure", "none"), ("min_items", "1")}
 # A sentence is said where its first setting applies; a part in [brackets] likewise.
 PARAGRAPHS = (
     (
@@ -29,21 +38,25 @@ PARAGRAPHS = (
         "True classes came from {simulees_truth}.",
         "Banks held {bank_size} items[ sampled at random ({bank_sample})][, read from {bank_file}]"
         "[, under the {bank_model} model][, with scaling constant D = {bank_scaling}].",
-        "Generated items had locations from {bank_b}[, slopes from {bank_a}][, lower asymptotes "
-        "from {bank_c}]"
-        "[, upper asymptotes from {bank_upper}][, {bank_categories} categories][, step offsets "
-        "from {bank_steps}].",
+        "Generated items had locations {bank_b}[, slopes {bank_a}][, lower asymptotes {bank_c}]"
+        "[, upper asymptotes {bank_upper}][, {bank_categories} categories][, step offsets {bank_steps}].",
     ),
     (
         "Items were selected by {selector}[, from a starting estimate of {start_theta}].",
         "Hybrid selectors switched to elr once the standard error fell below {switch_se}.",
         "Theta was estimated by {estimator}[, between {theta_min}][ and {theta_max}][, with the "
         "prior {prior}].",
-        "Tests were stopped by {stop}[, at a cut of {cut}][, with an indifference region of ±{delta}]"
+        "Tests were stopped by {stop}[, at a cut of {cut}][, with the cuts {cuts} in one test][, "
+        "with an indifference region of ±{delta}]"
         "[, alpha = {alpha}][ and beta = {beta}].",
-        "They had at most {max_items}[ and at least {min_items}] items.",
+        "The confidence level was {confidence}.",
+        "The target standard error was {target_se}.",
+        "Where tests were curtailed, they stopped once the decision would stand with probability {curtail}.",
+        "Where content was balanced, the targets were {content}.",
+        "Tests had at most {max_items}[ and at least {min_items}] items.",
         "Tests that ended unsettled were classified by {forced_decision}.",
-        "Exposure control was {exposure}[, with groups of {group_size} items][, with a Sympson-Hetter cap of "
+        "The exposure control was {exposure}[, with groups of {group_size} items][, with a "
+        "Sympson-Hetter cap of "
         "{exposure_cap}][ and {reserve_items} reserved items][, calibrated on {calibration_theta}].",
     ),
 )
@@ -67,21 +80,26 @@ def methods_section(designs: Designs) -> Section:
     crossed = [
         f"{name} ({len(levels)} levels)" for name, levels in results.factors.items() if len(levels) > 1
     ]
+    left_out = math.prod(map(len, results.factors.values())) - int((designs.members >= 0).sum())
     opening = (
         f"We simulated {len(summary):,} condition{'s' * (len(summary) > 1)} with cct-sweep "
         f"{record['versions']['cct-sweep']} (seed {record['seed']})"
         + (f", crossing {listed(crossed, 'and')}." if crossed else ".")
+        + f" {left_out:,} cells of that cross were excluded or are unfinished." * (left_out > 0)
     )
+    values = {name: text for name, text in values.items() if (name, text) not in UNSAID}
     paragraphs = [" ".join(filter(None, (_filled(text, values) for text in texts))) for texts in PARAGRAPHS]
     answers = " ".join(
         WORDS[kind]
         for kind in summary["simulees_responses"].unique()
         if summary["simulees_responses"].nunique() == 1
     )
+    if results.has_recorded_answers:
+        answers = "Answers were not simulated: the examinees' recorded answers were replayed."
     provenance = {name: record[name] for name in ("name", "started", "ended", "host", "platform", "executor")}
     provenance |= {"results version": record["results_version"], **record["versions"]}
     blocks: list[Block] = [
-        f"{opening} {paragraphs[0]} {answers if len(summary) > 1 else ''}",
+        f"{opening} {paragraphs[0]} {answers if len(summary) > 1 or results.has_recorded_answers else ''}",
         *paragraphs[1:],
         f"Intervals are 95% intervals. {designs.error_source}",
     ]
@@ -99,6 +117,10 @@ def _in_words(column: "pd.Series[Any]") -> str:
         return listed(
             f"{value:,}" if isinstance(value, int) else value_text(value) for value in sorted(values)
         )
+    if column.name in ("cuts", "content"):
+        values = [f"({value})" for value in values]
+    if column.name in PARAMETERS:
+        return listed(f"from {value}" if "(" in value else f"of {value}" for value in values)
     is_method = column.name in ("estimator", "stop", "forced_decision", "simulees_truth")
     return listed(WORDS.get(value, value) if is_method else str(value) for value in values)
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from sweep.analysis.designs import Designs, cuts_of
+from sweep.analysis.designs import Designs
 from sweep.analysis.metrics import AGREEMENT
 from sweep.reporting.content import Notice
+from sweep.tables.schemas import cuts_of
 
 MOSTLY_FORCED = 0.5
 MANY_AT_BOUND = 0.1
@@ -32,10 +33,10 @@ def _about_the_study(designs: Designs) -> Iterator[str]:
         yield AGREEMENT
     if not designs.is_balanced:
         yield (
-            "Some cells of the design are excluded or unfinished, so the levels of a factor are "
-            "averaged over "
-            "different conditions, and shares of variation are rough. `sweep compare` uses "
-            "matched cells only."
+            "Some cells of the design are excluded or unfinished. The levels of a factor are "
+            "averaged over the cells "
+            "that they all have; where they have none in common, over all of their own, which is "
+            "no fair comparison."
         )
 
 
@@ -81,7 +82,7 @@ def _about_conditions(designs: Designs) -> Iterator[str]:
         yield (
             f"In {few:,} of {len(summary):,} conditions, fewer than {FEW_ERRORS} simulees were "
             "misclassified, so the "
-            "intervals of their error rates are too narrow. Raise n."
+            "intervals of their error rates are too narrow. More simulees would mend that."
         )
 
 

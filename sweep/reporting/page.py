@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sweep.analysis.designs import Designs
 from sweep.analysis.metrics import METRICS
 from sweep.analysis.text import cell_text, csv_text
-from sweep.reporting import sections
+from sweep.reporting import extras, sections
 from sweep.reporting.content import Chart, Section, Table
 from sweep.reporting.images import render
 from sweep.reporting.layout import Layout, choose_layout
@@ -51,6 +51,8 @@ def _sections(designs: Designs, layout: Layout) -> Iterator[Section]:
     yield sections.factor_section(designs, layout)
     yield sections.length_and_error_section(designs, layout)
     yield sections.conditional_section(designs, layout)
+    yield extras.by_cut_section(designs, layout)
+    yield extras.content_section(designs, layout)
     yield sections.exposure_section(designs, layout)
     yield sections.bank_section(designs)
     yield sections.trajectory_section(designs, layout)

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sweep.analysis import conditional, effects
-from sweep.analysis.designs import Designs, cuts_of
+from sweep.analysis.designs import Designs
 from sweep.reporting import figures, trajectories
 from sweep.reporting.content import Block, Chart, Section, Table
 from sweep.reporting.drawing import PLAIN, series_chart
 from sweep.reporting.layout import MOST_COLORS, MOST_PANELS, Layout, spread
+from sweep.tables.schemas import cuts_of
 
 LENGTH = "Mean test length"
 DEVIANCE = "Length minus the median"
@@ -25,8 +26,9 @@ def error_title(designs: Designs) -> str:
 
 
 def _averaged_over(designs: Designs, shown: list[str]) -> str:
+    matched = "" if designs.is_balanced else ", in the cells that all the colours have"
     rest = [name for name in designs.factors if name not in shown]
-    return f" Averaged over {', '.join(rest)}." if rest else ""
+    return f" Averaged over {', '.join(rest)}{matched}." if rest else ""
 
 
 def _thinned(levels: int, most: int) -> str:
@@ -54,6 +56,7 @@ def factor_section(designs: Designs, layout: Layout) -> Section:
     if len(designs.factors) > 1:
         shares = effects.variation_explained(designs, list(titles))
         caption = "The share of the variation between designs that each factor and pair of factors explains."
+        caption += " With cells missing, the shares overlap." * (not designs.is_balanced)
         blocks += [
             Chart(
                 "variation",
@@ -68,8 +71,8 @@ def factor_section(designs: Designs, layout: Layout) -> Section:
 def length_and_error_section(designs: Designs, layout: Layout) -> Section:
     shown, levels = layout.factors, designs.all_factors
     frames = {
-        "length": (LENGTH, effects.means_by(designs, shown, "mean_length")),
-        "error": (error_title(designs), effects.means_by(designs, shown, "error_rate")),
+        "length": (LENGTH, effects.means_by(designs, shown, layout.color, "mean_length")),
+        "error": (error_title(designs), effects.means_by(designs, shown, layout.color, "error_rate")),
     }
     if layout.color:
         frames["deviance"] = DEVIANCE, effects.deviance_by(designs, shown, layout.color)
@@ -102,7 +105,7 @@ def _frontier(designs: Designs, layout: Layout) -> list[Block]:
     caption = (
         "Length against error. Rings mark the efficient designs: no other with the same cut and "
         "population is both "
-        "shorter and more accurate. Sampling error is not allowed for here; `sweep choose` does that."
+        "shorter and less often wrong. Sampling error is not allowed for here; `sweep choose` does that."
     )
     points = pd.DataFrame({"length": designs.means("mean_length"), "error": designs.means("error_rate")})
     points["level"] = designs.levels[layout.color] if layout.color else ""
@@ -126,6 +129,11 @@ def conditional_section(designs: Designs, layout: Layout) -> Section:
     color = None if layout.color in ("cut", "cuts") else layout.color
     charts = {"length": (LENGTH, "mean_length")}
     if color:
+        rows = rows[
+            rows["design"].isin(
+                designs.matched(color, [name for name in designs.factors if name in ("cut", "cuts")])
+            )
+        ]
         rows[color] = designs.levels[color].iloc[rows["design"]].array
         peers = np.empty(len(designs), int)
         for group, members in enumerate(
@@ -143,11 +151,12 @@ def conditional_section(designs: Designs, layout: Layout) -> Section:
     blocks: list[Block] = [
         f"Dashed lines are the cuts. Bins with fewer than {conditional.LEAST_SIMULEES} simulees "
         "are left out. "
-        + "Bands are the mean of the conditions' own intervals, which errs on the wide side."
+        + "Intervals are the mean of the conditions' own intervals, which errs on the wide side."
         * (designs.draws == 1)
     ]
+    theta = "the full-bank estimate of theta" if designs.results.is_agreement else "true theta"
     for name, (title, metric) in charts.items():
-        frame = conditional.averaged(designs, rows, keys, metric).dropna(subset="value")
+        frame = conditional.averaged(designs, rows, [*keys, "theta"], metric).dropna(subset="value")
         draw = partial(
             series_chart,
             frame,
@@ -160,7 +169,7 @@ def conditional_section(designs: Designs, layout: Layout) -> Section:
             is_deviance=name == "deviance",
             panel_title="{level}",
         )
-        caption = f"{'The operating characteristic' if metric == 'pass_rate' else title}, by true theta."
+        caption = f"{'The operating characteristic' if metric == 'pass_rate' else title}, by {theta}."
         blocks += [
             Chart(f"theta-{name}", caption + note, draw),
             Table(f"theta-{name}", caption, frame, most_rows=0),
@@ -222,6 +231,10 @@ def bank_section(designs: Designs) -> Section:
         banks[designs.label(members[0], own).replace("bank_", "")] = bank, int(rows["max_items"].max()), cuts
     caption = "Each bank's information along theta, against the cuts (dashed)." + _thinned(
         len(groups), MOST_BANKS
+    )
+    caption += (
+        " The dark line takes the best items at each theta, up to the longest test "
+        f"({designs.settings['max_items'].max()})."
     )
     caption += " One draw of each is shown." * (designs.draws > 1)
     return Section("The banks", [Chart("information", caption, partial(figures.information_chart, banks))])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow.dataset as ds
 
-from sweep.analysis.designs import cuts_of
 from sweep.results import Results
+from sweep.tables.schemas import cuts_of
 
 KEY = (
     "Dots: the location of each item given (the mean of its steps). Solid line: the estimate after it. "

@@ -15,7 +15,7 @@ from sweep.store.index import Index, StoredChunk
 from sweep.store.runs import Run
 from sweep.store.standing import standings
 from sweep.study import KEEP_LEVELS
-from sweep.units import bytes_text
+from sweep.units import bytes_text, counted
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,16 @@ class Unused:
     def __str__(self) -> str:
         if not self.files:
             return "The current study uses all that is stored."
-        return (
-            f"Not used by the current study, about {bytes_text(self.bytes)} in {self.files:,} files:\n"
-            f"  {self.conditions:,} conditions that it does not have\n"
-            f"  {self.simulees:,} simulees in all, with those beyond its n or stored twice\n"
-            f"  {self.rows:,} more simulee and path rows that its `keep` does not ask for"
+        parts = [
+            (self.conditions, "condition", "that it does not have"),
+            (self.simulees, "simulee", "in all, with those beyond its n or stored twice"),
+            (self.rows, "more row", "of simulees or paths than its `keep` asks for"),
+        ]
+        heading = (
+            f"Not used by the current study, about {bytes_text(self.bytes)} in {counted(self.files, 'file')}:"
+        )
+        return "\n  ".join(
+            [heading, *(f"{counted(count, noun)} {rest}" for count, noun, rest in parts if count)]
         )
 
 

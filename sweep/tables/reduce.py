@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from cct.bins import bin_bounds
+from cct.content import areas_of
 from cct.distributions import Distribution
 from sweep.store.chunks import ChunkReader
 from sweep.store.index import Index
 from sweep.store.runs import Run
 from sweep.store.standing import Standing
 from sweep.tables import exposure
-from sweep.tables.schemas import ROW_TABLES
+from sweep.tables.schemas import ROW_TABLES, cuts_of
 from sweep.tables.statistics import Statistics, columns, shares
 
 Rows = dict[str, Any]  # arrays by column; a column that is left out is null
@@ -25,6 +26,7 @@ class Reducer:
         self._run, self._index, self._tables = run, index, tables
         self._reader = ChunkReader(run.store)
         self._items = lru_cache(1)(self._item_columns)
+        self._areas = lru_cache(4)(lambda bank, content: areas_of(run.bank(bank), content))
         self._examinees = lru_cache(1)(run.input)
 
     def _item_columns(self, name: str) -> Rows:
@@ -73,7 +75,7 @@ class Reducer:
         confusion = tally.confusion_by_bin().sum(axis=0)
         true_class, decision = np.indices(confusion.shape).reshape(2, -1)
         lengths = np.flatnonzero(tally.lengths)
-        return {
+        tables = {
             "summary": summary,
             "conditional": {"theta_low": low, "theta_high": high, **statistics.conditional(size)},
             "confusion": {"true_class": true_class, "decision": decision, "count": confusion.ravel()},
@@ -86,3 +88,13 @@ class Reducer:
             },
             "exposure_histogram": exposure.histogram(counts, n),
         }
+        if statistics.cuts > 1:
+            rows = [columns(statistics.at_cut(cut)) for cut in range(statistics.cuts)]
+            by_column = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+            tables["by_cut"] = {"cut": np.array(cuts_of(settings)), **by_column}
+        if settings["content"] is not None:
+            names, area_of, targets = self._areas(settings["bank"], settings["content"])
+            achieved = np.bincount(area_of, counts) / counts.sum()
+            missed = columns({"share_without": shares(tally.areas_missed, n)})
+            tables["content"] = {"area": pa.array(names), "target": targets, "achieved": achieved, **missed}
+        return tables

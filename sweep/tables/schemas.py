@@ -1,5 +1,7 @@
 """One explicit schema per table: readers silently drop or truncate columns that differ between files."""
 
+from typing import Any
+
 import pyarrow as pa
 
 _FLOAT, _COUNT, _SMALL, _TEXT = pa.float64(), pa.int64(), pa.int32(), pa.string()
@@ -47,6 +49,8 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "items": _COUNT,
         "share": _FLOAT,
     },
+    "by_cut": {"cut": _FLOAT, **_with_errors("error_rate", *AT_A_CUT)},
+    "content": {"area": _TEXT, "target": _FLOAT, "achieved": _FLOAT, **_with_errors("share_without")},
     "simulees": {
         "simulee": _COUNT,
         "examinee": _TEXT,
@@ -73,6 +77,8 @@ ROW_TABLES = ("simulees", "paths")
 RESERVED_COLUMNS = {
     "condition",
     "part",
+    "at_cut",
+    "off_target",
     "factor",
     "level",
     "scope",
@@ -94,6 +100,15 @@ RESERVED_COLUMNS = {
     "upper",
     *INPUT_COLUMNS,
 }.union(*COLUMNS.values())
+
+
+def cuts_of(settings: Any) -> tuple[float, ...]:
+    """From a row of the summary, where several cuts are one text."""
+    return (
+        tuple(map(float, settings["cuts"].split(",")))
+        if isinstance(settings["cuts"], str)
+        else (settings["cut"],)
+    )
 
 
 def item_columns(most_steps: int) -> dict[str, pa.DataType]:

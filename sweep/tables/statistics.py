@@ -61,6 +61,7 @@ class Statistics:
     def at_cut(self, cut: int) -> dict[str, Estimate]:
         master, passed = self._true > cut, self._decided > cut
         return {
+            "error_rate": self._share(passed != master),
             "false_positive_share": self._share(passed & ~master),
             "false_negative_share": self._share(~passed & master),
             "base_rate": self._share(master),

@@ -4,9 +4,9 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 
+from sweep.analysis.conditional import with_designs
 from sweep.analysis.designs import Designs
 from sweep.analysis.metrics import METRICS
 from sweep.design import cross
@@ -52,12 +52,8 @@ class Evidence:
     @cached_property
     def conditional(self) -> pd.DataFrame:
         """Mean length by design and theta bin, with the tails pooled."""
-        members = self.designs.members[self._ours["design"]]
-        design, draw = np.nonzero(members >= 0)
-        conditions = self.designs.results.summary["condition"].to_numpy()[members[design, draw]]
-        owners = pd.DataFrame({"design": self._ours["design"].to_numpy()[design], "condition": conditions})
-        bins = (
-            self.designs.results.arrow("conditional").to_pandas().query("n > 0").merge(owners, on="condition")
+        bins = with_designs(
+            self.designs, self.designs.results.arrow("conditional").to_pandas().query("n > 0")
         )
         theta = (
             ((bins["theta_low"] + bins["theta_high"]) / 2).clip(-TAILS_FROM - 0.1, TAILS_FROM + 0.1).round(6)

@@ -1,0 +1,39 @@
+"""Scores every item, for the methods that no ranking can serve."""
+
+from cct.arrays import Floats
+from cct.kernel.compile import Record, step
+from cct.kernel.select import aim, locate
+from cct.layout import Lanes, Selection
+
+NEGLIGIBLE = 1e-9  # a share of the posterior
+
+
+@step
+def score_items(selection: Selection, lanes: Lanes, test: Record) -> None:
+    ranking = selection.after_switch if test.switched else selection.ranking
+    cell, t = locate(ranking, aim(selection, test))
+    rows, scores = ranking.scores[cell:], lanes.scores
+    for item in range(len(scores)):
+        scores[item] = 0.0
+    if selection.over_posterior:
+        _add_posterior_mean(scores, rows, lanes.posterior[test.lane], test.rescale)
+    else:  # Lagrange's weights for the cubic through four points
+        outer, inner = t * (t - 1) / 6, (t + 1) * (t - 2) / 2
+        _add_four_rows(scores, rows, (-outer * (t - 2), inner * (t - 1), -inner * t, outer * (t + 1)))
+
+
+@step
+def _add_posterior_mean(scores: Floats, rows: Floats, posterior: Floats, rescale: float) -> None:
+    for at in range(0, len(posterior), 4):
+        part = posterior[at:]
+        weights = (part[0] * rescale, part[1] * rescale, part[2] * rescale, part[3] * rescale)
+        if weights[0] + weights[1] + weights[2] + weights[3] > NEGLIGIBLE:
+            _add_four_rows(scores, rows[at:], weights)
+
+
+@step
+def _add_four_rows(scores: Floats, rows: Floats, weights: tuple[float, float, float, float]) -> None:
+    first, second, third, fourth = rows[0], rows[1], rows[2], rows[3]
+    for item in range(len(scores)):
+        pair = weights[0] * first[item] + weights[1] * second[item]
+        scores[item] += pair + (weights[2] * third[item] + weights[3] * fourth[item])

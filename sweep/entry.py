@@ -1,0 +1,59 @@
+"""One condition of a design."""
+
+from dataclasses import dataclass
+from operator import attrgetter
+
+from cct.bank import Bank
+from cct.calibrate import check_population
+from cct.condition import Condition
+from cct.errors import InputError, located
+from cct.settings import BankSettings, SimuleeSettings
+from sweep.inputs.examinees import Examinees
+from sweep.inputs.loader import OwnRule
+from sweep.study import Key
+
+Cell = tuple[int, ...]  # a level of each factor
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A condition, with its inputs and the cells that it stands for."""
+
+    condition: Condition
+    n: int
+    bank: Bank
+    examinees: Examinees | None
+    own_rule: OwnRule | None
+    scaling: float
+    simulee_settings: SimuleeSettings
+    bank_settings: BankSettings
+    cells: list[Cell]
+
+    def applies(self, key: Key) -> bool:
+        sections = {
+            "simulees": self.simulee_settings,
+            "bank": self.bank_settings,
+            "test": self.condition.test,
+        }
+        return key.setting.when is None or key.setting.when.holds(sections[key.table])
+
+
+def check_entry(entry: Entry) -> None:
+    """What no one table of the study file can check alone."""
+    check_population(entry.condition)
+    if (theta := entry.condition.theta) and theta.name == "grid" and entry.n < len(theta.points()):
+        raise InputError(
+            f"simulees.n ({entry.n}) is shared among the {len(theta.points())} points of {theta}; raise it"
+        )
+    if entry.examinees:
+        with located(entry.simulee_settings.file):
+            entry.examinees.check_classes(len(entry.condition.test.all_cuts))
+            if entry.condition.test.rule.at_true_theta and not entry.examinees.is_theta_true:
+                raise InputError("the selector elr-true needs true thetas; add a column named theta")
+
+
+def check_same_sources(one: Entry, other: Entry) -> None:
+    """Two files or rules with the same values are two equal levels."""
+    for name in map(attrgetter, ("bank_settings.file", "simulee_settings.file", "condition.test.selector")):
+        if name(one) != name(other):
+            raise InputError(f"{name(one)} and {name(other)} give the same values; remove one")
