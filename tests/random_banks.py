@@ -1,6 +1,7 @@
 """Seeded random banks, answers and test settings, awkward ones included."""
 
-from dataclasses import asdict
+import zlib
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -14,6 +15,11 @@ STEEPEST = 50.0
 FLATTEST = 0.02
 # As in a bank file. The product rounds longer parameters, and would then hold a slightly different bank.
 DECIMALS = 5
+
+
+def generator(*case):
+    """Seeded by what the case is, so that adding cases leaves the others as they were."""
+    return np.random.default_rng(zlib.crc32(repr(case).encode()))
 
 
 def random_item(rng, model, a):
@@ -73,7 +79,7 @@ def random_settings(rng, selector, estimator, quirk="plain", max_items=12):
         "theta_min": low,
         "theta_max": high,
     }
-    if estimator == "eap":
+    if estimator in ("eap", "map") or selector == "posterior-elr":
         priors = [
             "normal(0, 1)",
             "normal(0.5, 2)",
@@ -85,6 +91,42 @@ def random_settings(rng, selector, estimator, quirk="plain", max_items=12):
     if selector.endswith("hybrid"):
         settings["switch_se"] = rng.uniform(0.4, 0.9)
     return settings
+
+
+def with_areas(rng, bank):
+    """Up to three content areas, one so small that it runs out."""
+    areas = rng.choice(list("abc"), len(bank), p=[0.55, 0.35, 0.1]).tolist()
+    return Bank(
+        [replace(item, content=area) for item, area in zip(bank.items, areas, strict=True)], bank.scaling
+    )
+
+
+def random_content(rng, bank):
+    if rng.random() < 0.3:
+        return "proportional"
+    areas = sorted({item.content for item in bank.items})
+    tenths = 1 + rng.multinomial(10 - len(areas), [1 / len(areas)] * len(areas))
+    return ", ".join(f"{area}={tenth / 10}" for area, tenth in zip(areas, tenths, strict=True))
+
+
+def with_methods(rng, settings, stop="sprt", cuts=1, **others):
+    """Adds a stopping rule and that many cuts to `random_settings`; `others` are taken as they are."""
+    settings = settings | {"stop": stop}
+    if stop == "ci":
+        settings["confidence"] = rng.uniform(0.6, 0.97)
+    if stop == "se":
+        settings["target_se"] = rng.uniform(0.3, 0.8)
+    if stop == "fixed":
+        del settings["min_items"]
+    if others.get("curtail"):
+        settings["forced_decision"] = "likelihood-ratio"
+    # Room for cut +- delta within every range and prior that `random_settings` gives.
+    reach = min(2.25, -settings["theta_min"], settings["theta_max"]) - settings["delta"] - 0.01
+    settings["cut"] = float(np.clip(settings["cut"], -reach, reach))
+    if cuts > 1:
+        del settings["cut"]
+        settings["cuts"] = (reach * (np.linspace(-0.7, 0.7, cuts) + rng.uniform(-0.3, 0.3, cuts))).tolist()
+    return settings | others
 
 
 def product_bank(bank):

@@ -4,24 +4,29 @@ import os
 import pathlib
 import subprocess
 import sys
-import zlib
 
 import numpy as np
 import pytest
 
 import cct
-from tests.random_banks import MODELS, QUIRKS, product_bank, random_answers, random_bank, random_settings
+from tests.random_banks import (
+    MODELS,
+    QUIRKS,
+    generator,
+    product_bank,
+    random_answers,
+    random_bank,
+    random_content,
+    random_settings,
+    with_areas,
+    with_methods,
+)
 from tests.reference import Bank, Design, Item
-from tests.reference.selectors import HYBRIDS, SELECTORS
+from tests.reference.selectors import HYBRIDS, POINT_SELECTORS, SELECTORS
 from tests.reference.walk import Path, Walker
 
 ESTIMATORS = ("mle", "eap")
 OUTCOMES = ("theta_hat", "theta_se", "decision", "forced")
-
-
-def generator(*case):
-    """Seeded by what the case is, so that adding cases leaves the others as they were."""
-    return np.random.default_rng(zlib.crc32(repr(case).encode()))
 
 
 def path_of(out, simulee):
@@ -34,16 +39,16 @@ def path_of(out, simulee):
 
 def simulate_and_walk(bank, settings, answers=None, **simulees):
     out = cct.simulate(product_bank(bank), answers=answers, paths=True, **simulees, **settings)
-    assert (out.true_class == (out.theta >= settings["cut"])).all()
     walker = Walker(bank, Design.of(**settings))
+    assert (out.true_class == (out.theta[:, None] >= walker.design.cuts).sum(axis=1)).all()
     for simulee in range(len(out.length)):
         path = path_of(out, simulee)
         try:
             if answers is None:
-                walker.walk(path, range(len(bank)))
+                walker.walk(path, range(len(bank)), out.theta[simulee])
             else:
                 assert path.responses == answers[simulee, path.rows].tolist()
-                walker.walk(path, np.flatnonzero(answers[simulee] >= 0).tolist())
+                walker.walk(path, np.flatnonzero(answers[simulee] >= 0).tolist(), out.theta[simulee])
         except AssertionError as error:
             error.add_note(f"simulee {simulee}: {path}\n{settings}")
             raise
@@ -65,11 +70,11 @@ def walk_random_case(model, quirk, selector, estimator, n=6, size=24, **override
 def test_every_model_on_awkward_banks(model, quirk, estimator):
     # A Latin square: each selector meets every quirk and every model, in an eighth of the full crossing.
     turn = MODELS.index(model) + QUIRKS.index(quirk) + 3 * ESTIMATORS.index(estimator)
-    walk_random_case(model, quirk, SELECTORS[turn % len(SELECTORS)], estimator)
+    walk_random_case(model, quirk, POINT_SELECTORS[turn % len(POINT_SELECTORS)], estimator)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-@pytest.mark.parametrize("selector", SELECTORS)
+@pytest.mark.parametrize("selector", POINT_SELECTORS)
 def test_simulated_answers_on_a_larger_mixed_bank(selector, estimator):
     rng = generator(selector, estimator)
     bank = random_bank(rng, "mixed", size=120)
@@ -92,7 +97,7 @@ def test_a_hybrid_never_switches_back(selector):
     walk_random_case("3pl", "steep", selector, "mle", n=20, min_items=12, switch_se=0.9)
 
 
-@pytest.mark.parametrize("selector", SELECTORS)
+@pytest.mark.parametrize("selector", POINT_SELECTORS)
 def test_identical_items_go_in_row_order(selector):
     bank = Bank([Item("3pl", a=1.3, b=0.2, c=0.15)] * 40)
     out = cct.simulate(
@@ -147,8 +152,61 @@ def test_sympson_hetter(exposure_cap, reserve_items, selector):
     simulate_and_walk(bank, settings, n=15)
 
 
+def walk_method(model, quirk, selector="elr", estimator="eap", n=5, size=18, balanced=False, **method):
+    rng = generator(model, quirk, selector, estimator, balanced, sorted(method.items()))
+    bank = random_bank(rng, model, quirk, size)
+    settings = with_methods(rng, random_settings(rng, selector, estimator, quirk, max_items=9), **method)
+    if balanced:
+        bank = with_areas(rng, bank)
+        settings["content"] = random_content(rng, bank)
+    theta = rng.normal(settings.get("cut", 0), 1.2, n)
+    answers = random_answers(rng, bank, theta, missing=0.55 if quirk == "missing" else 0)
+    out, errors = simulate_and_walk(bank, settings, answers, theta=theta)
+    if settings.get("exposure") != "sympson-hetter":
+        # Without paths the loop may skip estimates that nothing reads, which must not change the outcome.
+        without_paths = cct.simulate(product_bank(bank), answers=answers, theta=theta, **settings)
+        for name in ("length", *OUTCOMES):
+            np.testing.assert_allclose(getattr(without_paths, name), getattr(out, name), rtol=1e-9, atol=1e-9)
+    return out, errors
+
+
+METHODS = {
+    **{stop: {"stop": stop} for stop in ("glr", "ci", "se", "fixed")},
+    "exact curtailment": {"curtail": 1},
+    "stochastic curtailment": {"curtail": 0.8},
+    "curtailed glr": {"stop": "glr", "curtail": 0.9},
+    "several cuts": {"cuts": 3},
+    **{estimator: {"estimator": estimator} for estimator in ("map", "wle")},
+    **{selector: {"selector": selector} for selector in ("posterior-elr", "elr-true", "random")},
+    "progressive": {"exposure": "progressive"},
+    "content": {"balanced": True},
+    **{
+        f"content with {exposure}": {"balanced": True, "exposure": exposure}
+        for exposure in ("randomesque", "randomesque-discard", "sympson-hetter", "progressive")
+    },
+}
+
+
+def walk_method_in_company(name, model, quirk, **sizes):
+    """The settings that the method leaves open are drawn, so that it meets the other methods."""
+    rng = generator(name, model, quirk)
+    company = {
+        "selector": str(rng.choice([selector for selector in SELECTORS if selector != "random"])),
+        "estimator": str(rng.choice([*ESTIMATORS, "map", "wle"])),
+        "cuts": int(rng.choice([1, 1, 2, 3])),
+    }
+    return walk_method(model, quirk, **company | METHODS[name], **sizes)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method_on_every_model(name, model):
+    turn = MODELS.index(model) + list(METHODS).index(name)
+    walk_method_in_company(name, model, QUIRKS[turn % len(QUIRKS)], n=4)
+
+
 def walk_small_cases():
-    for turn, selector in enumerate(SELECTORS):
+    for turn, selector in enumerate(POINT_SELECTORS):
         for estimator in ESTIMATORS:
             quirk = ("narrow", "short", "missing", "duplicates")[(turn + ESTIMATORS.index(estimator)) % 4]
             walk_random_case("mixed", quirk, selector, estimator, n=4, size=8)
@@ -157,6 +215,9 @@ def walk_small_cases():
     for exposure in ("randomesque", "randomesque-discard"):
         walk_random_case("mixed", "missing", "kl-bound", "mle", n=4, size=8, exposure=exposure)
         walk_random_case("mixed", "short", "fi-middle", "eap", n=4, exposure=exposure)
+    # Calibrating Sympson-Hetter control takes too many simulees for plain Python.
+    for turn, name in enumerate(name for name in METHODS if "sympson-hetter" not in name):
+        walk_method_in_company(name, "mixed", ("narrow", "short", "missing")[turn % 3], n=4, size=6)
 
 
 def test_with_the_jit_off():

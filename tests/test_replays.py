@@ -11,8 +11,6 @@ from tests.reference import Bank, Design, Item, administer
 
 REPLAYS = Path(__file__).parent / "replays"
 STUDIES = {path.stem: tomllib.loads(path.read_text()) for path in sorted(REPLAYS.glob("*.toml"))}
-SPRT = [name for name, study in STUDIES.items() if study["test"].get("stop", "sprt") == "sprt"]
-SPRT_WITH_ONE_CUT = [name for name in SPRT if "cut" in STUDIES[name]["test"]]
 
 # The expected estimates are printed to four decimals.
 ROUNDING = 0.5e-4
@@ -29,20 +27,20 @@ def read_bank(file, scaling):
     return table.index, Bank(items, scaling)
 
 
-@pytest.mark.parametrize("name", SPRT)
+@pytest.mark.parametrize("name", STUDIES)
 def test_the_reference_follows_the_recorded_paths(name):
     study = STUDIES[name]
     ids, bank = read_bank(**study["bank"])
     answers = pd.read_csv(REPLAYS / study["simulees"]["file"])[ids].to_numpy()
     # The reference is slow, so each case takes three examinees, and not the same three.
-    for expected in pd.read_csv(REPLAYS / f"{name}.csv")[SPRT.index(name) :: 40].itertuples():
+    for expected in pd.read_csv(REPLAYS / f"{name}.csv")[list(STUDIES).index(name) :: 40].itertuples():
         outcome = administer(bank, Design.of(**study["test"]), answers[expected.simulee])
         assert " ".join(ids[outcome.rows]) == expected.items
         assert outcome.decision == expected.decision
         assert outcome.estimate.theta == pytest.approx(expected.theta_hat, abs=ROUNDING + 1e-6)
 
 
-@pytest.mark.parametrize("name", SPRT_WITH_ONE_CUT)
+@pytest.mark.parametrize("name", STUDIES)
 def test_the_product_follows_the_recorded_paths(name, tmp_path):
     sweep.run(REPLAYS / f"{name}.toml", out=tmp_path / "out", workers=0)
     paths = pd.read_parquet(tmp_path / "out" / "paths").sort_values(["simulee", "position"])

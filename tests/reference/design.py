@@ -1,10 +1,13 @@
 """The `[test]` settings, with their documented defaults."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 
+import numpy as np
 from scipy import stats
 
 ON_THE_CUT = 1e-9
+WITHOUT_DELTA = ("fi-bound", "fi-ability", "fi-middle", "random")
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,9 @@ class Design:
     alpha: float = 0.05
     beta: float | None = None
     forced_decision: str = "likelihood-ratio"
+    confidence: float = 0.95
+    target_se: float | None = None
+    curtail: float | None = None
     estimator: str = "eap"
     prior: str = "normal(0, 1)"
     start_theta: float = 0.0
@@ -28,10 +34,24 @@ class Design:
     exposure_cap: float = 0.25
     reserve_items: int = 0
     group_size: int = 3
+    content: str | None = None
 
     @classmethod
     def of(cls, cut=None, cuts=(), **settings):
+        if settings.get("stop", "sprt") not in ("sprt", "glr") and settings["selector"] in WITHOUT_DELTA:
+            # A setting that nothing uses is dropped, so the LLR in the paths is at the default.
+            settings.pop("delta", None)
         return cls(cuts=tuple(cuts) if cut is None else (cut,), **settings)
+
+    @cached_property
+    def range(self):
+        """Where an estimate can lie: a uniform prior narrows the range, if anything uses the prior."""
+        if self.estimator in ("eap", "map") or self.selector == "posterior-elr":
+            # SciPy holds a start and a width, whose sum can miss the end by rounding.
+            return tuple(
+                np.clip(np.round(distribution(self.prior).support(), 12), self.theta_min, self.theta_max)
+            )
+        return self.theta_min, self.theta_max
 
     def nearest_cut(self, theta):
         return min(self.cuts, key=lambda cut: (abs(theta - cut), cut))
@@ -41,6 +61,7 @@ def is_above(estimate, cut):
     return estimate >= cut - ON_THE_CUT
 
 
+@cache
 def distribution(text):
     """The SciPy distribution for "normal(mean, sd)" or "uniform(low, high)"."""
     name, arguments = text.rstrip(")").split("(")

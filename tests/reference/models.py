@@ -1,7 +1,7 @@
 """Item response models, in logs so that steep items neither overflow nor cancel.
 
 Each model takes items with equally many categories and theta of shape (..., 1, 1). It returns
-log P(k | theta) and its derivative in theta, both of shape (..., items, categories).
+log P(k | theta), P'/P and P''/P, all of shape (..., items, categories).
 """
 
 from collections import defaultdict
@@ -19,6 +19,7 @@ class Item:
     c: float = 0.0
     upper: float = 1.0
     steps: tuple = ()
+    content: str = ""
 
     @property
     def categories(self):
@@ -33,14 +34,16 @@ def logistic(items, a, theta):
         log_right = np.logaddexp(np.log(c), np.log(upper - c) + log_expit(z))
     log_p = np.concatenate([log_wrong, log_right], axis=-1)
     log_steepness = np.log(a * (upper - c)) + log_expit(z) + log_expit(-z)
-    return log_p, np.exp(log_steepness - log_p) * [-1, 1]
+    derivative = np.exp(log_steepness - log_p) * [-1, 1]
+    return log_p, derivative, -a * np.tanh(z / 2) * derivative
 
 
 def partial_credit(items, a, theta):
     z = a * (theta - np.array([item.steps for item in items]))
     log_p = log_softmax(np.concatenate([np.zeros_like(z[..., :1]), z.cumsum(axis=-1)], axis=-1), axis=-1)
     k = np.arange(log_p.shape[-1])
-    return log_p, a * (k - (k * np.exp(log_p)).sum(axis=-1, keepdims=True))
+    derivative = a * (k - (k * np.exp(log_p)).sum(axis=-1, keepdims=True))
+    return log_p, derivative, derivative**2 - (np.exp(log_p) * derivative**2).sum(axis=-1, keepdims=True)
 
 
 def graded(items, a, theta):
@@ -48,7 +51,9 @@ def graded(items, a, theta):
     z = a * (theta - thresholds)
     z_this, z_next = z[..., :-1], z[..., 1:]
     log_p = log_expit(z_this) + log_expit(-z_next) + np.log(-np.expm1(-a * np.diff(thresholds)))
-    return log_p, a * (expit(-z_this) - expit(z_next))
+    derivative = a * (expit(-z_this) - expit(z_next))
+    bend = a**2 * (expit(z_this) * expit(-z_this) + expit(z_next) * expit(-z_next))
+    return log_p, derivative, derivative**2 - bend
 
 
 MODELS = {
@@ -86,18 +91,22 @@ class Bank:
         ranks = [item.categories - 1 if MODELS[item.model] is partial_credit else 1 for item in self.items]
         return (self.slopes * ranks).max()
 
-    def log_probabilities_and_derivatives(self, theta):
+    def curves(self, theta):
+        """log P, P'/P and P''/P."""
         theta = np.asarray(theta, dtype=float)
-        shape = (*theta.shape, len(self), self.categories.max())
-        log_p, derivative = np.full(shape, -np.inf), np.zeros(shape)
+        curves = np.zeros((3, *theta.shape, len(self), self.categories.max()))
+        curves[0] = -np.inf
         alike = defaultdict(list)
         for row, item in enumerate(self.items):
             alike[MODELS[item.model], item.categories].append(row)
         for (model, categories), rows in alike.items():
-            log_p[..., rows, :categories], derivative[..., rows, :categories] = model(
+            curves[..., rows, :categories] = model(
                 [self.items[row] for row in rows], self.slopes[rows, None], theta[..., None, None]
             )
-        return log_p, derivative
+        return curves
+
+    def log_probabilities_and_derivatives(self, theta):
+        return self.curves(theta)[:2]
 
     def log_probabilities(self, theta):
         return self.log_probabilities_and_derivatives(theta)[0]
@@ -108,6 +117,17 @@ class Bank:
     def information(self, theta):
         log_p, derivative = self.log_probabilities_and_derivatives(theta)
         return (np.exp(log_p) * derivative**2).sum(axis=-1)
+
+    def warm_terms(self, theta):
+        """log I and J / I, with J the sum of P'P''/P. Scaled, since both underflow far from a steep item."""
+        log_p, first, second = self.curves(theta)
+        with np.errstate(divide="ignore"):
+            scale = (log_p + 2 * np.log(np.abs(first))).max(axis=-1, keepdims=True)
+        root = np.exp((log_p - scale) / 2)
+        information = ((root * first) ** 2).sum(axis=-1)
+        return scale[..., 0] + np.log(information), ((root * first) * (root * second)).sum(
+            axis=-1
+        ) / information
 
     def llr(self, cut, delta):
         """log P(k | cut + delta) - log P(k | cut - delta); 0 for a category that the item lacks."""

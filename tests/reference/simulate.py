@@ -1,4 +1,4 @@
-"""One examinee's test without exposure control: select, answer, update, decide."""
+"""One examinee's test by a point selector, without exposure or content control."""
 
 import math
 from typing import NamedTuple
@@ -22,7 +22,7 @@ def administer(bank, design, answers):
     while True:
         likelihood = Likelihood(bank, given, [answers[row] for row in given])
         current = estimate(likelihood, design)
-        if ending := decide(likelihood, current, design, items_left=len(unused)):
+        if ending := decide(likelihood, current, design, unused):
             return Outcome(given, current, *ending)
         lowest_se = min(lowest_se, current.se)
         values = criterion(rule_in_force(design, lowest_se), bank, current.theta, design)

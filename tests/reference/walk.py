@@ -5,12 +5,14 @@ Running both simulators and comparing the ends would not do: one near-tie sends 
 
 import math
 from collections import defaultdict
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from tests.reference.estimates import Estimate, Likelihood, estimate
-from tests.reference.selectors import best_first, criterion, rule_in_force
+from tests.reference.content import areas_due
+from tests.reference.estimates import Estimate, Likelihood, estimate, objective
+from tests.reference.selectors import best_first, criterion, posterior_elr, rule_in_force
 from tests.reference.stopping import decide
 
 TOLERANCES = {
@@ -21,6 +23,15 @@ TOLERANCES = {
     "mle log-likelihood": 1e-4,
     # Relative. A cubic through tabulated information is this good even in a 3PL item's tail.
     "mle se": 1e-3,
+    # The other maxima are held to the MLE's bounds.
+    "map": 0.002,
+    "map log-likelihood": 1e-4,
+    "map se": 1e-3,
+    "wle": 0.002,
+    "wle log-likelihood": 1e-4,
+    "wle se": 1e-3,
+    # The difference of two heights.
+    "glr": 2e-4,
     # No bound is documented for the posterior mean and SD, so they are held to the MLE's.
     "eap": 0.002,
     "eap se": 0.002,
@@ -30,8 +41,15 @@ TOLERANCES = {
     # by 3/128 * 0.25^4 = 1e-4, and two items are compared.
     "interpolated pick": 2e-4,
     "exact pick": 1e-9,
+    # Relative. The ELR is about linear in theta, so this is the EAP's bound on a posterior of unit width.
+    "posterior pick": 2e-3,
 }
-READ_AT_THE_CUT = {"fi-bound", "kl-bound", "kl-estimated"}
+PICK_TOLERANCES = {
+    "fi-bound": "exact pick",
+    "kl-bound": "exact pick",
+    "kl-estimated": "exact pick",
+    "posterior-elr": "posterior pick",
+}
 # Criteria and information are sums of terms of order 1, so below this they are rounding.
 NEGLIGIBLE = 1e-12
 
@@ -60,46 +78,74 @@ class Walker:
         self.errors[name].append(error)
         assert error <= TOLERANCES[name], f"{name} is off by {error:.3g}: {detail}"
 
-    def walk(self, path, answerable):
+    def walk(self, path, answerable, true_theta):
         design = self.design
         unused, put_out = set(answerable), set()
         likelihood = Likelihood(self.bank, [], [])
         current = estimate(likelihood, design)
         lowest_se = math.inf
         for step, row in enumerate(path.rows):
-            assert decide(likelihood, current, design, len(unused)) is None, f"should stop after {step} items"
+            self.check_ending(None, likelihood, current, unused)
             assert row in unused, f"row {row} is given twice, or has no answer"
-            put_out = self.check_pick(row, unused, put_out, current.theta, lowest_se)
+            due = self.check_area(row, likelihood.rows, unused)
+            theta = np.clip(true_theta, *design.range) if design.selector == "elr-true" else current.theta
+            put_out = self.check_pick(row, due, put_out, likelihood, theta, lowest_se)
             unused.remove(row)
             likelihood = Likelihood(self.bank, path.rows[: step + 1], path.responses[: step + 1])
-            current = ESTIMATE_CHECKS[design.estimator](self, likelihood, path.theta_hats[step])
+            check_estimate = self.check_eap if design.estimator == "eap" else self.check_maximum
+            current = check_estimate(likelihood, path.theta_hats[step])
             lowest_se = min(lowest_se, current.se)
             llr = likelihood.llr(design.nearest_cut(current.theta), design.delta)
             self.within("llr", abs(path.llrs[step] - llr), f"{path.llrs[step]} for {llr}")
         assert path.theta_hat == current.theta, "the final estimate is not the path's last"
         if path.rows:
             self.check_standard_error(path.theta_se, current.se)
-        ending = decide(likelihood, current, design, len(unused))
-        assert (path.decision, path.forced) == ending, f"should end with {ending}"
+        self.check_ending((path.decision, path.forced), likelihood, current, unused)
 
-    def check_mle(self, likelihood, theta):
+    def se_slack(self, se):
+        estimator = self.design.estimator
+        return TOLERANCES[f"{estimator} se"] * (1 if estimator == "eap" else se)
+
+    def check_ending(self, ending, likelihood, current, unused):
+        """`ending` is None where the product went on. Within a tolerance of a limit, either is right."""
         design = self.design
-        exact = estimate(likelihood, design)
-        detail = f"{theta} for {exact} after {len(likelihood.rows)} items"
-        assert design.theta_min <= theta <= design.theta_max, detail
-        if not any(likelihood.responses) or (likelihood.responses == likelihood.given.categories - 1).all():
-            assert theta == exact.theta, f"an extreme pattern takes the end of the range: {detail}"
-        elif exact.se < 1 and self.nearest_peak(likelihood, theta, exact.theta) == exact.theta:
-            self.within("mle", abs(theta - exact.theta), detail)
+        exact = decide(likelihood, current, design, unused)
+        self.errors["endings too close to call"].append(ending != exact)
+        if ending == exact:
+            return
+        if design.stop == "glr":
+            nudges = product((-TOLERANCES["glr"], TOLERANCES["glr"]), repeat=len(design.cuts))
+            nearby = [decide(likelihood, current, design, unused, nudge) for nudge in nudges]
         else:
-            self.within("mle log-likelihood", likelihood.log(exact.theta) - likelihood.log(theta), detail)
-        return Estimate(theta, likelihood.standard_error(theta))
+            errors = (current.se + sign * self.se_slack(current.se) for sign in (-1, 1))
+            nearby = [decide(likelihood, current._replace(se=se), design, unused) for se in errors]
+        assert ending in nearby, f"{ending} for {exact} after {len(likelihood.rows)} items"
 
-    def nearest_peak(self, likelihood, theta, highest_peak):
-        if abs(theta - highest_peak) <= TOLERANCES["mle"]:
-            return highest_peak
-        peaks = likelihood.peaks(self.design.theta_min, self.design.theta_max)
-        return peaks[np.abs(peaks - theta).argmin()]
+    def check_area(self, row, given, unused):
+        """Returns the unused rows that the pick had to come from."""
+        if self.design.content is None:
+            return unused
+        area, due = self.bank.items[row].content, areas_due(self.bank, self.design.content, given, unused)
+        assert area in due, f"row {row} is of area {area}, but {due} is due"
+        return {other for other in unused if self.bank.items[other].content == area}
+
+    def check_maximum(self, likelihood, theta):
+        design, name = self.design, self.design.estimator
+        assert design.range[0] <= theta <= design.range[1], f"{theta} is outside {design.range}"
+        if name == "mle" and likelihood.is_extreme:
+            assert theta == estimate(likelihood, design).theta, (
+                f"an extreme pattern takes an end, not {theta}"
+            )
+            return Estimate(theta, likelihood.standard_error(theta))
+        curve = objective(likelihood, design)
+        exact = curve.best()
+        detail = f"{theta} for {exact} after {len(likelihood.rows)} items"
+        error = abs(theta - exact.theta)
+        if exact.se < 1 and (error <= TOLERANCES[name] or error == np.abs(curve.peaks - theta).min()):
+            self.within(name, error, detail)
+        else:
+            self.within(f"{name} log-likelihood", curve.height(exact.theta) - curve.height(theta), detail)
+        return Estimate(theta, likelihood.standard_error(theta))
 
     def check_eap(self, likelihood, theta):
         exact = estimate(likelihood, self.design)
@@ -112,22 +158,22 @@ class Walker:
         if self.design.estimator == "eap":
             self.within("eap se", abs(se - exact), f"{se} for {exact}")
         elif not (se**-2 < NEGLIGIBLE and exact**-2 < NEGLIGIBLE):
-            self.within("mle se", abs(se / exact - 1), f"{se} for {exact}")
+            self.within(f"{self.design.estimator} se", abs(se / exact - 1), f"{se} for {exact}")
 
-    def check_pick(self, row, unused, put_out, theta, lowest_se):
+    def check_pick(self, row, due, put_out, likelihood, theta, lowest_se):
         """Returns the rows that exposure control has put out, or None once the path no longer tells."""
         design = self.design
-        slack = TOLERANCES["eap se"] if design.estimator == "eap" else TOLERANCES["mle se"] * design.switch_se
+        slack = self.se_slack(design.switch_se)
         rule = rule_in_force(design, lowest_se - slack)
-        if put_out is None:
+        if put_out is None or rule == "random":
             return None
         if rule != rule_in_force(design, lowest_se + slack):
             # A hybrid this close to its switch may be on either rule.
             return None
-        if unused <= put_out:
-            put_out = set()
+        if due <= put_out:
+            put_out = put_out - due
         assert row not in put_out, f"row {row} was put out by exposure control"
-        ranking = Ranking(self.bank, design, rule, theta, unused - put_out)
+        ranking = Ranking(likelihood, design, "elr" if rule == "elr-true" else rule, theta, due - put_out)
         return PICK_CHECKS[design.exposure](self, ranking, row, put_out)
 
     def check_among_best(self, ranking, row, count):
@@ -156,34 +202,48 @@ class Walker:
             return None
         return put_out | set(group)
 
+    def check_progressive(self, ranking, row, put_out):
+        """The pick must be able to win, with the highest draw against the best item's lowest."""
+        weight = ranking.length / self.design.max_items
+        best, worst = ranking.rows[0], ranking.rows[-1]
+        values = ranking.values
+        gap = weight * (values[best] - values[row]) - (1 - weight) * (values[best] - values[worst])
+        error = gap / ranking.sizes[[best, row, worst]].max() if gap > NEGLIGIBLE else 0.0
+        self.within(ranking.tolerance_name, error, f"no draw puts row {row} before row {best}")
+        return put_out
+
     def check_sympson_hetter(self, ranking, row, put_out):
         """Every better item was refused, so it must not appear later."""
         if self.design.exposure_cap >= 1:
             return self.check_best(ranking, row, put_out)
-        if self.design.reserve_items < self.design.max_items:
+        if self.design.reserve_items < self.design.max_items or self.design.content:
             # Without an item that is never refused, all may have been put out and come back unseen.
             return None
         better = ranking.rows[: ranking.rows.index(row)]
         return put_out | {other for other in better if not ranking.too_close_to_call(other, row)}
 
 
-ESTIMATE_CHECKS = {"mle": Walker.check_mle, "eap": Walker.check_eap}
 PICK_CHECKS = {
     "none": Walker.check_best,
     "randomesque": Walker.check_randomesque,
     "randomesque-discard": Walker.check_randomesque_discard,
     "sympson-hetter": Walker.check_sympson_hetter,
+    "progressive": Walker.check_progressive,
 }
 
 
 class Ranking:
     """The available rows, best first by the exact criterion at the product's own estimate."""
 
-    def __init__(self, bank, design, rule, theta, available):
+    def __init__(self, likelihood, design, rule, theta, available):
+        bank, self.length = likelihood.bank, len(likelihood.rows)
         self.bank, self.design, self.rule, self.theta = bank, design, rule, theta
-        self.values = criterion(rule, bank, theta, design)
+        if rule == "posterior-elr":
+            self.values = posterior_elr(likelihood, design.nearest_cut(theta), design)
+        else:
+            self.values = criterion(rule, bank, theta, design)
         self.rows = best_first(self.values, available)
-        self.tolerance_name = "exact pick" if rule in READ_AT_THE_CUT else "interpolated pick"
+        self.tolerance_name = PICK_TOLERANCES.get(rule, "interpolated pick")
         self.sizes = np.abs(self.values)
         if rule == "elr":
             # The ELR passes through 0 near the cut, so its error is relative to its size one cell away.
