@@ -38,7 +38,9 @@ def calibration_thetas(condition: Condition, given: Floats | None) -> Floats:
 
 def calibrate(bank: Bank, condition: Condition, theta: Floats) -> Floats:
     """Repeats k = min(1, cap / selection rate) until the exposure rates move by less than their noise."""
-    condition = replace(condition, theta=None)
+    # Exact curtailment must change no decision, so its tests must be the beginnings of the uncurtailed ones.
+    test = replace(condition.test, curtail=None) if condition.test.curtail == 1 else condition.test
+    condition = replace(condition, theta=None, test=test)
     cap = condition.test.exposure_cap
     acceptance = np.ones(len(bank))
     for size, rounds in STAGES:

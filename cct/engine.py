@@ -65,7 +65,7 @@ def run_tests(
         exposure=results.exposure,
         selections=results.selections,
         areas_missed=results.areas_missed,
-        paths=_paths(bank, results, numbers) if keep_paths else None,
+        paths=_paths(bank, test, results, numbers) if keep_paths else None,
     )
 
 
@@ -79,7 +79,7 @@ def _first_depth(test: TestSettings) -> int:
     return int(1.25 * used) + 48
 
 
-def _paths(bank: Bank, results: Results, numbers: Ints) -> Paths:
+def _paths(bank: Bank, test: TestSettings, results: Results, numbers: Ints) -> Paths:
     given = np.arange(results.path_rows.shape[1]) < results.length[:, None]
     simulee, position = np.nonzero(given)
     rows = results.path_rows[given]
@@ -90,5 +90,5 @@ def _paths(bank: Bank, results: Results, numbers: Ints) -> Paths:
         item=item,
         response=(rows - grids.first_rows(bank)[item]).astype(np.int8),
         theta_hat=results.path_estimates[given],
-        llr=results.path_ratios[given],
+        llr=results.path_ratios[given] if "delta" in test.applied() else np.full(len(rows), np.nan),
     )

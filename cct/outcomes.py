@@ -14,7 +14,7 @@ class Paths:
     item: Ints  # the bank's row
     response: Ints  # from 0
     theta_hat: Floats  # after this answer
-    llr: Floats  # after this answer, at the cut nearest the estimate
+    llr: Floats  # after this answer, at the cut nearest the estimate; NaN where delta does not apply
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import stats
 
 ON_THE_CUT = 1e-9
-WITHOUT_DELTA = ("fi-bound", "fi-ability", "fi-middle", "random")
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,6 @@ class Design:
 
     @classmethod
     def of(cls, cut=None, cuts=(), **settings):
-        if settings.get("stop", "sprt") not in ("sprt", "glr") and settings["selector"] in WITHOUT_DELTA:
-            # A setting that nothing uses is dropped, so the LLR in the paths is at the default.
-            settings.pop("delta", None)
         return cls(cuts=tuple(cuts) if cut is None else (cut,), **settings)
 
     @cached_property

@@ -15,6 +15,7 @@ from tests.reference.estimates import Estimate, Likelihood, estimate, objective
 from tests.reference.selectors import best_first, criterion, posterior_elr, rule_in_force
 from tests.reference.stopping import decide
 
+WITHOUT_DELTA = ("fi-bound", "fi-ability", "fi-middle", "random")
 TOLERANCES = {
     # The documented worst case, wherever the standard error is below 1.
     "mle": 0.002,
@@ -96,7 +97,10 @@ class Walker:
             current = check_estimate(likelihood, path.theta_hats[step])
             lowest_se = min(lowest_se, current.se)
             llr = likelihood.llr(design.nearest_cut(current.theta), design.delta)
-            self.within("llr", abs(path.llrs[step] - llr), f"{path.llrs[step]} for {llr}")
+            if design.stop in ("sprt", "glr") or design.selector not in WITHOUT_DELTA:
+                self.within("llr", abs(path.llrs[step] - llr), f"{path.llrs[step]} for {llr}")
+            else:
+                assert np.isnan(path.llrs[step]), "there is no LLR where delta does not apply"
         assert path.theta_hat == current.theta, "the final estimate is not the path's last"
         if path.rows:
             self.check_standard_error(path.theta_se, current.se)
