@@ -1,5 +1,7 @@
 """Runs one range of simulees through the compiled loop."""
 
+import math
+
 import numpy as np
 
 from cct import grids, prepare
@@ -10,6 +12,8 @@ from cct.condition import Condition, Simulees
 from cct.layout import Examinees, Results
 from cct.outcomes import Outcomes, Paths
 from cct.settings import TestSettings
+
+BATCH = 8192  # simulees who share a tree
 
 
 def run_tests(
@@ -39,15 +43,22 @@ def run_tests(
     stopping = prepare.stopping(bank, test)
     bins = len(bin_bounds(condition.theta)[0])
     path_shape = (len(simulees) if keep_paths else 0, stopping.max_items)
-    depth = _first_depth(test)
+    # Simulees of like theta get like items, so in this order the tables that they read stay in the
+    # processor's cache.
+    batches = np.array_split(np.argsort(examinees.theta), math.ceil(len(simulees) / BATCH))
+    used = _usually_used(test)
     while True:
-        selection = prepare.selection(bank, condition, estimation, depth, acceptance)
+        selection = prepare.selection(bank, condition, estimation, used, acceptance)
         lanes = prepare.lanes(bank, test, selection, estimation, stopping)
         results = prepare.results(len(simulees), bins, selection.content, path_shape)
-        if administer(grids.item_table(bank), selection, estimation, stopping, examinees, lanes, results):
+        setup = grids.item_table(bank), selection, estimation, stopping, examinees
+        if all(
+            administer(*setup, batch, lanes, prepare.tree(bank, selection, lanes, examinees, batch), results)
+            for batch in batches
+        ):
             break
-        assert depth < len(bank), "a complete ranking always yields an item"
-        depth *= 4
+        assert used < len(bank), "a complete ranking always yields an item"
+        used *= 4
 
     numbers = np.arange(simulees.first, simulees.first + len(simulees))
     known = simulees.true_class
@@ -69,14 +80,13 @@ def run_tests(
     )
 
 
-def _first_depth(test: TestSettings) -> int:
-    """A ranking depth that is nearly always enough. It affects the speed, never the results."""
-    used = float(test.max_items)
+def _usually_used(test: TestSettings) -> int:
+    """Items that a test takes or puts out. A guess that is too low costs time, and never changes a result."""
+    if test.needs_calibration:
+        return math.ceil(test.max_items / test.exposure_cap) + 16
     if test.exposure == "randomesque-discard":
-        used *= test.group_size
-    elif test.needs_calibration:
-        used /= test.exposure_cap
-    return int(1.25 * used) + 48
+        return test.max_items * test.group_size
+    return test.max_items + test.group_size * (test.exposure == "randomesque")
 
 
 def _paths(bank: Bank, test: TestSettings, results: Results, numbers: Ints) -> Paths:

@@ -14,7 +14,7 @@ BLOCK = 4_000_000  # cells of the indicator matrix at once
 def full_bank_eap(bank: Bank, answers: Ints) -> Floats:
     """The posterior mean under N(0, 1). `answers` is (examinees, items)."""
     whole = TestSettings(selector="fi-bound", cut=0.0, max_items=len(bank), theta_min=-8.0, theta_max=8.0)
-    nodes, prior, _ = grids.quadrature(bank, whole)
+    nodes, prior, *_ = grids.quadrature(bank, whole)
     logs, first_rows = grids.by_row(bank, nodes, models.log_probabilities), grids.first_rows(bank)
     means, size = [], max(1, BLOCK // len(logs))
     for start in range(0, len(answers), size):

@@ -23,7 +23,7 @@ LEAST_LIKELIHOOD = 1e-100
 
 NO_CURVES = Curves(0.0, 0.0, 1.0, np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, np.int64))
 NO_WEIGHTING = Weighting(np.zeros((0, 0)), np.zeros((0, 0)))
-NO_QUADRATURE = Quadrature(np.zeros(0), np.zeros(0), np.zeros((0, 0)))
+NO_QUADRATURE = Quadrature(np.zeros(0), np.zeros(0), np.zeros((0, 0)), 0)
 
 
 def first_rows(bank: Bank) -> Ints:
@@ -92,7 +92,7 @@ def quadrature(bank: Bank, test: TestSettings) -> Quadrature:
     step = _posterior_step(bank, test)
     sizes = tuple(_whole_vectors((right - left) / step + 1 + 2 * END_NODES) for left, right in pairwise(ends))
 
-    def build() -> tuple[Floats, Floats, Floats]:
+    def build() -> Quadrature:
         parts = [_softened_trapezoid(*span, size) for span, size in zip(pairwise(ends), sizes, strict=True)]
         nodes = np.concatenate([part[0] for part in parts])
         weights = np.concatenate(
@@ -101,10 +101,12 @@ def quadrature(bank: Bank, test: TestSettings) -> Quadrature:
         likelihood = by_row(bank, nodes, models.log_probabilities)
         likelihood -= likelihood.max(axis=1, keepdims=True)
         np.exp(np.maximum(likelihood, math.log(LEAST_LIKELIHOOD), out=likelihood), out=likelihood)
-        return nodes, weights, likelihood
+        # So many answers together cannot be less likely than the least that one can.
+        answers = math.log(LEAST_LIKELIHOOD) / min(math.log(likelihood.min()), -1)
+        return Quadrature(nodes, weights, likelihood, rescale_mask=2 ** int(math.log2(max(answers, 1))) - 1)
 
-    nodes, weights, likelihood = TABLES.get(("quadrature", bank.digest, ends, sizes), build)
-    return Quadrature(nodes, weights * np.exp(-prior_misfit(test.prior, nodes)), likelihood)
+    rule = TABLES.get(("quadrature", bank.digest, ends, sizes), build)
+    return rule._replace(prior=rule.prior * np.exp(-prior_misfit(test.prior, rule.nodes)))
 
 
 def prior_misfit(prior: Distribution, theta: Floats) -> Floats:
@@ -117,12 +119,12 @@ def prior_misfit(prior: Distribution, theta: Floats) -> Floats:
 
 
 def _posterior_step(bank: Bank, test: TestSettings) -> float:
-    """A step no larger than the least posterior SD that the test can reach, nor than one item's rise."""
+    """At 1.25 times the least posterior SD that the test could reach, the mean is off by 3e-5 SD at worst."""
     curvature = bank.steepness**2 / np.where(bank.family == GRADED, 2, 4)
     precision = np.sort(curvature)[-test.max_items :].sum()
     if test.prior.name == "normal":
         precision += test.prior.arguments[1] ** -2
-    return float(min(0.25, 1 / bank.steepness.max(), precision**-0.5))
+    return float(min(0.25, 1 / bank.steepness.max(), 1.25 * precision**-0.5))
 
 
 def _softened_trapezoid(low: float, high: float, points: int) -> tuple[Floats, Floats]:

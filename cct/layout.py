@@ -14,12 +14,13 @@ SPRT, GLR, CI, SE, FIXED = range(5)
 BY_RANK, BY_SCORES, BY_LOT = range(3)
 NO_CONTROL, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER, PROGRESSIVE = range(5)
 FREE, TAKEN, PUT_OUT = range(3)  # an item's status; TAKEN also marks an item without a recorded answer
-UNSETTLED = -1
+UNSETTLED = NOWHERE = -1
 TOO_SHALLOW = -1  # in place of an item: the ranking was cut off before the best item was certain
 NOTHING_LEFT = -1e300  # the bound at the end of a complete ranking
 PAD = 2  # curve points beyond each end of the range, so that every peak has two neighbours on each side
 INDEX_MASK = 2**16 - 1
-WINDOW = 8
+WINDOW = 8  # points of test information that a lane holds
+PEAK_WINDOW = 16  # points of a single-peaked likelihood that a lane holds
 
 ITEM = np.dtype(
     [
@@ -40,7 +41,7 @@ ZONE = np.dtype([("low", "f8"), ("cells_per_unit", "f8"), ("first_cell", "i8"), 
 
 # An item's criterion across a cell, as a cubic; and a line above the criterion of every item ranked after it.
 CANDIDATE = np.dtype(
-    [(name, "f8") for name in ("left", "right", "bend_left", "bend_right", "rest_left", "rest_right")]
+    [(name, "f8") for name in ("constant", "linear", "square", "cube", "rest", "rest_slope")]
 )
 
 # For curtailment: an item's place in an order, and the mean and variance of its evidence for one side
@@ -51,6 +52,19 @@ REST = np.dtype([("gain", "f8"), ("variance", "f8"), ("end", "i8")])
 # A test's items of one content area.
 AREA = np.dtype([("available", "i8"), ("given", "i8"), ("put_out", "i8")])
 
+# What a test knows just before an item.
+STATE = np.dtype(
+    [
+        ("estimate", "f8"),
+        ("rescale", "f8"),
+        ("current", "i4"),
+        ("absorbed", "u4"),
+        ("curve_start", "u4"),
+        ("switched", "?"),
+    ],
+    align=True,
+)
+
 # One test in progress.
 TEST = np.dtype(
     [
@@ -58,13 +72,20 @@ TEST = np.dtype(
         ("estimate", "f8"),
         ("error", "f8"),  # its standard error, where that is needed
         ("rescale", "f8"),  # 1 / the posterior's sum
+        ("within", "f8"),  # how far across its cell the estimate lies
+        ("branch", "i8"),  # of the tree: the one just taken, until it leads to a state
         ("answer_key", "u8"),
         ("lot_key", "u8"),
         ("simulee", "u4"),
         ("lane", "u4"),
         ("current", "u4"),  # the item being given
+        ("response", "u4"),
         ("length", "u4"),
         ("longest", "u4"),  # max_items, or fewer where items run out
+        ("state", "u4"),  # in the tree, or 0
+        ("cell", "u4"),
+        ("curve_start", "u4"),  # the first point of the curve that its lane holds
+        ("peak", "u4"),  # the curve's highest point
         ("area", "u4"),  # the content area due
         ("lots", "u4"),  # drawn for this item so far
         ("put_out", "u4"),
@@ -75,6 +96,7 @@ TEST = np.dtype(
         ("any_below_highest", "?"),
         ("switched", "?"),
         ("active", "?"),
+        ("needs_update", "?"),
     ],
     align=True,
 )
@@ -90,9 +112,9 @@ class Ranking(NamedTuple):
 
     edges: Floats  # (zones - 1,): where each later zone starts
     zones: Records  # ZONE
-    starts: Ints  # (areas + 1,): where each area's items start within a cell
-    items: Ints  # (cells, depth)
-    candidates: Records  # (cells, depth) CANDIDATE
+    starts: Ints  # (cells x areas + 1,): where each list starts
+    items: Ints  # the lists, one after another
+    candidates: Records  # CANDIDATE, for each of those
     scores: Floats  # (points, items)
     is_fixed: bool  # the criterion is constant within a cell, so the first free item wins
 
@@ -127,6 +149,7 @@ class Quadrature(NamedTuple):
     nodes: Floats  # (points,)
     prior: Floats  # (points,): the density times the quadrature weight
     likelihood: Floats  # (rows, points)
+    rescale_mask: int  # the posterior is rescaled at the positions that have none of these bits
 
 
 class Estimation(NamedTuple):
@@ -196,17 +219,29 @@ class Lanes(NamedTuple):
     given: Ints  # (lanes, max_items)
     rows: Ints  # (lanes, max_items)
     areas: Records  # (lanes, areas) AREA
-    cursors: Ints  # (lanes, cells x areas): no item ranked before this is free
+    cursors: Ints  # (lanes, cells x areas): no item listed before this is free
     ratios: Floats  # (lanes, cuts)
     statistics: Floats  # (lanes, cuts): what is held against the limits
     edge_misfit: Floats  # (lanes, cuts)
     rests: Records  # (lanes, sides) REST
-    weighting: Floats  # (lanes, 3, points): the sums of score, information and skew
+    weighting: Floats  # (lanes, 3 x points): the sums of score, information and skew
     misfit: Floats  # (lanes, points)
     posterior: Floats  # (lanes, points)
     window: Floats  # (lanes, WINDOW): test information on the curve points round the estimate
     weights: Floats  # (most categories,)
     scores: Floats  # (items,)
+
+
+class Tree(NamedTuple):
+    """The states that earlier simulees have been in, with their lanes' curves."""
+
+    size: Ints  # (1,)
+    categories: int
+    branches: Ints  # (states x categories,): the state after each response, or 0
+    states: Records  # STATE
+    misfit: Floats
+    posterior: Floats
+    weighting: Floats
 
 
 class Results(NamedTuple):

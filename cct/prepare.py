@@ -5,17 +5,18 @@ from statistics import NormalDist
 import numpy as np
 
 from cct import grids, layout, ranking
-from cct.arrays import Floats, aligned_zeros, records
+from cct.arrays import Floats, Ints, aligned_zeros, records
 from cct.bank import Bank
 from cct.cache import TABLES
-from cct.condition import Condition
+from cct.condition import NO_ANSWER, Condition
 from cct.content import areas_of
 from cct.criteria import Criterion
-from cct.layout import Content, Estimation, Lanes, Ranking, Results, Selection, Stopping
+from cct.layout import Content, Estimation, Examinees, Lanes, Ranking, Results, Selection, Stopping, Tree
 from cct.outlook import outlook
 from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, STOPPING_RULES, TestSettings
 
-LANES = 8
+LANES = 4
+TREE_BYTES = 16 * 2**20
 
 
 def content(bank: Bank, test: TestSettings) -> Content:
@@ -28,7 +29,7 @@ def content(bank: Bank, test: TestSettings) -> Content:
 
 
 def selection(
-    bank: Bank, condition: Condition, estimation: Estimation, depth: int, acceptance: Floats | None
+    bank: Bank, condition: Condition, estimation: Estimation, used: int, acceptance: Floats | None
 ) -> Selection:
     test, selector, areas = condition.test, condition.selector, content(bank, condition.test)
     scores_all = selector.criterion.over_posterior or test.exposure == "progressive"
@@ -36,7 +37,7 @@ def selection(
     def tabulated(criterion: Criterion) -> Ranking:
         if scores_all:
             return ranking.scores(bank, criterion, test, estimation.quadrature.nodes)
-        return ranking.ranking(bank, criterion, test, areas, depth)
+        return ranking.ranking(bank, criterion, test, areas, used)
 
     first = tabulated(selector.criterion)
     return Selection(
@@ -103,10 +104,12 @@ def lanes(
 ) -> Lanes:
     tests = records(LANES, layout.TEST)
     tests["lane"] = np.arange(LANES)
-    cells = max(len(selection.ranking.items), len(selection.after_switch.items))
+    lists = max(len(selection.ranking.starts), len(selection.after_switch.starts))
     areas, points = len(selection.content.targets), len(estimation.curves.tags)
     ratios = np.empty((LANES, len(stopping.cuts)))
     keeps_misfit = test.estimator in ("mle", "map") or test.stop == "glr"
+    # Without asymptotes every log-likelihood is concave. The GLR looks beyond the peak.
+    has_one_peak = not bank.c.any() and bank.upper.min() == 1 and test.stop != "glr"
     sums = 3 if test.estimator == "wle" else 0
     return Lanes(
         tests=tests,
@@ -115,18 +118,40 @@ def lanes(
         given=np.empty((LANES, stopping.max_items), np.uint32),
         rows=np.empty((LANES, stopping.max_items), np.uint32),
         areas=records((LANES, areas), layout.AREA),
-        cursors=np.empty((LANES, cells * areas), np.uint32),
+        cursors=np.empty((LANES, lists), np.uint32),
         ratios=ratios,
         statistics=ratios if test.stop == "sprt" else np.empty_like(ratios),
         edge_misfit=np.empty_like(ratios),
         rests=records((LANES, len(stopping.outlook.order)), layout.REST),
-        weighting=aligned_zeros(LANES * sums, points).reshape(LANES, sums, points),
-        misfit=aligned_zeros(LANES, points if keeps_misfit else 0),
+        weighting=aligned_zeros(LANES, sums * points),
+        misfit=aligned_zeros(
+            LANES, min(points, layout.PEAK_WINDOW if has_one_peak else points) * keeps_misfit
+        ),
         posterior=aligned_zeros(LANES, len(estimation.quadrature.nodes)),
         window=aligned_zeros(LANES, layout.WINDOW),
         weights=np.empty(bank.steps.shape[1] + 1),
         scores=np.empty(selection.ranking.scores.shape[1]),
     )
+
+
+def tree(bank: Bank, selection: Selection, lanes: Lanes, examinees: Examinees, batch: Ints) -> Tree:
+    """With room for no state where lots, true theta or missing answers make simulees differ."""
+    draws_lots = (
+        selection.control != layout.NO_CONTROL
+        or selection.way == layout.BY_LOT
+        or len(selection.content.targets) > 1
+    )
+    is_shared = not (
+        draws_lots
+        or selection.at_true_theta
+        or (len(examinees.recorded) and NO_ANSWER in examinees.recorded[batch])
+    )
+    widths = [part.shape[1] for part in (lanes.misfit, lanes.posterior, lanes.weighting)]
+    states = 1 + is_shared * min(len(batch) - 1, TREE_BYTES // (8 * sum(widths)))
+    categories = bank.steps.shape[1] + 1
+    branches = np.zeros(states * categories, np.uint32)
+    curves = (np.empty((states, width)) for width in widths)
+    return Tree(np.ones(1, np.int64), categories, branches, records(states, layout.STATE), *curves)
 
 
 def results(simulees: int, bins: int, content: Content, path_shape: tuple[int, int]) -> Results:

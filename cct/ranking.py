@@ -14,8 +14,9 @@ from cct.bank import Bank
 from cct.cache import TABLES
 from cct.criteria import CUT_TOLERANCE, Criterion
 from cct.grids import BLOCK
-from cct.layout import CANDIDATE, NOTHING_LEFT, ZONE, Content, Ranking
+from cct.layout import CANDIDATE, ZONE, Content, Ranking
 from cct.settings import TestSettings
+from cct.shortlist import Shortlist, shortlists
 
 LEAST_CELLS = 3  # a cubic needs four points
 
@@ -52,33 +53,37 @@ def zones(bank: Bank, criterion: Criterion, test: TestSettings) -> list[Zone]:
     ]
 
 
-def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Content, depth: int) -> Ranking:
-    """The best `depth` items of each cell and area. A constant criterion is always ranked in full."""
-    depths = np.minimum(np.diff(content.starts), depth if criterion.pace else len(bank))
+def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Content, used: int) -> Ranking:
+    """For tests that take or put out at most `used` items. A constant criterion is always ranked in full."""
+    used = min(used, len(bank)) if criterion.pace else len(bank)
+    areas = np.split(content.members, content.starts[1:-1])
+
+    def cell_lists(values: Floats, bends: Floats, members: Ints) -> list[Shortlist]:
+        if len(members) < len(bank):
+            values, bends = values.take(members, axis=1), bends.take(members, axis=1)
+        if not criterion.pace:
+            return [Shortlist(members[np.argsort(-values[0], kind="stable")], records(0, CANDIDATE))]
+        return [
+            Shortlist(members[items], candidates) for items, candidates in shortlists(values, bends, used)
+        ]
 
     def build() -> Ranking:
-        stretches = zones(bank, criterion, test)
-        starts, cells = np.cumsum([0, *depths]).astype(np.uint32), sum(zone.cells for zone in stretches)
-        items = np.empty((cells, starts[-1]), np.uint32)
-        candidates = records((cells if criterion.pace else 0, items.shape[1]), CANDIDATE)
-        row = 0
+        stretches, lists = zones(bank, criterion, test), []
         for values, bends in _blocks(bank, criterion, stretches, test.delta):
-            rows = slice(row, row := row + max(1, len(values) - 1))
-            for members, start, end in zip(
-                np.split(content.members, content.starts[1:-1]), starts, starts[1:], strict=False
-            ):
-                own = [
-                    part if len(members) == len(bank) else part.take(members, axis=1)
-                    for part in (values, bends)
-                ]
-                ranked = candidates[rows, start:end].view(np.recarray)
-                best = _rank(own[0], own[1], ranked) if criterion.pace else np.argsort(-own[0], kind="stable")
-                items[rows, start:end] = members[best]
+            by_cell = zip(*(cell_lists(values, bends, members) for members in areas), strict=True)
+            lists += [one for by_area in by_cell for one in by_area]
+        starts = np.cumsum([0, *(len(one.items) for one in lists)], dtype=np.uint32)
+        items = np.concatenate([one.items for one in lists])
+        candidates = (
+            np.concatenate([one.candidates.view(np.float64) for one in lists])
+            .view(CANDIDATE)
+            .view(np.recarray)
+        )
         return Ranking(
             *_zone_table(stretches, spare=0), starts, items, candidates, np.zeros((0, 0)), not criterion.pace
         )
 
-    return TABLES.get(("ranking", *_key(bank, criterion, test), depths.tobytes()), build)
+    return TABLES.get(("ranking", *_key(bank, criterion, test), len(areas), used), build)
 
 
 def scores(bank: Bank, criterion: Criterion, test: TestSettings, nodes: Floats) -> Ranking:
@@ -99,7 +104,7 @@ def scores(bank: Bank, criterion: Criterion, test: TestSettings, nodes: Floats) 
     def build() -> Ranking:
         stretches = zones(bank, criterion, test)
         edges, table = _zone_table(stretches, spare=len(nodes) - 1 if criterion.over_posterior else 3)
-        no_ranks = np.zeros(0, np.uint32), np.zeros((0, 0), np.uint32), records((0, 0), CANDIDATE)
+        no_ranks = np.zeros(1, np.uint32), np.zeros(0, np.uint32), records(0, CANDIDATE)
         return Ranking(edges, table, *no_ranks, np.concatenate([on_cells(zone) for zone in stretches]), False)
 
     return TABLES.get(
@@ -149,23 +154,3 @@ def _blocks(
             bends[0], bends[-1] = 2 * bends[1] - bends[2], 2 * bends[-2] - bends[-3]
             wanted = slice(start - first, stop - first + 1)
             yield values[wanted], bends[wanted]
-
-
-def _rank(values: Floats, bends: Floats, candidates: Records) -> Ints:
-    """Fills `candidates` and returns their items, best first by the middle of each cell."""
-    depth = candidates.shape[1]
-    badness = -(values[:-1] + values[1:])
-    best = np.argpartition(badness, depth - 1, axis=1)[:, :depth]
-    offsets = np.arange(len(best))[:, None] * values.shape[1]
-    best = np.take_along_axis(best, np.argsort(badness.take(best + offsets), axis=1), axis=1)
-    flat = best + offsets
-    # The cubic exceeds its chord by at most an eighth of its downward bend; the rest allows for rounding.
-    excess = np.maximum(-np.minimum(bends[:-1], bends[1:]), 0) / 8 + 1e-14 * np.abs(badness)
-    for name, end in (("left", slice(None, -1)), ("right", slice(1, None))):
-        candidates[name], candidates[f"bend_{name}"] = values[end].take(flat), bends[end].take(flat) / 6
-        ceilings = values[end] + excess
-        after = np.roll(ceilings.take(flat), -1, axis=1)
-        ceilings.put(flat, NOTHING_LEFT)
-        after[:, -1] = ceilings.max(axis=1)
-        candidates[f"rest_{name}"] = np.maximum.accumulate(after[:, ::-1], axis=1)[:, ::-1]
-    return best

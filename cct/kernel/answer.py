@@ -2,11 +2,15 @@
 
 import math
 
+import numpy as np
+
 from cct.arrays import Floats
 from cct.bank import GRADED, LOGISTIC
-from cct.kernel.compile import Record, step
+from cct.kernel.compile import Record, fused_step, step
 from cct.kernel.draws import mix, to_unit
 from cct.layout import Examinees, Items, Lanes
+
+ROUGHNESS = 2e-4  # the cubic below is within 8e-5 of exp on [0, log 2]
 
 
 @step
@@ -17,16 +21,24 @@ def answer(items: Items, examinees: Examinees, lanes: Lanes, test: Record) -> in
     item = items.records[test.current]
     chance = to_unit(mix(test.answer_key, item.origin))
     if item.family == LOGISTIC:
-        return int((chance - item.c) * _reciprocal_logistic(item.a * (test.theta - item.b)) < item.span)
+        return _logistic(item.a * (item.b - test.theta), chance - item.c, item.span)
     steps = items.steps[test.current, : item.categories - 1]
     if item.family == GRADED:
         return _graded(item.a, steps, test.theta, chance)
     return _partial_credit(item.a, steps, test.theta, chance, lanes.weights)
 
 
-@step
-def _reciprocal_logistic(z: float) -> float:
-    return 1 + math.exp(min(-z, 700.0))
+@fused_step
+def _logistic(exponent: float, chance: float, span: float) -> int:
+    """Whether chance < span / (1 + exp(exponent)). A rough exponential settles all but one draw in 2,000."""
+    exponent = min(max(exponent, -700.0), 700.0)
+    doublings = np.floor(exponent * (1 / math.log(2)))
+    rest = exponent - doublings * math.log(2)
+    power_of_two = np.int64((int(doublings) + 1023) << 52).view(np.float64)
+    rough = power_of_two * (0.99992522 + rest * (1.00387557 + rest * (0.47052942 + rest * 0.23429053)))
+    if abs(chance * (1 + rough) - span) > ROUGHNESS * span:
+        return int(chance * (1 + rough) < span)
+    return int(chance * (1 + math.exp(exponent)) < span)
 
 
 @step

@@ -27,9 +27,21 @@ def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
     return cast(Callable[Arguments, Returned], _njit(**_INLINED)(function))
 
 
+def stage(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Like `step`, for one that calls many others: it is not first compiled alone, which would take
+    seconds.
+    """
+    return cast(Callable[Arguments, Returned], _njit(inline="always", **_OPTIONS)(function))
+
+
+def fused_step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Like `step`, with a multiplication and an addition as one instruction where the processor has it."""
+    return cast(Callable[Arguments, Returned], _njit(fastmath={"contract"}, **_INLINED)(function))
+
+
 def vector_step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Like `step`, for finite sums whose order of addition the compiler may choose, so as to vectorise."""
-    flags = {"reassoc", "nnan", "nsz"}
+    flags = {"reassoc", "contract", "nnan", "nsz"}
     return cast(Callable[Arguments, Returned], _njit(fastmath=flags, **_INLINED)(function))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cct.arrays import Ints
-from cct.kernel.compile import Record, step
+from cct.kernel.compile import Record, stage, step
 from cct.kernel.content import area_due
 from cct.kernel.draws import lot, lot_bits, mix, to_unit
 from cct.kernel.scores import score_items
@@ -26,7 +26,7 @@ from cct.layout import (
 )
 
 
-@step
+@stage
 def next_item(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
     """A free item, or TOO_SHALLOW."""
     test.lots = 0
@@ -46,7 +46,7 @@ def next_item(selection: Selection, lanes: Lanes, test: Record, selections: Ints
 def _first_accepted(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
     """Under Sympson-Hetter control an item can be refused; otherwise the best is accepted."""
     while True:
-        _bring_back_if_none_free(selection.content, lanes, test)
+        _bring_back_if_none_free(selection, lanes, test)
         item = best_item(selection, lanes, test, True)
         if item == TOO_SHALLOW or selection.control != SYMPSON_HETTER:
             return item
@@ -58,7 +58,7 @@ def _first_accepted(selection: Selection, lanes: Lanes, test: Record, selections
 
 @step
 def _randomesque(selection: Selection, lanes: Lanes, test: Record) -> int:
-    _bring_back_if_none_free(selection.content, lanes, test)
+    _bring_back_if_none_free(selection, lanes, test)
     tally = lanes.areas[test.lane, test.area]
     group = min(selection.group_size, tally.available - tally.given - tally.put_out)
     place = int(lot(test) * group)
@@ -116,8 +116,8 @@ def _bring_back(content: Content, lanes: Lanes, test: Record, start: int) -> Non
 
 
 @step
-def _bring_back_if_none_free(content: Content, lanes: Lanes, test: Record) -> None:
+def _bring_back_if_none_free(selection: Selection, lanes: Lanes, test: Record) -> None:
     tally = lanes.areas[test.lane, test.area]
     if tally.given + tally.put_out == tally.available:
-        _bring_back(content, lanes, test, 0)
-        reset_cursors(lanes, test)
+        _bring_back(selection.content, lanes, test, 0)
+        reset_cursors(selection, lanes, test)

@@ -1,12 +1,12 @@
 """Reads a tabulated curve between its points."""
 
-from cct.kernel.compile import step
+from cct.kernel.compile import fused_step
 
 Four = tuple[float, float, float, float]
 Five = tuple[float, float, float, float, float]
 
 
-@step
+@fused_step
 def cubic(values: Four, t: float) -> float:
     """The cubic through four values, a share `t` of the way from the second to the third."""
     bend_left, bend_right = values[0] - 2 * values[1] + values[2], values[1] - 2 * values[2] + values[3]
@@ -14,7 +14,7 @@ def cubic(values: Four, t: float) -> float:
     return (1 - t) * values[1] + t * values[2] - t * (1 - t) * bend
 
 
-@step
+@fused_step
 def _quartic_slope(values: Five) -> Four:
     """Twelve times the coefficients of the derivative of the quartic through five values, about the third."""
     far_left, left, middle, right, far_right = values
@@ -28,7 +28,7 @@ def _quartic_slope(values: Five) -> Four:
     )
 
 
-@step
+@fused_step
 def quartic(values: Five, offset: float) -> float:
     constant, linear, square, cube = _quartic_slope(values)
     return (
@@ -37,7 +37,7 @@ def quartic(values: Five, offset: float) -> float:
     )
 
 
-@step
+@fused_step
 def least_offset(values: Five) -> float:
     """Where the quartic is least, in steps from the middle value and at most one away."""
     constant, linear, square, cube = _quartic_slope(values)

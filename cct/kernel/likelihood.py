@@ -9,15 +9,46 @@ from cct.kernel.compile import Record, step
 from cct.kernel.interpolate import cubic, least_offset, quartic
 from cct.layout import INDEX_MASK, PAD, WINDOW, Curves, Lanes
 
+MOST_MOVES = 20  # bisection needs 14 at most, unless rounding makes a flat stretch uneven
+
 
 @step
-def peak(curves: Curves, lanes: Lanes, test: Record) -> float:
-    """Adds the new answers to the curve, and returns its global peak."""
+def start_curve(curves: Curves, lanes: Lanes, test: Record, middle: int) -> None:
+    """Empties the lane's stretch of the curve, and centres it on the point `middle`."""
+    misfit = lanes.misfit[test.lane]
+    test.curve_start = max(0, min(middle - len(misfit) // 2, len(curves.tags) - len(misfit)))
+    prior = curves.start[test.curve_start :]
+    for point in range(len(misfit)):
+        misfit[point] = prior[point]
+
+
+@step
+def add_to_curve(curves: Curves, lanes: Lanes, test: Record) -> int:
+    """Adds the new answers to the curve, and returns its highest point in the range, counted in the lane.
+
+    Where the likelihood has one peak, a lane holds only a stretch round it. A peak that has left the
+    stretch is
+    sought next to it, and then by bisection.
+    """
     misfit, rows = lanes.misfit[test.lane], lanes.rows[test.lane]
-    for position in range(test.absorbed, test.length - 1):
-        add(misfit, curves.misfit[rows[position]])
-    point = _add_and_find_least(misfit, curves.misfit[rows[test.length - 1]], curves.tags)
-    near = misfit[np.uint64(point - 2) :]
+    absorbed, low, high = test.absorbed, 0, len(curves.tags)
+    for attempt in range(MOST_MOVES):
+        start = test.curve_start
+        for position in range(absorbed, test.length - 1):
+            add(misfit, curves.misfit[rows[position], start:])
+        point = _add_and_find_least(misfit, curves.misfit[rows[test.length - 1], start:], curves.tags[start:])
+        place = point - int(start)
+        if PAD <= place < len(misfit) - PAD or attempt == MOST_MOVES - 1:
+            break
+        low, high = (low, point) if place < PAD else (point, high)
+        start_curve(curves, lanes, test, (low + high) // 2 if attempt else point)
+        absorbed = 0
+    return min(max(place, PAD), len(misfit) - 1 - PAD)
+
+
+@step
+def refined_peak(curves: Curves, lanes: Lanes, test: Record) -> float:
+    point, near = int(test.curve_start + test.peak), lanes.misfit[test.lane, np.uint64(test.peak - 2) :]
     offset = least_offset((near[0], near[1], near[2], near[3], near[4]))
     return min(max(curves.low + (point - PAD + offset) * curves.step, curves.low), curves.high)
 

@@ -14,17 +14,26 @@ def posterior_mean(quadrature: Quadrature, lanes: Lanes, test: Record) -> float:
     """Multiplies the new answers into the posterior, and returns its mean."""
     posterior, moment = lanes.posterior[test.lane], 0.0
     for position in range(test.absorbed, test.length):
-        likelihood = quadrature.likelihood[lanes.rows[test.lane, position]]
-        total, moment = _multiply(posterior, likelihood, test.rescale, quadrature.nodes)
+        if position & quadrature.rescale_mask == 0:
+            _rescale(posterior, test.rescale)
+        total, moment = _multiply(
+            posterior, quadrature.likelihood[lanes.rows[test.lane, position]], quadrature.nodes
+        )
         test.rescale = 1 / total
     return float(moment * test.rescale)
 
 
 @vector_step
-def _multiply(posterior: Floats, likelihood: Floats, rescale: float, nodes: Floats) -> tuple[float, float]:
+def _rescale(posterior: Floats, factor: float) -> None:
+    for point in range(len(posterior)):
+        posterior[point] = max(posterior[point] * factor, LEAST_WEIGHT)
+
+
+@vector_step
+def _multiply(posterior: Floats, likelihood: Floats, nodes: Floats) -> tuple[float, float]:
     total = moment = 0.0
     for point in range(len(posterior)):
-        weight = max(posterior[point] * rescale, LEAST_WEIGHT) * likelihood[point]
+        weight = posterior[point] * likelihood[point]
         posterior[point] = weight
         total += weight
         moment += weight * nodes[point]

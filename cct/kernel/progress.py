@@ -6,7 +6,6 @@ from cct.condition import NO_ANSWER
 from cct.kernel.compile import Record, step
 from cct.kernel.curtail import shorten_outlook, start_outlook
 from cct.kernel.draws import mix
-from cct.kernel.select import reset_cursors
 from cct.kernel.stop import nearest_cut
 from cct.layout import FREE, TAKEN, Content, Examinees, Items, Lanes, Results, Stopping
 
@@ -16,7 +15,6 @@ def start_test(
     examinees: Examinees, content: Content, stopping: Stopping, lanes: Lanes, test: Record, simulee: int
 ) -> None:
     available = _free_all_items(examinees, content, lanes, test, simulee)
-    reset_cursors(lanes, test)
     for cut in range(len(stopping.cuts)):
         lanes.ratios[test.lane, cut] = lanes.edge_misfit[test.lane, cut] = 0.0
     number = np.uint64(examinees.first + simulee)
@@ -49,8 +47,8 @@ def _free_all_items(examinees: Examinees, content: Content, lanes: Lanes, test: 
 
 
 @step
-def note_answer(items: Items, stopping: Stopping, lanes: Lanes, test: Record, response: int) -> None:
-    item = items.records[test.current]
+def note_answer(items: Items, stopping: Stopping, lanes: Lanes, test: Record) -> None:
+    item, response = items.records[test.current], test.response
     row = np.uint32(item.first_row + response)
     lanes.status[test.lane, test.current] = TAKEN
     lanes.given[test.lane, test.length] = test.current
@@ -61,6 +59,8 @@ def note_answer(items: Items, stopping: Stopping, lanes: Lanes, test: Record, re
     test.any_below_highest |= response < item.categories - 1
     for cut in range(len(stopping.cuts)):
         lanes.ratios[test.lane, cut] += stopping.ratios[row, cut]
+    for cut in range(stopping.edge_misfit.shape[1]):
+        lanes.edge_misfit[test.lane, cut] += stopping.edge_misfit[row, cut]
     shorten_outlook(stopping.outlook, lanes, test)
 
 
@@ -81,4 +81,4 @@ def end_test(examinees: Examinees, lanes: Lanes, test: Record, results: Results)
         exposure[lanes.given[test.lane, position]] += 1
     for area in range(len(results.areas_missed)):
         results.areas_missed[area] += int(lanes.areas[test.lane, area].given == 0)
-    test.active = False
+    test.active = test.needs_update = False

@@ -2,7 +2,6 @@
 
 from cct.arrays import Floats
 from cct.kernel.compile import Record, step
-from cct.kernel.select import aim, locate
 from cct.layout import Lanes, Selection
 
 NEGLIGIBLE = 1e-9  # a share of the posterior
@@ -11,7 +10,7 @@ NEGLIGIBLE = 1e-9  # a share of the posterior
 @step
 def score_items(selection: Selection, lanes: Lanes, test: Record) -> None:
     ranking = selection.after_switch if test.switched else selection.ranking
-    cell, t = locate(ranking, aim(selection, test))
+    cell, t = test.cell, test.within
     rows, scores = ranking.scores[cell:], lanes.scores
     for item in range(len(scores)):
         scores[item] = 0.0

@@ -3,12 +3,14 @@
 import numpy as np
 
 from cct.arrays import Ints
-from cct.kernel.compile import Record, step
+from cct.kernel.compile import Record, fused_step, stage, step
 from cct.kernel.draws import lot
-from cct.layout import BY_RANK, BY_SCORES, FREE, NOTHING_LEFT, TOO_SHALLOW, Lanes, Ranking, Selection
+from cct.layout import BY_RANK, BY_SCORES, FREE, NOTHING_LEFT, TOO_SHALLOW, Lanes, Selection
+
+ONE = np.uint64(1)  # unsigned indices skip the check for counting from the end
 
 
-@step
+@stage
 def best_item(selection: Selection, lanes: Lanes, test: Record, settled: bool) -> int:
     """`settled` says that no item now out will be free again before the cursors are reset."""
     if selection.way == BY_RANK:
@@ -23,32 +25,35 @@ def best_item(selection: Selection, lanes: Lanes, test: Record, settled: bool) -
             return int(item)
 
 
-@step
+@fused_step
 def best_ranked(selection: Selection, lanes: Lanes, test: Record, settled: bool) -> int:
     ranking = selection.after_switch if test.switched else selection.ranking
-    cell, within = locate(ranking, aim(selection, test))
-    items, status = ranking.items[cell], lanes.status[test.lane]
-    start, end = ranking.starts[test.area], np.uint64(ranking.starts[test.area + 1])
-    cursor = cell * np.uint64(len(ranking.starts) - 1) + np.uint64(test.area)
-    rank = np.uint64(start + lanes.cursors[test.lane, cursor])
-    while rank < end and status[items[rank]] != FREE:
-        rank += np.uint64(1)
+    own = np.uint64(test.cell * len(selection.content.targets) + test.area)
+    items, status, t = ranking.items, lanes.status[test.lane], test.within
+    rank, end = np.uint64(lanes.cursors[test.lane, own]), np.uint64(ranking.starts[own + ONE])
+    rank = _first_free(items, status, rank, end)
     if settled:
-        lanes.cursors[test.lane, cursor] = rank - start
+        lanes.cursors[test.lane, own] = rank
     if ranking.is_fixed:
         return np.int64(items[rank])  # type: ignore[return-value]
 
-    best, best_score = TOO_SHALLOW, NOTHING_LEFT / 2
+    candidates, best, best_score = ranking.candidates, TOO_SHALLOW, NOTHING_LEFT / 2
     while rank < end:
-        item, candidate = np.int64(items[rank]), ranking.candidates[cell, rank]
-        if status[items[rank]] == FREE:
-            score = _interpolate(candidate, within)
-            if score > best_score or (score == best_score and item < best):
-                best, best_score = int(item), score
-        if (1 - within) * candidate.rest_left + within * candidate.rest_right < best_score:
+        item, candidate = np.int64(items[rank]), candidates[rank]
+        score = candidate.constant + t * (candidate.linear + t * (candidate.square + t * candidate.cube))
+        if score >= best_score and (score > best_score or item < best):
+            best, best_score = int(item), score
+        rank = _first_free(items, status, rank + ONE, end)
+        if candidates[rank - ONE].rest + t * candidates[rank - ONE].rest_slope < best_score:
             return best
-        rank += np.uint64(1)
     return TOO_SHALLOW
+
+
+@step
+def _first_free(items: Ints, status: Ints, rank: np.uint64, end: np.uint64) -> np.uint64:
+    while rank < end and status[items[rank]] != FREE:
+        rank += ONE
+    return rank
 
 
 @step
@@ -61,33 +66,26 @@ def _best_scored(members: Ints, lanes: Lanes, test: Record) -> int:
 
 
 @step
-def aim(selection: Selection, test: Record) -> float:
-    """The theta at which the criterion is read."""
-    if selection.at_true_theta:
-        return float(min(max(test.theta, selection.theta_min), selection.theta_max))
-    return float(test.estimate)
-
-
-@step
-def locate(ranking: Ranking, theta: float) -> tuple[np.uint64, float]:
-    """The cell that holds theta, and how far across it theta lies."""
+def find_cell(selection: Selection, lanes: Lanes, test: Record) -> None:
+    """Notes the cell in which the criterion is read."""
+    ranking = selection.after_switch if test.switched else selection.ranking
+    theta = (
+        min(max(test.theta, selection.theta_min), selection.theta_max)
+        if selection.at_true_theta
+        else test.estimate
+    )
     passed = 0
     for edge in ranking.edges:
         passed += int(theta >= edge)
-    zone = ranking.zones[passed]
+    zone = ranking.zones[np.uint64(passed)]
     position = (theta - zone.low) * zone.cells_per_unit
     cell = max(0, min(int(position), zone.cells - 1))
-    return np.uint64(zone.first_cell + cell), position - cell
+    test.cell, test.within = zone.first_cell + cell, position - cell
 
 
 @step
-def _interpolate(candidate: Record, t: float) -> float:
-    bend = (2 - t) * candidate.bend_left + (1 + t) * candidate.bend_right
-    return float((1 - t) * candidate.left + t * candidate.right - t * (1 - t) * bend)
-
-
-@step
-def reset_cursors(lanes: Lanes, test: Record) -> None:
+def reset_cursors(selection: Selection, lanes: Lanes, test: Record) -> None:
+    starts = selection.after_switch.starts if test.switched else selection.ranking.starts
     cursors = lanes.cursors[test.lane]
-    for cell in range(len(cursors)):
-        cursors[cell] = 0
+    for own in range(len(starts) - 1):
+        cursors[own] = starts[own]

@@ -2,16 +2,16 @@
 
 from cct.arrays import Floats
 from cct.criteria import CUT_TOLERANCE
-from cct.kernel.compile import Record, step
+from cct.kernel.compile import Record, stage, step
 from cct.kernel.curtail import curtailed_class
 from cct.kernel.likelihood import least_misfit
 from cct.layout import CI, FIXED, GLR, SE, UNSETTLED, Curves, Lanes, Stopping
 
 
-@step
+@stage
 def settled_class(stopping: Stopping, curves: Curves, lanes: Lanes, test: Record) -> int:
     """A class, or UNSETTLED. Under the SPRT, the lane's statistics are its likelihood ratios themselves."""
-    if stopping.rule == GLR:
+    if stopping.rule == GLR and (test.length >= stopping.min_items or test.length == test.longest):
         _generalized_ratios(stopping, curves, lanes, test)
     if test.length < stopping.min_items:
         return UNSETTLED
@@ -42,7 +42,6 @@ def _generalized_ratios(stopping: Stopping, curves: Curves, lanes: Lanes, test: 
     """The best log-likelihood above each indifference region, minus the best below it."""
     misfit = lanes.misfit[test.lane]
     for at, cut in enumerate(stopping.cuts):
-        lanes.edge_misfit[test.lane, at] += stopping.edge_misfit[lanes.rows[test.lane, test.length - 1], at]
         edge = lanes.edge_misfit[test.lane, at]
         below = min(edge, least_misfit(curves, misfit, curves.low, cut - stopping.delta))
         above = least_misfit(curves, misfit, cut + stopping.delta, curves.high)

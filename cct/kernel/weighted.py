@@ -12,7 +12,8 @@ TINY = 1e-280  # in place of an information that has underflowed
 @step
 def weighted_likelihood(curves: Curves, weighting: Weighting, lanes: Lanes, test: Record) -> float:
     sums = lanes.weighting[test.lane]
-    score, information, skew = sums[0], sums[1], sums[2]
+    points = len(curves.tags)
+    score, information, skew = sums[:points], sums[points : 2 * points], sums[2 * points :]
     for position in range(test.absorbed, test.length):
         item = lanes.given[test.lane, position]
         add(score, weighting.score[lanes.rows[test.lane, position]])
