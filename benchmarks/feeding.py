@@ -17,6 +17,7 @@ from cct.condition import RESULTS_VERSION
 from sweep import planner
 from sweep.design import Design, cross
 from sweep.driver import run_design
+from sweep.precision import Judge
 from sweep.progress import Progress
 from sweep.store.folder import Store
 from sweep.store.index import Index
@@ -39,7 +40,7 @@ class CpuClock(Progress):
 
 def real_task(design: Design, folder: Path) -> tuple[TaskResult, float]:
     index = Index(Store(folder), RESULTS_VERSION)
-    work, keep = planner.work_left(design, index), KEEP_LEVELS.index(design.study.keep)
+    work, keep = planner.work_left(design, index, Judge(Store(folder))), KEEP_LEVELS.index(design.study.keep)
     task = next(planner.tasks(work, index, keep, planner.LONGEST_TASK, None))
     perform(replace(task, jobs=task.jobs[:1]))  # loads the compiled loop
     start = time.process_time()

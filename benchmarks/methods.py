@@ -24,7 +24,7 @@ from cct.generate import generate
 from cct.kernel.draws import mix, to_unit
 from cct.settings import BankSettings, TestSettings
 
-REPEATS = 5
+REPEATS = 3
 SIMULEES = 10_000
 BASE: dict[str, Any] = {"selector": "elr", "cut": 0, "delta": 0.15, "min_items": 5, "max_items": 80}
 VARIANTS: list[dict[str, Any]] = [

@@ -1,5 +1,6 @@
 """Array types, and the memory layout that vector instructions want."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -27,3 +28,9 @@ def aligned_zeros(rows: int, width: int) -> Floats:
 
 def records(shape: int | tuple[int, int], dtype: np.dtype[Any]) -> Records:
     return np.zeros(shape, dtype).view(np.recarray)
+
+
+def sparse_zeros(rows: int, width: int) -> Floats:
+    """An array of which only the pages that are written take memory."""
+    memory = mmap.mmap(-1, rows * width * 8)
+    return np.frombuffer(memory).reshape(rows, width)

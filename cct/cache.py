@@ -15,14 +15,14 @@ class TableCache:
         self._bytes = 0
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
-    def get(self, key: Hashable, build: Callable[[], Tables]) -> Tables:
-        """The tuple of arrays kept under `key`, built if need be."""
+    def get(self, key: Hashable, build: Callable[[], Tables], filled: float = 1.0) -> Tables:
+        """The tuple of arrays kept under `key`, built if need be. Only the share `filled` takes memory."""
         if key in self._entries:
             self._entries.move_to_end(key)
             kept: Tables = self._entries[key][0]
             return kept
         tables = build()
-        size = sum(getattr(part, "nbytes", 0) + 200 for part in tables)
+        size = int(filled * sum(getattr(part, "nbytes", 0) + 200 for part in tables))
         while self._entries and self._bytes + size > self._max_bytes:
             self._bytes -= self._entries.popitem(last=False)[1][1]
         self._entries[key] = tables, size

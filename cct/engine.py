@@ -39,7 +39,6 @@ def run_tests(
         theta_bin=bin_of(simulees.theta, condition.theta).astype(np.uint32),
         recorded=np.array(recorded, np.int8, order="C"),
     )
-    estimation = prepare.estimation(bank, condition, keep_paths)
     stopping = prepare.stopping(bank, test)
     bins = len(bin_bounds(condition.theta)[0])
     path_shape = (len(simulees) if keep_paths else 0, stopping.max_items)
@@ -48,7 +47,8 @@ def run_tests(
     batches = np.array_split(np.argsort(examinees.theta), math.ceil(len(simulees) / BATCH))
     used = _usually_used(test)
     while True:
-        selection = prepare.selection(bank, condition, estimation, used, acceptance)
+        selection = prepare.selection(bank, condition, used, acceptance)
+        estimation = prepare.estimation(bank, condition, selection, keep_paths)
         lanes = prepare.lanes(bank, test, selection, estimation, stopping)
         results = prepare.results(len(simulees), bins, selection.content, path_shape)
         setup = grids.item_table(bank), selection, estimation, stopping, examinees

@@ -1,25 +1,30 @@
-"""Tabulates the item models for the loop's answer, estimate and stop steps."""
+"""Tabulates the item models for the loop's answer, estimate and stop steps.
+
+Where `wanted` lists some items, only their rows are filled, and the others take no memory.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from itertools import pairwise
 
 import numpy as np
 
 from cct import models
-from cct.arrays import Floats, Ints, aligned_zeros, records
+from cct.arrays import Floats, Ints, aligned_zeros, records, sparse_zeros
 from cct.bank import GRADED, Bank
-from cct.cache import TABLES
+from cct.cache import TABLES, Tables
 from cct.criteria import log_likelihood_ratios
 from cct.distributions import Distribution
-from cct.layout import INDEX_MASK, ITEM, PAD, Curves, Items, Quadrature, Weighting
+from cct.layout import INDEX_MASK, ITEM, PAD, VECTOR, Curves, Items, Quadrature, Weighting
 from cct.settings import TestSettings
 
-VECTOR = 16  # grid sizes are multiples of this, which leaves the vector loops no remainder
+Formula = Callable[[Bank, Floats], Floats]
+
 BLOCK = 100_000  # values computed at once, so that temporaries stay small
+STRETCHES = 128
 END_NODES = 5
 END_SOFTNESS = 0.7
-LEAST_LIKELIHOOD = 1e-100
+LEAST_LIKELIHOOD, LEAST_BETWEEN_RESCALINGS = 1e-100, 1e-250
 
 NO_CURVES = Curves(0.0, 0.0, 1.0, np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0, np.int64))
 NO_WEIGHTING = Weighting(np.zeros((0, 0)), np.zeros((0, 0)))
@@ -51,33 +56,35 @@ def ratio_table(bank: Bank, cuts: tuple[float, ...], delta: float) -> Floats:
     return TABLES.get(("ratios", bank.digest, cuts, delta), build)[0]
 
 
-def curves(bank: Bank, low: float, high: float) -> Curves:
+def curves(bank: Bank, low: float, high: float, wanted: Ints | None) -> Curves:
     def build() -> Curves:
         longest_step = min(0.125, 0.25 / bank.steepness.max())
-        points = min(_whole_vectors((high - low) / longest_step + 1 + 2 * PAD), INDEX_MASK + 1)
+        points = min(whole_vectors((high - low) / longest_step + 1 + 2 * PAD), INDEX_MASK + 1)
         step = (high - low) / (points - 1 - 2 * PAD)
         theta = low + step * (np.arange(points) - PAD)
-        misfit = by_row(bank, theta, models.log_probabilities)
-        np.abs(misfit, out=misfit)  # the loop orders these by their bits, so not even -0.0 may appear
+        misfit, information = (
+            by_row(bank, theta, _misfit, wanted),
+            by_item(bank, theta, models.information, wanted),
+        )
         tags = np.arange(points, dtype=np.int64)
         tags[:PAD] = tags[-PAD:] = np.iinfo(np.int64).max
-        return Curves(
-            low, high, step, np.zeros(points), misfit, by_item(bank, theta, models.information), tags
-        )
+        return Curves(low, high, step, np.zeros(points), misfit, information, tags)
 
-    return TABLES.get(("curves", bank.digest, low, high), build)
+    return _kept(("curves", bank.digest, low, high), build, bank, wanted)
 
 
 def curve_theta(curves: Curves) -> Floats:
     return curves.low + curves.step * (np.arange(len(curves.tags), dtype=np.float64) - PAD)
 
 
-def weighting(bank: Bank, curves: Curves) -> Weighting:
+def weighting(bank: Bank, curves: Curves, wanted: Ints | None) -> Weighting:
     def build() -> Weighting:
         theta = curve_theta(curves)
-        return Weighting(by_row(bank, theta, models.scores), by_item(bank, theta, models.skew))
+        return Weighting(
+            by_row(bank, theta, models.scores, wanted), by_item(bank, theta, models.skew, wanted)
+        )
 
-    return TABLES.get(("weighting", bank.digest, curves.low, curves.high), build)
+    return _kept(("weighting", bank.digest, curves.low, curves.high), build, bank, wanted)
 
 
 def edge_misfit(bank: Bank, cuts: tuple[float, ...], delta: float) -> Floats:
@@ -85,12 +92,12 @@ def edge_misfit(bank: Bank, cuts: tuple[float, ...], delta: float) -> Floats:
     return np.ascontiguousarray(-_as_rows(bank, models.log_probabilities(bank, np.array(cuts) - delta)))
 
 
-def quadrature(bank: Bank, test: TestSettings) -> Quadrature:
+def quadrature(bank: Bank, test: TestSettings, wanted: Ints | None = None) -> Quadrature:
     """A criterion that is averaged over the posterior jumps at the cuts, so then the rule is split there."""
     low, high = test.estimate_range
     ends = (low, *(test.all_cuts if test.rule.criterion.over_posterior else ()), high)
     step = _posterior_step(bank, test)
-    sizes = tuple(_whole_vectors((right - left) / step + 1 + 2 * END_NODES) for left, right in pairwise(ends))
+    sizes = tuple(whole_vectors((right - left) / step + 1 + 2 * END_NODES) for left, right in pairwise(ends))
 
     def build() -> Quadrature:
         parts = [_softened_trapezoid(*span, size) for span, size in zip(pairwise(ends), sizes, strict=True)]
@@ -98,14 +105,13 @@ def quadrature(bank: Bank, test: TestSettings) -> Quadrature:
         weights = np.concatenate(
             [part[1] * share for part, share in zip(parts, np.diff(ends) / (high - low), strict=True)]
         )
-        likelihood = by_row(bank, nodes, models.log_probabilities)
-        likelihood -= likelihood.max(axis=1, keepdims=True)
-        np.exp(np.maximum(likelihood, math.log(LEAST_LIKELIHOOD), out=likelihood), out=likelihood)
-        # So many answers together cannot be less likely than the least that one can.
-        answers = math.log(LEAST_LIKELIHOOD) / min(math.log(likelihood.min()), -1)
+        likelihood = by_row(bank, nodes, _likelihood, wanted)
+        # One answer's likelihood can fall, across the range, by at most its steepness times the width.
+        fall = min(bank.steepness.max() * (high - low), -math.log(LEAST_LIKELIHOOD))
+        answers = -math.log(LEAST_BETWEEN_RESCALINGS) / max(fall, 1)
         return Quadrature(nodes, weights, likelihood, rescale_mask=2 ** int(math.log2(max(answers, 1))) - 1)
 
-    rule = TABLES.get(("quadrature", bank.digest, ends, sizes), build)
+    rule = _kept(("quadrature", bank.digest, ends, sizes), build, bank, wanted)
     return rule._replace(prior=rule.prior * np.exp(-prior_misfit(test.prior, rule.nodes)))
 
 
@@ -120,10 +126,19 @@ def prior_misfit(prior: Distribution, theta: Floats) -> Floats:
 
 def _posterior_step(bank: Bank, test: TestSettings) -> float:
     """At 1.25 times the least posterior SD that the test could reach, the mean is off by 3e-5 SD at worst."""
-    curvature = bank.steepness**2 / np.where(bank.family == GRADED, 2, 4)
-    precision = np.sort(curvature)[-test.max_items :].sum()
-    if test.prior.name == "normal":
-        precision += test.prior.arguments[1] ** -2
+
+    def most_curvature() -> tuple[float]:
+        # Of the log-likelihood: an item's is greatest among its steps, and falls away as the logistic's does.
+        peak = bank.steepness**2 / np.where(bank.family == GRADED, 2, 4)
+        first, last = np.nanmin(bank.steps, axis=1), np.nanmax(bank.steps, axis=1)
+        most, edges = 0.0, np.linspace(*test.estimate_range, STRETCHES + 1)
+        for low, high in pairwise(edges):
+            distance = np.clip(bank.a * np.maximum(first - high, low - last), 0, 100)
+            most = max(most, np.sort(peak / np.cosh(distance / 2) ** 2)[-test.max_items :].sum())
+        return (most,)
+
+    precision = TABLES.get(("curvature", bank.digest, test.estimate_range, test.max_items), most_curvature)[0]
+    precision += test.prior.arguments[1] ** -2 if test.prior.name == "normal" else 1
     return float(min(0.25, 1 / bank.steepness.max(), 1.25 * precision**-0.5))
 
 
@@ -148,23 +163,43 @@ def _softened_trapezoid(low: float, high: float, points: int) -> tuple[Floats, F
     return low + (high - low) / steps * position(u), weights / weights.sum()
 
 
-def by_row(bank: Bank, theta: Floats, formula: Callable[[Bank, Floats], Floats]) -> Floats:
+def by_row(bank: Bank, theta: Floats, formula: Formula, wanted: Ints | None = None) -> Floats:
     """A formula with a value per category, as (rows, points)."""
-    table = aligned_zeros(int(bank.categories.sum()), len(theta))
-    starts = first_rows(bank)
-    for block in _blocks(len(bank), len(theta)):
+    table, starts = _table(int(bank.categories.sum()), len(theta), wanted), first_rows(bank)
+    for block in _blocks(bank, len(theta), wanted):
         items = bank.take(block)
-        values = _as_rows(items, formula(items, theta))
-        table[starts[block.start] :][: len(values)] = values
+        rows = starts[block, None] + np.arange(bank.steps.shape[1] + 1)
+        table[rows[rows < (starts[block] + items.categories)[:, None]]] = _as_rows(
+            items, formula(items, theta)
+        )
     return table
 
 
-def by_item(bank: Bank, theta: Floats, formula: Callable[[Bank, Floats], Floats]) -> Floats:
+def by_item(bank: Bank, theta: Floats, formula: Formula, wanted: Ints | None) -> Floats:
     """A formula with a value per item, as (items, points)."""
-    table = aligned_zeros(len(bank), len(theta))
-    for block in _blocks(len(bank), len(theta)):
+    table = _table(len(bank), len(theta), wanted)
+    for block in _blocks(bank, len(theta), wanted):
         table[block] = formula(bank.take(block), theta).T
     return table
+
+
+def _table(rows: int, points: int, wanted: Ints | None) -> Floats:
+    return aligned_zeros(rows, points) if wanted is None else sparse_zeros(rows, points)
+
+
+def _kept(key: tuple[Hashable, ...], build: Callable[[], Tables], bank: Bank, wanted: Ints | None) -> Tables:
+    if wanted is None:
+        return TABLES.get(key, build)
+    return TABLES.get((*key, wanted.tobytes()), build, filled=min(1.0, 2 * len(wanted) / len(bank)))
+
+
+def _misfit(bank: Bank, theta: Floats) -> Floats:
+    return np.abs(models.log_probabilities(bank, theta))
+
+
+def _likelihood(bank: Bank, theta: Floats) -> Floats:
+    logs = models.log_probabilities(bank, theta)
+    return np.asarray(np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), math.log(LEAST_LIKELIHOOD))))
 
 
 def _as_rows(bank: Bank, values: Floats) -> Floats:
@@ -172,10 +207,10 @@ def _as_rows(bank: Bank, values: Floats) -> Floats:
     return np.asarray(values.transpose(2, 0, 1)[np.arange(len(values)) < bank.categories[:, None]])
 
 
-def _blocks(items: int, points: int) -> list[slice]:
-    size = max(1, BLOCK // points)
-    return [slice(start, start + size) for start in range(0, items, size)]
+def _blocks(bank: Bank, points: int, wanted: Ints | None) -> list[Ints]:
+    items = np.arange(len(bank)) if wanted is None else wanted
+    return list(np.array_split(items, min(len(items), len(items) * points // BLOCK + 1)))
 
 
-def _whole_vectors(points: float) -> int:
+def whole_vectors(points: float) -> int:
     return VECTOR * math.ceil(points / VECTOR)

@@ -20,7 +20,7 @@ NOTHING_LEFT = -1e300  # the bound at the end of a complete ranking
 PAD = 2  # curve points beyond each end of the range, so that every peak has two neighbours on each side
 INDEX_MASK = 2**16 - 1
 WINDOW = 8  # points of test information that a lane holds
-PEAK_WINDOW = 16  # points of a single-peaked likelihood that a lane holds
+VECTOR = 16  # floats that the loop works on at once; every curve has a multiple of this many points
 
 ITEM = np.dtype(
     [
@@ -79,10 +79,8 @@ TEST = np.dtype(
         ("simulee", "u4"),
         ("lane", "u4"),
         ("current", "u4"),  # the item being given
-        ("response", "u4"),
         ("length", "u4"),
         ("longest", "u4"),  # max_items, or fewer where items run out
-        ("state", "u4"),  # in the tree, or 0
         ("cell", "u4"),
         ("curve_start", "u4"),  # the first point of the curve that its lane holds
         ("peak", "u4"),  # the curve's highest point
@@ -92,11 +90,10 @@ TEST = np.dtype(
         ("absorbed", "u4"),  # answers already in the curve or the posterior
         ("window_start", "u4"),
         ("window_items", "u4"),  # items already in the information window
-        ("any_above_lowest", "?"),
-        ("any_below_highest", "?"),
+        ("score", "u4"),  # the sum of the responses
+        ("top_score", "u4"),
         ("switched", "?"),
         ("active", "?"),
-        ("needs_update", "?"),
     ],
     align=True,
 )
@@ -110,12 +107,12 @@ class Items(NamedTuple):
 class Ranking(NamedTuple):
     """For each cell of theta: the best items in order, or else every item's score."""
 
-    edges: Floats  # (zones - 1,): where each later zone starts
+    edges: Floats  # (zones,): where each zone ends; the last is infinite
     zones: Records  # ZONE
     starts: Ints  # (cells x areas + 1,): where each list starts
-    items: Ints  # the lists, one after another
+    items: Ints  # the lists, one after another, each ending in the number of items
     candidates: Records  # CANDIDATE, for each of those
-    scores: Floats  # (points, items)
+    scores: Floats  # (points, items in whole vectors)
     is_fixed: bool  # the criterion is constant within a cell, so the first free item wins
 
 
@@ -135,7 +132,7 @@ class Curves(NamedTuple):
     start: Floats  # (points,): -log prior for the MAP, and otherwise 0
     misfit: Floats  # (rows, points): -log P
     information: Floats  # (items, points)
-    tags: Ints  # (points,): each point's index, with high bits set outside the range
+    tags: Ints  # (points,): each point's index, or outside the range the bits of a NaN
 
 
 class Weighting(NamedTuple):
@@ -163,6 +160,9 @@ class Estimation(NamedTuple):
 
 
 class Selection(NamedTuple):
+    is_plain: (
+        bool  # by rank at the estimate, with no exposure control or content: the loop skips all of those
+    )
     way: int
     over_posterior: bool
     at_true_theta: bool
@@ -187,6 +187,7 @@ class Outlook(NamedTuple):
 
 
 class Stopping(NamedTuple):
+    is_plain: bool  # the SPRT at one cut, uncurtailed: the loop skips all else
     rule: int
     min_items: int
     max_items: int
@@ -214,7 +215,7 @@ class Lanes(NamedTuple):
     """Working memory, with one lane per test in progress. What a condition does not use has no columns."""
 
     tests: Records  # TEST
-    status: Ints  # (lanes, items)
+    status: Ints  # (lanes, items + 1)
     put_out: Ints  # (lanes, items): a stack of the items that exposure control has put out
     given: Ints  # (lanes, max_items)
     rows: Ints  # (lanes, max_items)

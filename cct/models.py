@@ -18,7 +18,7 @@ def probabilities(bank: Bank, theta: Floats) -> Floats:
     """P(response = k | theta)."""
     formulas = {
         LOGISTIC: _logistic_probabilities,
-        PARTIAL_CREDIT: lambda items, z: np.exp(_partial_credit_logs(items, z)),
+        PARTIAL_CREDIT: _partial_credit_probabilities,
         GRADED: lambda items, z: np.exp(_graded_logs(items, z)),
     }
     return _by_family(bank, theta, formulas)
@@ -64,7 +64,7 @@ def _by_family(bank: Bank, theta: Floats, formulas: Mapping[int, Formula]) -> Fl
     """Applies each formula to its own items, given z[k] = a (theta - step k)."""
     kinds = bank.categories * len(formulas) + bank.family
     values = np.zeros((bank.steps.shape[1] + 1, len(theta), len(bank)))
-    for kind in np.unique(kinds):
+    for kind in np.flatnonzero(np.bincount(kinds)):
         rows = np.flatnonzero(kinds == kind)
         items = bank if len(rows) == len(bank) else bank.take(rows)
         categories, family = divmod(int(kind), len(formulas))
@@ -108,15 +108,26 @@ def _logistic_scores(items: Bank, z: Floats) -> Floats:
     return np.asarray(np.stack([-slope, slope]) / _logistic_probabilities(items, z))
 
 
+def _partial_credit_sums(z: Floats) -> Floats:
+    sums = np.zeros((len(z) + 1, *z.shape[1:]))
+    for k, step in enumerate(z):
+        sums[k + 1] = sums[k] + step
+    return np.asarray(sums - sums.max(axis=0))
+
+
+def _partial_credit_probabilities(items: Bank, z: Floats) -> Floats:
+    weights = np.exp(_partial_credit_sums(z))
+    return np.asarray(weights / weights.sum(axis=0))
+
+
 def _partial_credit_logs(items: Bank, z: Floats) -> Floats:
-    sums = np.concatenate([np.zeros_like(z[:1]), np.cumsum(z, axis=0)])
-    sums -= sums.max(axis=0)
+    sums = _partial_credit_sums(z)
     return np.asarray(sums - np.log(np.exp(sums).sum(axis=0)))
 
 
 def _partial_credit_scores(items: Bank, z: Floats) -> Floats:
     responses = np.arange(len(z) + 1)[:, None, None]
-    mean = (responses * np.exp(_partial_credit_logs(items, z))).sum(axis=0)
+    mean = (responses * _partial_credit_probabilities(items, z)).sum(axis=0)
     return np.asarray(items.a * (responses - mean))
 
 

@@ -16,6 +16,7 @@ from cct.outlook import outlook
 from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, STOPPING_RULES, TestSettings
 
 LANES = 4
+LARGE_BANK = 5000  # up to this size, all items are tabulated, once for all conditions
 TREE_BYTES = 16 * 2**20
 
 
@@ -28,20 +29,23 @@ def content(bank: Bank, test: TestSettings) -> Content:
     return TABLES.get(("content", bank.digest, test.content), build)
 
 
-def selection(
-    bank: Bank, condition: Condition, estimation: Estimation, used: int, acceptance: Floats | None
-) -> Selection:
+def selection(bank: Bank, condition: Condition, used: int, acceptance: Floats | None) -> Selection:
     test, selector, areas = condition.test, condition.selector, content(bank, condition.test)
     scores_all = selector.criterion.over_posterior or test.exposure == "progressive"
 
     def tabulated(criterion: Criterion) -> Ranking:
         if scores_all:
-            return ranking.scores(bank, criterion, test, estimation.quadrature.nodes)
+            nodes = grids.quadrature(bank, test).nodes if criterion.over_posterior else np.zeros(0)
+            return ranking.scores(bank, criterion, test, nodes)
         return ranking.ranking(bank, criterion, test, areas, used)
 
     first = tabulated(selector.criterion)
+    way = layout.BY_LOT if selector.is_random else layout.BY_SCORES if scores_all else layout.BY_RANK
     return Selection(
-        way=layout.BY_LOT if selector.is_random else layout.BY_SCORES if scores_all else layout.BY_RANK,
+        is_plain=way == layout.BY_RANK
+        and test.exposure == "none"
+        and not (test.content or selector.at_true_theta),
+        way=way,
         over_posterior=selector.criterion.over_posterior,
         at_true_theta=selector.at_true_theta,
         theta_min=test.theta_min,
@@ -57,13 +61,18 @@ def selection(
     )
 
 
-def estimation(bank: Bank, condition: Condition, keep_paths: bool) -> Estimation:
-    test, selector = condition.test, condition.selector
+def estimation(bank: Bank, condition: Condition, selection: Selection, keep_paths: bool) -> Estimation:
+    test, selector, wanted = condition.test, condition.selector, None
+    if (
+        len(bank) > LARGE_BANK and selection.way == layout.BY_RANK
+    ):  # no test can get an item that is not listed
+        listed = np.bincount(np.append(selection.ranking.items, selection.after_switch.items))
+        wanted = np.flatnonzero(listed[: len(bank)])
     # Under a uniform prior the MAP is the MLE, within the prior's range.
     estimator = "mle" if test.estimator == "map" and test.prior.name == "uniform" else test.estimator
     needs_posterior = estimator == "eap" or selector.criterion.over_posterior
     needs_curves = estimator != "eap" or test.stop == "glr"
-    curves = grids.curves(bank, *test.estimate_range) if needs_curves else grids.NO_CURVES
+    curves = grids.curves(bank, *test.estimate_range, wanted) if needs_curves else grids.NO_CURVES
     if estimator == "map":
         curves = curves._replace(start=grids.prior_misfit(test.prior, grids.curve_theta(curves)))
     selects_by_answers = selector.uses_estimate(len(test.all_cuts)) or selector.criterion.over_posterior
@@ -73,8 +82,8 @@ def estimation(bank: Bank, condition: Condition, keep_paths: bool) -> Estimation
         each_step=keep_paths or selects_by_answers or test.stop != "sprt",
         error_each_step=test.stop in ("ci", "se"),
         curves=curves,
-        weighting=grids.weighting(bank, curves) if estimator == "wle" else grids.NO_WEIGHTING,
-        quadrature=grids.quadrature(bank, test) if needs_posterior else grids.NO_QUADRATURE,
+        weighting=grids.weighting(bank, curves, wanted) if estimator == "wle" else grids.NO_WEIGHTING,
+        quadrature=grids.quadrature(bank, test, wanted) if needs_posterior else grids.NO_QUADRATURE,
     )
 
 
@@ -82,6 +91,7 @@ def stopping(bank: Bank, test: TestSettings) -> Stopping:
     z = -NormalDist().inv_cdf((1 - test.confidence) / 2)
     lower, upper = (-z, z) if test.stop == "ci" else test.limits
     return Stopping(
+        is_plain=test.stop == "sprt" and test.cuts is None and test.curtail is None,
         rule=STOPPING_RULES.index(test.stop),
         min_items=test.max_items if test.stop == "fixed" else test.min_items,
         max_items=min(test.max_items, len(bank)),
@@ -113,7 +123,7 @@ def lanes(
     sums = 3 if test.estimator == "wle" else 0
     return Lanes(
         tests=tests,
-        status=np.zeros((LANES, len(bank)), np.uint8),
+        status=np.zeros((LANES, len(bank) + 1), np.uint8),
         put_out=np.empty((LANES, len(bank)), np.uint32),
         given=np.empty((LANES, stopping.max_items), np.uint32),
         rows=np.empty((LANES, stopping.max_items), np.uint32),
@@ -124,13 +134,11 @@ def lanes(
         edge_misfit=np.empty_like(ratios),
         rests=records((LANES, len(stopping.outlook.order)), layout.REST),
         weighting=aligned_zeros(LANES, sums * points),
-        misfit=aligned_zeros(
-            LANES, min(points, layout.PEAK_WINDOW if has_one_peak else points) * keeps_misfit
-        ),
+        misfit=aligned_zeros(LANES, min(points, layout.VECTOR if has_one_peak else points) * keeps_misfit),
         posterior=aligned_zeros(LANES, len(estimation.quadrature.nodes)),
         window=aligned_zeros(LANES, layout.WINDOW),
         weights=np.empty(bank.steps.shape[1] + 1),
-        scores=np.empty(selection.ranking.scores.shape[1]),
+        scores=aligned_zeros(1, selection.ranking.scores.shape[1])[0],
     )
 
 

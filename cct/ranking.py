@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from cct.arrays import Floats, Ints, Records, records
+from cct.arrays import Floats, Ints, Records, aligned_zeros, records
 from cct.bank import Bank
 from cct.cache import TABLES
 from cct.criteria import CUT_TOLERANCE, Criterion
-from cct.grids import BLOCK
+from cct.grids import BLOCK, whole_vectors
 from cct.layout import CANDIDATE, ZONE, Content, Ranking
 from cct.settings import TestSettings
 from cct.shortlist import Shortlist, shortlists
@@ -54,15 +54,15 @@ def zones(bank: Bank, criterion: Criterion, test: TestSettings) -> list[Zone]:
 
 
 def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Content, used: int) -> Ranking:
-    """For tests that take or put out at most `used` items. A constant criterion is always ranked in full."""
-    used = min(used, len(bank)) if criterion.pace else len(bank)
+    """For tests that take or put out at most `used` items."""
+    used = min(used, len(bank))
     areas = np.split(content.members, content.starts[1:-1])
 
     def cell_lists(values: Floats, bends: Floats, members: Ints) -> list[Shortlist]:
         if len(members) < len(bank):
             values, bends = values.take(members, axis=1), bends.take(members, axis=1)
         if not criterion.pace:
-            return [Shortlist(members[np.argsort(-values[0], kind="stable")], records(0, CANDIDATE))]
+            return [Shortlist(members[np.argsort(-values[0], kind="stable")[:used]], records(0, CANDIDATE))]
         return [
             Shortlist(members[items], candidates) for items, candidates in shortlists(values, bends, used)
         ]
@@ -72,10 +72,16 @@ def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Conte
         for values, bends in _blocks(bank, criterion, stretches, test.delta):
             by_cell = zip(*(cell_lists(values, bends, members) for members in areas), strict=True)
             lists += [one for by_area in by_cell for one in by_area]
-        starts = np.cumsum([0, *(len(one.items) for one in lists)], dtype=np.uint32)
-        items = np.concatenate([one.items for one in lists])
+        starts = np.cumsum([0, *(len(one.items) + 1 for one in lists)], dtype=np.uint32)
+        no_item, no_candidate = (
+            np.array([len(bank)], np.uint32),
+            np.zeros(CANDIDATE.itemsize // 8 * (criterion.pace > 0)),
+        )
+        items = np.concatenate([part for one in lists for part in (one.items, no_item)])
         candidates = (
-            np.concatenate([one.candidates.view(np.float64) for one in lists])
+            np.concatenate(
+                [part for one in lists for part in (one.candidates.view(np.float64), no_candidate)]
+            )
             .view(CANDIDATE)
             .view(np.recarray)
         )
@@ -105,7 +111,10 @@ def scores(bank: Bank, criterion: Criterion, test: TestSettings, nodes: Floats) 
         stretches = zones(bank, criterion, test)
         edges, table = _zone_table(stretches, spare=len(nodes) - 1 if criterion.over_posterior else 3)
         no_ranks = np.zeros(1, np.uint32), np.zeros(0, np.uint32), records(0, CANDIDATE)
-        return Ranking(edges, table, *no_ranks, np.concatenate([on_cells(zone) for zone in stretches]), False)
+        parts = [on_cells(zone) for zone in stretches]
+        padded = aligned_zeros(sum(map(len, parts)), whole_vectors(len(bank)))
+        np.concatenate(parts, out=padded[:, : len(bank)])
+        return Ranking(edges, table, *no_ranks, padded, False)
 
     return TABLES.get(
         ("scores", *_key(bank, criterion, test), criterion.over_posterior and nodes.tobytes()), build
@@ -120,7 +129,7 @@ def _key(bank: Bank, criterion: Criterion, test: TestSettings) -> tuple[Hashable
 
 
 def _zone_table(stretches: list[Zone], spare: int) -> tuple[Floats, Records]:
-    """Where each later zone starts, and the zones; each takes `spare` rows beyond one for each of its
+    """Where each zone ends, and the zones; each takes `spare` rows beyond one for each of its
     cells.
     """
     table = records(len(stretches), ZONE)
@@ -128,7 +137,7 @@ def _zone_table(stretches: list[Zone], spare: int) -> tuple[Floats, Records]:
     table["cells"] = [zone.cells for zone in stretches]
     table["cells_per_unit"] = [zone.cells / (zone.high - zone.low) for zone in stretches]
     table["first_cell"] = np.cumsum([0, *(zone.cells + spare for zone in stretches[:-1])])
-    return np.array(table["low"][1:]), table
+    return np.append(table["low"][1:], np.inf), table
 
 
 def _values(bank: Bank, criterion: Criterion, theta: Floats, cut: float, delta: float) -> Floats:

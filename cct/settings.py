@@ -1,6 +1,7 @@
 """Every setting of a study, each declared once."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
 from functools import cache
 from itertools import pairwise
@@ -11,7 +12,7 @@ from cct.bank import FAMILIES, LOGISTIC, MAX_CATEGORIES, MAX_ITEMS, MAX_SLOPE
 from cct.content import FORM, parse_content
 from cct.criteria import OWN_RULE, SELECTORS, Selector
 from cct.declare import Kind, Section, When, choice, distribution, integer, number, setting, text
-from cct.distributions import Distribution
+from cct.distributions import Distribution, number_text
 from cct.errors import InputError
 
 MAX_SIMULEES = 10**9
@@ -19,6 +20,25 @@ MAX_CUTS = 20
 MAX_THETA = 100.0
 FULL_BANK = "full-bank"
 DEFAULT_SIMULEES = 10_000
+PRECISE_OVERALL = (
+    "mean_length",
+    "error_rate",
+    "kappa",
+    "forced_rate",
+    "loss_100",
+    "loss_500",
+    "bias",
+    "rmse",
+)
+PRECISE_AT_A_CUT = (
+    "false_positive_share",
+    "false_negative_share",
+    "pass_rate",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+)
 ESTIMATORS = ("eap", "mle", "map", "wle")
 STOPPING_RULES = ("sprt", "glr", "ci", "se", "fixed")
 EXPOSURE_CONTROLS = ("none", "randomesque", "randomesque-discard", "sympson-hetter", "progressive")
@@ -29,6 +49,18 @@ _PARAMETER = distribution("constant", *_RANDOM)
 _THETA = number(ge=-20, le=20)
 _PROBABILITY = number(gt=0, lt=1)
 _PATH = text("a file's path, in quotes")
+
+
+def _precision(value: object) -> str:
+    if not isinstance(value, Mapping) or not value:
+        raise InputError(
+            f"{value!r} is not allowed; give a table such as {{ mean_length = 0.1, error_rate = 0.001 }}"
+        )
+    targets = {
+        choice("column", PRECISE_OVERALL + PRECISE_AT_A_CUT).parse(name): number(gt=0).parse(se)
+        for name, se in value.items()
+    }
+    return ", ".join(f"{name}={number_text(se)}" for name, se in sorted(targets.items()))
 
 
 def _cuts(value: object) -> tuple[float, ...]:
@@ -70,6 +102,19 @@ class SimuleeSettings(Section):
         integer(1, MAX_SIMULEES),
         None,
         f"Simulees per condition: {DEFAULT_SIMULEES:,} unless given, or a file's rows, and no more.",
+        is_factor=False,
+    )
+    precision: str | None = setting(
+        Kind(_precision, "a table such as { mean_length = 0.1, error_rate = 0.001 }", str),
+        None,
+        "Run each condition until these Monte Carlo standard errors are reached, with n as the least.",
+        is_factor=False,
+    )
+    max_n: int = setting(
+        integer(1, MAX_SIMULEES),
+        1_000_000,
+        "The most simulees per condition.",
+        When("precision is given", lambda s: s.precision is not None),
         is_factor=False,
     )
     theta: Distribution = setting(

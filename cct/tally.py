@@ -1,7 +1,7 @@
 """Sums over simulees. They are all integers, so they merge to the same bits however the work was split."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,10 @@ class Tally:
     def merged(tallies: Iterable["Tally"]) -> "Tally":
         rest = iter(tallies)
         return sum(rest, start=next(rest))
+
+    def without_exposure(self) -> "Tally":
+        """Far quicker to merge."""
+        return replace(self, exposure_cells=self.exposure_cells[:0], exposure_counts=self.exposure_counts[:0])
 
     def by_bin(self) -> dict[str, Floats]:
         """Each of COUNTS and MOMENTS, by theta bin."""

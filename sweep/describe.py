@@ -40,6 +40,7 @@ def describe(design: Design) -> Description:
     truths = [entry.examinees.truth if entry.examinees else "theta" for entry in entries]
     settings[Key("simulees", "truth")] = pa.array(truths, pa.string())
     settings[Key("simulees", "n")] = pa.array([entry.n for entry in entries], pa.int64())
+    settings[Key("simulees", "max_n")] = pa.array([entry.goal.max_n for entry in entries], pa.int64())
     columns |= {key.column: values for key, values in settings.items()}
     for position, factor in enumerate(study.factors):
         if factor.is_named:

@@ -13,6 +13,7 @@ from sweep import planner
 from sweep.describe import describe
 from sweep.design import Design
 from sweep.executors import Executor, WorkerLost, WorkersFailing, check_choice, start_executor
+from sweep.precision import Judge
 from sweep.progress import Progress
 from sweep.store.folder import Store
 from sweep.store.index import Index, StoredChunk
@@ -39,7 +40,8 @@ def run_design(
     with store.writing():
         index = Index(store, RESULTS_VERSION)
         check_same_study(design, store, index)
-        work = planner.work_left(design, index)
+        judge = Judge(store)
+        work = planner.work_left(design, index, judge)
         _announce(design, index, work, progress)
         if work:
             if index.damaged:
@@ -49,10 +51,10 @@ def run_design(
                 progress.say(f"Running on {executor.description}.")
                 if not is_compiled() and ray in (None, "local"):
                     progress.say("Compiling the simulator, once for this machine (up to half a minute).")
-                _Driver(run, index, executor, progress).complete(design, work, chunk_size)
+                _Driver(run, index, executor, progress).complete(design, judge, work, chunk_size)
         else:
             run = Run.start(store, describe(design), "nothing to compute")
-        publish(run, index, progress.say)
+        publish(run, index, judge, progress.say)
         run.update(ended=now())
     return run
 
@@ -80,6 +82,8 @@ def _announce(design: Design, index: Index, work: list[planner.Work], progress: 
         f"{design.study.name}: {len(design.entries):,} conditions, {simulees:,} simulees. "
         f"To compute: {len(work):,} conditions, {sum(one.simulees for one in work):,} simulees."
     )
+    if design.entries[0].goal.precision:
+        progress.say("Those are the least: each condition then goes on until it reaches the precision.")
     if index.damaged and work:
         progress.say(f"{len(index.damaged)} stored files are damaged or missing; their work is redone.")
     if outdated := sum(one.entry.condition.id in index.outdated for one in work):
@@ -94,12 +98,14 @@ class _Driver:
         self._retries: deque[Task] = deque()
         self._losses_in_a_row = 0
 
-    def complete(self, design: Design, work: list[planner.Work], chunk_size: int | None) -> None:
+    def complete(
+        self, design: Design, judge: Judge, work: list[planner.Work], chunk_size: int | None
+    ) -> None:
         while work:
             self._progress.expect(sum(one.seconds for one in work))
             seconds = planner.task_seconds(work, max(1, self._executor.workers))
             self._execute(planner.tasks(work, self._index, self._keep, seconds, chunk_size))
-            work = planner.work_left(design, self._index, self._failures)
+            work = planner.work_left(design, self._index, judge, self._failures)
 
     def _execute(self, tasks: Iterator[Task]) -> None:
         in_flight = 0

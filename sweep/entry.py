@@ -7,9 +7,10 @@ from cct.bank import Bank
 from cct.calibrate import check_population
 from cct.condition import Condition
 from cct.errors import InputError, located
-from cct.settings import BankSettings, SimuleeSettings
+from cct.settings import PRECISE_AT_A_CUT, BankSettings, SimuleeSettings
 from sweep.inputs.examinees import Examinees
 from sweep.inputs.loader import OwnRule
+from sweep.precision import Goal
 from sweep.study import Key
 
 Cell = tuple[int, ...]  # a level of each factor
@@ -29,6 +30,12 @@ class Entry:
     bank_settings: BankSettings
     cells: list[Cell]
 
+    @property
+    def goal(self) -> Goal:
+        who, theta = self.simulee_settings, self.condition.theta
+        most = min(who.max_n, len(self.examinees)) if self.examinees else who.max_n
+        return Goal(self.n, most if who.precision else None, who.precision, theta and str(theta))
+
     def applies(self, key: Key) -> bool:
         sections = {
             "simulees": self.simulee_settings,
@@ -41,6 +48,15 @@ class Entry:
 def check_entry(entry: Entry) -> None:
     """What no one table of the study file can check alone."""
     check_population(entry.condition)
+    if precision := entry.simulee_settings.precision:
+        if entry.n > (most := entry.simulee_settings.max_n):
+            raise InputError(
+                f"simulees.n ({entry.n:,}) is the least, and is above max_n ({most:,}); lower it"
+            )
+        if entry.condition.test.cuts and any(name in precision for name in PRECISE_AT_A_CUT):
+            raise InputError(
+                "simulees.precision names a rate at one cut, and the test has several; use error_rate"
+            )
     if (theta := entry.condition.theta) and theta.name == "grid" and entry.n < len(theta.points()):
         raise InputError(
             f"simulees.n ({entry.n}) is shared among the {len(theta.points())} points of {theta}; raise it"

@@ -9,10 +9,11 @@ from sweep import costs, planner
 from sweep.design import Design
 from sweep.driver import check_same_study
 from sweep.executors.pool import usable_cores
+from sweep.precision import Judge
 from sweep.store.folder import Store
 from sweep.store.index import Index
 from sweep.store.runs import Run
-from sweep.store.standing import standings
+from sweep.store.standing import reach_of, standings
 from sweep.study import KEEP_LEVELS
 from sweep.units import bytes_text, duration_text
 
@@ -81,16 +82,23 @@ def plan_of(design: Design, folder: Path) -> Plan:
     store.check_usable()
     index = Index(store, RESULTS_VERSION)
     check_same_study(design, store, index)
-    work, keep = planner.work_left(design, index), KEEP_LEVELS.index(study.keep)
+    judge, keep = Judge(store), KEEP_LEVELS.index(study.keep)
+    work = planner.work_left(design, index, judge)
+    sizes = {one.entry.condition.id: one.done + one.simulees for one in work}
+    for entry in (entry for entry in design.entries if entry.condition.id not in sizes):
+        sizes[entry.condition.id] = reach_of(entry.condition.id, entry.goal, keep, index, judge).n
+    more = ["With a precision, more work follows until it is reached."] * bool(
+        work and work[0].entry.goal.precision
+    )
     return Plan(
         name=study.name,
         folder=folder,
         factors={factor.name: [level.label for level in factor.levels] for factor in study.factors},
-        notes=design.notes,
+        notes=design.notes + more,
         cells=sum(len(entry.cells) for entry in design.entries),
         conditions=len(design.entries),
         conditions_left=len(work),
-        simulees=sum(entry.n for entry in design.entries),
+        simulees=sum(sizes.values()),
         simulees_left=sum(one.simulees for one in work),
         core_seconds=sum(one.seconds for one in work),
         disk_bytes=sum(
@@ -114,7 +122,7 @@ def status_of(folder: Path) -> Status:
         state="running" if is_running else ended or "unfinished",
         conditions=len(progress),
         conditions_done=done,
-        simulees=sum(standing.n for standing in progress),
+        simulees=sum(standing.reach.n for standing in progress),
         simulees_done=sum(standing.simulees_done for standing in progress),
         failures=named_failures(run),
         latest_run=f"started {record['started']} on {record['host']} ({record['executor']})",

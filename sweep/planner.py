@@ -3,17 +3,21 @@
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from cct.calibrate import calibration_thetas
 from sweep import costs
 from sweep.design import Design
 from sweep.entry import Entry
+from sweep.precision import Judge
 from sweep.store.index import PATHS, SIMULEES, SUMMARY, Index, gaps
+from sweep.store.standing import reach_of
 from sweep.study import KEEP_LEVELS
 from sweep.tasks import Calibration, Chunk, Task
 
 SHORTEST_TASK, LONGEST_TASK = 0.5, 5.0  # seconds
 TASKS_PER_WORKER = 40  # enough that no worker idles for long at the end
+CAUTION, MOST_GROWTH = 0.95, 10
 MOST_ROWS = {SUMMARY: 2_000_000, SIMULEES: 250_000, PATHS: 1_000_000}  # in one task, to bound memory
 MOST_ANSWERS = MOST_RULE_BYTES = 20_000_000
 
@@ -24,6 +28,7 @@ class Work:
 
     entry: Entry
     gaps: list[range]
+    done: int  # simulees
     calibrate: bool  # first; its gaps wait for the next round
     seconds_per_simulee: float
 
@@ -37,15 +42,30 @@ class Work:
         return costs.SECONDS_PER_CHUNK + simulees * self.seconds_per_simulee
 
 
-def work_left(design: Design, index: Index, given_up: Collection[str] = ()) -> list[Work]:
+def work_left(design: Design, index: Index, judge: Judge, given_up: Collection[str] = ()) -> list[Work]:
+    """With a precision, the next round of it: more may follow."""
     keep = KEEP_LEVELS.index(design.study.keep)
     left = []
     for entry in design.entries:
-        id, test = entry.condition.id, entry.condition.test
-        missing = gaps(index.cover(id, entry.n, keep), entry.n)
+        id, test, goal = entry.condition.id, entry.condition.test, entry.goal
+        reach = reach_of(id, goal, keep, index, judge)
+        missing = gaps(reach.chunks, reach.n)
+        if missing and goal.precision:
+            # Sizes that look needed are computed at once, each as chunks of its own so that it can be judged.
+            ahead = (
+                2 * reach.n
+                if math.isinf(reach.likely_n)
+                else min(CAUTION * reach.likely_n, MOST_GROWTH * reach.n)
+            )
+            for below, size in pairwise(size for size in goal.sizes() if reach.n <= size <= ahead):
+                stored = index.cover(id, size, keep)
+                missing += [
+                    range(max(gap.start, below), gap.stop) for gap in gaps(stored, size) if gap.stop > below
+                ]
         calibrate = test.needs_calibration and id not in index.calibrations
         if (missing or calibrate) and id not in given_up:
-            left.append(Work(entry, missing, calibrate, costs.seconds_per_simulee(test, entry.bank)))
+            done = sum(chunk.stop - chunk.first for chunk in reach.chunks)
+            left.append(Work(entry, missing, done, calibrate, costs.seconds_per_simulee(test, entry.bank)))
     return left
 
 
@@ -86,14 +106,16 @@ def _jobs(
         return
     acceptance = index.acceptance(condition.id) if condition.test.needs_calibration else None
     rows_each = min(condition.test.max_items, len(entry.bank)) if keep == PATHS else 1
+    seconds = max(seconds, costs.SECONDS_PER_TABULATED_ITEM * len(entry.bank))  # worth its tables
     capacity = min(seconds / work.seconds_per_simulee, MOST_ROWS[keep] / rows_each)
     if examinees and examinees.answers is not None:
         capacity = min(capacity, MOST_ANSWERS / len(entry.bank))
+    simulees_left = work.simulees
     for gap in work.gaps:
         size = min(chunk_size or len(gap), math.ceil(len(gap) / math.ceil(len(gap) / capacity)))
         for first in gap[::size]:
             stop = min(first + size, gap.stop)
-            cost = (stop - first) * (work.seconds_per_simulee + costs.SECONDS_PER_CHUNK / work.simulees)
+            cost = (stop - first) * (work.seconds_per_simulee + costs.SECONDS_PER_CHUNK / simulees_left)
             simulees = examinees.between(first, stop, entry.bank) if examinees else None
             share = (stop - first) / capacity + costs.SECONDS_PER_CHUNK / seconds
             yield Chunk(condition, first, stop, cost, acceptance, simulees), max(share, table_share)

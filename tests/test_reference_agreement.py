@@ -231,3 +231,19 @@ def test_with_the_jit_off():
         check=False,
     )
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("estimator", ["eap", "mle", "wle"])
+@pytest.mark.parametrize("selector", ["fi-bound", "fi-ability-hybrid"])
+def test_shortcuts_change_no_result(selector, estimator, monkeypatch):
+    """The tree of shared steps, tables for listed items only, and lists that prove too short."""
+    rng = np.random.default_rng(3)
+    bank = cct.Bank.of(cct.Item("2pl", rng.uniform(0.5, 2), rng.normal()) for _ in range(300))
+    settings = {"selector": selector, "estimator": estimator, "cut": 0, "max_items": 30, "paths": True}
+    usual = cct.simulate(bank, 500, **settings).paths
+    monkeypatch.setattr("cct.prepare.TREE_BYTES", 0)
+    monkeypatch.setattr("cct.prepare.LARGE_BANK", 0)
+    monkeypatch.setattr("cct.engine._usually_used", lambda test: 1)
+    plain = cct.simulate(bank, 500, **settings).paths
+    assert plain.item.tolist() == usual.item.tolist()
+    assert plain.theta_hat.tolist() == usual.theta_hat.tolist()

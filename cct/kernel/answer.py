@@ -10,7 +10,11 @@ from cct.kernel.compile import Record, fused_step, step
 from cct.kernel.draws import mix, to_unit
 from cct.layout import Examinees, Items, Lanes
 
-ROUGHNESS = 2e-4  # the cubic below is within 8e-5 of exp on [0, log 2]
+# The logistic function in the middle of each step from -REACH to REACH; within a step it moves by
+# ROUGHNESS at most.
+REACH, STEPS_PER_UNIT = 8, 128
+ROUGH_LOGISTIC = 1 / (1 + np.exp(REACH - (np.arange(2 * REACH * STEPS_PER_UNIT) + 0.5) / STEPS_PER_UNIT))
+ROUGHNESS = 1.01 / (8 * STEPS_PER_UNIT)
 
 
 @step
@@ -21,7 +25,7 @@ def answer(items: Items, examinees: Examinees, lanes: Lanes, test: Record) -> in
     item = items.records[test.current]
     chance = to_unit(mix(test.answer_key, item.origin))
     if item.family == LOGISTIC:
-        return _logistic(item.a * (item.b - test.theta), chance - item.c, item.span)
+        return _logistic(item.a * (test.theta - item.b), chance - item.c, item.span)
     steps = items.steps[test.current, : item.categories - 1]
     if item.family == GRADED:
         return _graded(item.a, steps, test.theta, chance)
@@ -29,16 +33,13 @@ def answer(items: Items, examinees: Examinees, lanes: Lanes, test: Record) -> in
 
 
 @fused_step
-def _logistic(exponent: float, chance: float, span: float) -> int:
-    """Whether chance < span / (1 + exp(exponent)). A rough exponential settles all but one draw in 2,000."""
-    exponent = min(max(exponent, -700.0), 700.0)
-    doublings = np.floor(exponent * (1 / math.log(2)))
-    rest = exponent - doublings * math.log(2)
-    power_of_two = np.int64((int(doublings) + 1023) << 52).view(np.float64)
-    rough = power_of_two * (0.99992522 + rest * (1.00387557 + rest * (0.47052942 + rest * 0.23429053)))
-    if abs(chance * (1 + rough) - span) > ROUGHNESS * span:
-        return int(chance * (1 + rough) < span)
-    return int(chance * (1 + math.exp(exponent)) < span)
+def _logistic(z: float, chance: float, span: float) -> int:
+    """Whether chance < span logistic(z), exactly. The table settles all but one draw in 500."""
+    at = min(max(int((z + REACH) * STEPS_PER_UNIT), 0), 2 * REACH * STEPS_PER_UNIT - 1)
+    margin = span * ROUGH_LOGISTIC[np.uint64(at)] - chance
+    if abs(margin) > ROUGHNESS:
+        return int(margin > 0)
+    return int(chance * (1 + math.exp(min(-z, 700.0))) < span)
 
 
 @step

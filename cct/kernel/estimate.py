@@ -11,7 +11,7 @@ from cct.layout import EAP, MAP, MLE, Estimation, Lanes
 def start_estimate(estimation: Estimation, lanes: Lanes, test: Record) -> None:
     test.estimate, test.rescale = estimation.start_theta, 1.0
     test.absorbed = test.window_items = 0
-    test.any_above_lowest = test.any_below_highest = False
+    test.score = test.top_score = 0
     # True theta only saves time here: the peak is found from wherever the search begins.
     start_curve(
         estimation.curves, lanes, test, int((test.theta - estimation.curves.low) / estimation.curves.step)
@@ -42,8 +42,8 @@ def update_estimate(estimation: Estimation, lanes: Lanes, test: Record) -> None:
     """A step of its own, so that the divisions of several tests overlap."""
     if estimation.estimator in (MLE, MAP):
         test.estimate = refined_peak(estimation.curves, lanes, test)
-        if estimation.estimator == MLE and not (test.any_above_lowest & test.any_below_highest):
-            test.estimate = estimation.curves.high if test.any_above_lowest else estimation.curves.low
+        if estimation.estimator == MLE and not 0 < test.score < test.top_score:
+            test.estimate = estimation.curves.high if test.score else estimation.curves.low
 
 
 @step

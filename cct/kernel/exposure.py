@@ -7,12 +7,10 @@ from cct.kernel.compile import Record, stage, step
 from cct.kernel.content import area_due
 from cct.kernel.draws import lot, lot_bits, mix, to_unit
 from cct.kernel.scores import score_items
-from cct.kernel.select import best_item, best_ranked, reset_cursors
+from cct.kernel.select import best_item, best_ranked, find_cell, reset_cursors
 from cct.layout import (
-    BY_RANK,
     BY_SCORES,
     FREE,
-    NO_CONTROL,
     NOTHING_LEFT,
     PROGRESSIVE,
     PUT_OUT,
@@ -29,17 +27,27 @@ from cct.layout import (
 @stage
 def next_item(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
     """A free item, or TOO_SHALLOW."""
+    if selection.is_plain and not test.switched:
+        cell, within = find_cell(selection.ranking, test.estimate)
+        return best_ranked(selection.ranking, cell, within, lanes, test, True)
+    theta = (
+        min(max(test.theta, selection.theta_min), selection.theta_max)
+        if selection.at_true_theta
+        else test.estimate
+    )
+    test.cell, test.within = find_cell(selection.after_switch if test.switched else selection.ranking, theta)
     test.lots = 0
     test.area = area_due(selection.content, lanes, test)
-    if selection.control == NO_CONTROL and selection.way == BY_RANK:
-        return best_ranked(selection, lanes, test, True)
     if selection.way == BY_SCORES:
         score_items(selection, lanes, test)
     if selection.control == PROGRESSIVE:
         _blend_with_chance(selection, lanes, test)
     if selection.control in (RANDOMESQUE, RANDOMESQUE_DISCARD):
-        return _randomesque(selection, lanes, test)
-    return _first_accepted(selection, lanes, test, selections)
+        item = _randomesque(selection, lanes, test)
+    else:
+        item = _first_accepted(selection, lanes, test, selections)
+    lanes.areas[test.lane, test.area].given += 1
+    return item
 
 
 @step

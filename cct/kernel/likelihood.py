@@ -7,7 +7,8 @@ import numpy as np
 from cct.arrays import Floats, Ints
 from cct.kernel.compile import Record, step
 from cct.kernel.interpolate import cubic, least_offset, quartic
-from cct.layout import INDEX_MASK, PAD, WINDOW, Curves, Lanes
+from cct.kernel.vectors import filled, least, lesser, load, plus, store, tagged, times
+from cct.layout import INDEX_MASK, PAD, VECTOR, WINDOW, Curves, Lanes
 
 MOST_MOVES = 20  # bisection needs 14 at most, unless rounding makes a flat stretch uneven
 
@@ -58,31 +59,38 @@ def least_misfit(curves: Curves, misfit: Floats, low: float, high: float) -> flo
     """The least -log likelihood from `low` to `high`, without any prior."""
     start, end = (low - curves.low) / curves.step + PAD, (high - curves.low) / curves.step + PAD
     first, stop = math.ceil(start - 1e-9), int(end + 1e-9) + 1
-    inside, prior = misfit[first:stop], curves.start[first:stop]
-    least = np.int64(2**63 - 1)
-    for at in range(len(inside)):
-        least = min(least, np.float64(abs(inside[at] - prior[at])).view(np.int64) & ~INDEX_MASK | at)
-    point = first + int(least & INDEX_MASK)
+    lowest = filled(math.inf)
+    # Whole vectors, the last of which may overlap the one before; a shorter stretch is searched point
+    # by point.
+    point = first
+    if stop - first < VECTOR:
+        for at in range(first, stop):
+            point = at if misfit[at] - curves.start[at] < misfit[point] - curves.start[point] else point
+    else:
+        for next_at in range(first, stop, VECTOR):
+            at = min(next_at, stop - VECTOR)
+            values = plus(load(misfit, at), times(filled(-1.0), load(curves.start, at)))
+            lowest = lesser(tagged(values, curves.tags, at), lowest)
+        point = int(np.float64(least(lowest)).view(np.int64) & INDEX_MASK)
     near, less = misfit[point - 2 :], curves.start[point - 2 :]
-    values = (near[0] - less[0], near[1] - less[1], near[2] - less[2], near[3] - less[3], near[4] - less[4])
-    return min(values[2], quartic(values, min(max(least_offset(values), start - point), end - point)))
+    five = (near[0] - less[0], near[1] - less[1], near[2] - less[2], near[3] - less[3], near[4] - less[4])
+    return min(five[2], quartic(five, min(max(least_offset(five), start - point), end - point)))
 
 
 @step
-def add(total: Floats, row: Floats) -> None:
-    for point in range(len(total)):
-        total[point] += row[point]
+def add(sums: Floats, row: Floats) -> None:
+    for at in range(0, len(sums), VECTOR):
+        store(sums, at, plus(load(sums, at), load(row, at)))
 
 
 @step
 def _add_and_find_least(misfit: Floats, row: Floats, tags: Ints) -> int:
-    # Positive floats order as their bits do, and an integer minimum vectorises; its low bits carry the index.
-    least = np.int64(2**63 - 1)
-    for point in range(len(misfit)):
-        value = misfit[point] + row[point]
-        misfit[point] = value
-        least = min(least, np.float64(value).view(np.int64) & ~INDEX_MASK | tags[point])
-    return int(least & INDEX_MASK)
+    lowest = filled(math.inf)
+    for at in range(0, len(misfit), VECTOR):
+        values = plus(load(misfit, at), load(row, at))
+        store(misfit, at, values)
+        lowest = lesser(tagged(values, tags, at), lowest)
+    return int(np.float64(least(lowest)).view(np.int64) & INDEX_MASK)
 
 
 @step

@@ -4,9 +4,13 @@ import math
 
 from cct.arrays import Floats
 from cct.kernel.compile import Record, step, vector_step
-from cct.layout import Lanes, Quadrature
+from cct.kernel.vectors import filled, load, plus, store, times, total
+from cct.layout import VECTOR, Lanes, Quadrature
 
-LEAST_WEIGHT = 1e-200  # times the least likelihood, still above the slow denormal numbers
+# A rescaled posterior sums to the first, and no weight is below the second. The answers until the next
+# rescaling
+# cannot then take a weight down to the slow denormal numbers.
+MASS, LEAST_WEIGHT = 1e150, 1e-50
 
 
 @step
@@ -15,11 +19,11 @@ def posterior_mean(quadrature: Quadrature, lanes: Lanes, test: Record) -> float:
     posterior, moment = lanes.posterior[test.lane], 0.0
     for position in range(test.absorbed, test.length):
         if position & quadrature.rescale_mask == 0:
-            _rescale(posterior, test.rescale)
-        total, moment = _multiply(
+            _rescale(posterior, MASS * test.rescale)
+        mass, moment = _multiply(
             posterior, quadrature.likelihood[lanes.rows[test.lane, position]], quadrature.nodes
         )
-        test.rescale = 1 / total
+        test.rescale = 1 / mass
     return float(moment * test.rescale)
 
 
@@ -29,15 +33,14 @@ def _rescale(posterior: Floats, factor: float) -> None:
         posterior[point] = max(posterior[point] * factor, LEAST_WEIGHT)
 
 
-@vector_step
+@step
 def _multiply(posterior: Floats, likelihood: Floats, nodes: Floats) -> tuple[float, float]:
-    total = moment = 0.0
-    for point in range(len(posterior)):
-        weight = posterior[point] * likelihood[point]
-        posterior[point] = weight
-        total += weight
-        moment += weight * nodes[point]
-    return total, moment
+    sums = moments = filled(0.0)
+    for at in range(0, len(posterior), VECTOR):
+        weights = times(load(posterior, at), load(likelihood, at))
+        store(posterior, at, weights)
+        sums, moments = plus(sums, weights), plus(moments, times(weights, load(nodes, at)))
+    return total(sums), total(moments)
 
 
 @vector_step

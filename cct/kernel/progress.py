@@ -36,9 +36,9 @@ def _free_all_items(examinees: Examinees, content: Content, lanes: Lanes, test: 
     for area in range(len(areas)):
         areas[area].available = content.starts[area + 1] - content.starts[area]
         areas[area].given = areas[area].put_out = 0
-    available = len(status)
+    available = len(content.area_of)
     if len(examinees.recorded):
-        for item in range(len(status)):
+        for item in range(len(content.area_of)):
             is_missing = examinees.recorded[simulee, item] == NO_ANSWER
             status[item] = TAKEN if is_missing else FREE
             areas[content.area_of[item]].available -= int(is_missing)
@@ -47,25 +47,28 @@ def _free_all_items(examinees: Examinees, content: Content, lanes: Lanes, test: 
 
 
 @step
-def note_answer(items: Items, stopping: Stopping, lanes: Lanes, test: Record) -> None:
-    item, response = items.records[test.current], test.response
+def note_answer(items: Items, stopping: Stopping, lanes: Lanes, test: Record, response: int) -> None:
+    lane, position, current = test.lane, test.length, test.current
+    item = items.records[current]
     row = np.uint32(item.first_row + response)
-    lanes.status[test.lane, test.current] = TAKEN
-    lanes.given[test.lane, test.length] = test.current
-    lanes.rows[test.lane, test.length] = row
-    test.length += 1
-    lanes.areas[test.lane, test.area].given += 1
-    test.any_above_lowest |= response > 0
-    test.any_below_highest |= response < item.categories - 1
-    for cut in range(len(stopping.cuts)):
-        lanes.ratios[test.lane, cut] += stopping.ratios[row, cut]
-    for cut in range(stopping.edge_misfit.shape[1]):
-        lanes.edge_misfit[test.lane, cut] += stopping.edge_misfit[row, cut]
-    shorten_outlook(stopping.outlook, lanes, test)
+    test.length = position + 1
+    test.score += response
+    test.top_score += item.categories - 1
+    lanes.given[lane, position], lanes.rows[lane, position] = current, row
+    lanes.ratios[lane, 0] += stopping.ratios[row, 0]
+    lanes.status[lane, current] = TAKEN
+    if not stopping.is_plain:
+        for cut in range(1, len(stopping.cuts)):
+            lanes.ratios[test.lane, cut] += stopping.ratios[row, cut]
+        for cut in range(stopping.edge_misfit.shape[1]):
+            lanes.edge_misfit[test.lane, cut] += stopping.edge_misfit[row, cut]
+        shorten_outlook(stopping.outlook, lanes, test)
 
 
 @step
 def note_path(stopping: Stopping, lanes: Lanes, test: Record, results: Results) -> None:
+    if not len(results.path_rows):
+        return
     place = test.simulee, test.length - 1
     results.path_rows[place] = lanes.rows[test.lane, test.length - 1]
     results.path_estimates[place] = test.estimate
@@ -79,6 +82,7 @@ def end_test(examinees: Examinees, lanes: Lanes, test: Record, results: Results)
     exposure = results.exposure[examinees.theta_bin[test.simulee]]
     for position in range(test.length):
         exposure[lanes.given[test.lane, position]] += 1
-    for area in range(len(results.areas_missed)):
-        results.areas_missed[area] += int(lanes.areas[test.lane, area].given == 0)
-    test.active = test.needs_update = False
+    if len(results.areas_missed) > 1:
+        for area in range(len(results.areas_missed)):
+            results.areas_missed[area] += int(lanes.areas[test.lane, area].given == 0)
+    test.active = False

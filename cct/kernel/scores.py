@@ -2,9 +2,10 @@
 
 from cct.arrays import Floats
 from cct.kernel.compile import Record, step
-from cct.layout import Lanes, Selection
+from cct.kernel.vectors import filled, load, plus, store, times
+from cct.layout import VECTOR, Lanes, Selection
 
-NEGLIGIBLE = 1e-9  # a share of the posterior
+NEGLIGIBLE = 1e-8  # a share of the posterior
 
 
 @step
@@ -12,8 +13,8 @@ def score_items(selection: Selection, lanes: Lanes, test: Record) -> None:
     ranking = selection.after_switch if test.switched else selection.ranking
     cell, t = test.cell, test.within
     rows, scores = ranking.scores[cell:], lanes.scores
-    for item in range(len(scores)):
-        scores[item] = 0.0
+    for at in range(0, len(scores), VECTOR):
+        store(scores, at, filled(0.0))
     if selection.over_posterior:
         _add_posterior_mean(scores, rows, lanes.posterior[test.lane], test.rescale)
     else:  # Lagrange's weights for the cubic through four points
@@ -33,6 +34,8 @@ def _add_posterior_mean(scores: Floats, rows: Floats, posterior: Floats, rescale
 @step
 def _add_four_rows(scores: Floats, rows: Floats, weights: tuple[float, float, float, float]) -> None:
     first, second, third, fourth = rows[0], rows[1], rows[2], rows[3]
-    for item in range(len(scores)):
-        pair = weights[0] * first[item] + weights[1] * second[item]
-        scores[item] += pair + (weights[2] * third[item] + weights[3] * fourth[item])
+    for at in range(0, len(scores), VECTOR):
+        sums = plus(load(scores, at), times(filled(weights[0]), load(first, at)))
+        sums = plus(sums, times(filled(weights[1]), load(second, at)))
+        sums = plus(sums, times(filled(weights[2]), load(third, at)))
+        store(scores, at, plus(sums, times(filled(weights[3]), load(fourth, at))))

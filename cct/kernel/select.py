@@ -5,7 +5,7 @@ import numpy as np
 from cct.arrays import Ints
 from cct.kernel.compile import Record, fused_step, stage, step
 from cct.kernel.draws import lot
-from cct.layout import BY_RANK, BY_SCORES, FREE, NOTHING_LEFT, TOO_SHALLOW, Lanes, Selection
+from cct.layout import BY_RANK, BY_SCORES, FREE, NOTHING_LEFT, TOO_SHALLOW, Lanes, Ranking, Selection
 
 ONE = np.uint64(1)  # unsigned indices skip the check for counting from the end
 
@@ -14,7 +14,9 @@ ONE = np.uint64(1)  # unsigned indices skip the check for counting from the end
 def best_item(selection: Selection, lanes: Lanes, test: Record, settled: bool) -> int:
     """`settled` says that no item now out will be free again before the cursors are reset."""
     if selection.way == BY_RANK:
-        return best_ranked(selection, lanes, test, settled)
+        ranking = selection.after_switch if test.switched else selection.ranking
+        own = test.cell * len(selection.content.targets) + test.area
+        return best_ranked(ranking, np.uint64(own), test.within, lanes, test, settled)
     content = selection.content
     members = content.members[content.starts[test.area] : content.starts[test.area + 1]]
     if selection.way == BY_SCORES:
@@ -26,16 +28,15 @@ def best_item(selection: Selection, lanes: Lanes, test: Record, settled: bool) -
 
 
 @fused_step
-def best_ranked(selection: Selection, lanes: Lanes, test: Record, settled: bool) -> int:
-    ranking = selection.after_switch if test.switched else selection.ranking
-    own = np.uint64(test.cell * len(selection.content.targets) + test.area)
-    items, status, t = ranking.items, lanes.status[test.lane], test.within
-    rank, end = np.uint64(lanes.cursors[test.lane, own]), np.uint64(ranking.starts[own + ONE])
-    rank = _first_free(items, status, rank, end)
+def best_ranked(ranking: Ranking, own: np.uint64, t: float, lanes: Lanes, test: Record, settled: bool) -> int:
+    """The best of list number `own`, a share `t` of the way across its cell."""
+    items, status = ranking.items, lanes.status[test.lane]
+    rank, end = np.uint64(lanes.cursors[test.lane, own]), np.uint64(ranking.starts[own + ONE] - 1)
+    rank = _first_free(items, status, rank)
     if settled:
         lanes.cursors[test.lane, own] = rank
     if ranking.is_fixed:
-        return np.int64(items[rank])  # type: ignore[return-value]
+        return int(np.int64(items[rank])) if rank < end else TOO_SHALLOW
 
     candidates, best, best_score = ranking.candidates, TOO_SHALLOW, NOTHING_LEFT / 2
     while rank < end:
@@ -43,15 +44,16 @@ def best_ranked(selection: Selection, lanes: Lanes, test: Record, settled: bool)
         score = candidate.constant + t * (candidate.linear + t * (candidate.square + t * candidate.cube))
         if score >= best_score and (score > best_score or item < best):
             best, best_score = int(item), score
-        rank = _first_free(items, status, rank + ONE, end)
+        rank = _first_free(items, status, rank + ONE)
         if candidates[rank - ONE].rest + t * candidates[rank - ONE].rest_slope < best_score:
             return best
     return TOO_SHALLOW
 
 
 @step
-def _first_free(items: Ints, status: Ints, rank: np.uint64, end: np.uint64) -> np.uint64:
-    while rank < end and status[items[rank]] != FREE:
+def _first_free(items: Ints, status: Ints, rank: np.uint64) -> np.uint64:
+    """Every list ends in an item that does not exist, and is always free."""
+    while status[items[rank]] != FREE:
         rank += ONE
     return rank
 
@@ -66,21 +68,15 @@ def _best_scored(members: Ints, lanes: Lanes, test: Record) -> int:
 
 
 @step
-def find_cell(selection: Selection, lanes: Lanes, test: Record) -> None:
-    """Notes the cell in which the criterion is read."""
-    ranking = selection.after_switch if test.switched else selection.ranking
-    theta = (
-        min(max(test.theta, selection.theta_min), selection.theta_max)
-        if selection.at_true_theta
-        else test.estimate
-    )
-    passed = 0
-    for edge in ranking.edges:
-        passed += int(theta >= edge)
-    zone = ranking.zones[np.uint64(passed)]
+def find_cell(ranking: Ranking, theta: float) -> tuple[np.uint64, float]:
+    """The cell that holds theta, and how far across it theta lies."""
+    passed = np.uint64(theta >= ranking.edges[0])
+    while theta >= ranking.edges[passed]:
+        passed += ONE
+    zone = ranking.zones[passed]
     position = (theta - zone.low) * zone.cells_per_unit
-    cell = max(0, min(int(position), zone.cells - 1))
-    test.cell, test.within = zone.first_cell + cell, position - cell
+    cell = min(int(position), zone.cells - 1)
+    return np.uint64(zone.first_cell + cell), position - cell
 
 
 @step

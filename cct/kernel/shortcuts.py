@@ -2,36 +2,48 @@
 
 Where no lot is drawn, everyone who has answered alike has the same estimate and gets the same next item.
 A tree
-remembers those states, and grows by one for each simulee. While a test follows it, only answers are drawn.
-The results are the same to the last bit.
+remembers those states, and grows by one for each simulee. The results are the same to the last bit.
 """
 
 from cct.arrays import Floats
+from cct.kernel.answer import answer
 from cct.kernel.compile import Record, step
-from cct.layout import NOWHERE, Lanes, Tree
+from cct.kernel.progress import note_answer, note_path
+from cct.kernel.vectors import load, store
+from cct.layout import NOWHERE, VECTOR, Examinees, Items, Lanes, Results, Stopping, Tree
 
 
 @step
-def enter_tree(tree: Tree, test: Record) -> None:
-    """State 0 stands for none, and its first branch leads to the start of a test."""
-    test.state = tree.branches[0]
-    test.branch = 0 if len(tree.states) > 1 else NOWHERE
+def follow_tree(
+    tree: Tree,
+    items: Items,
+    stopping: Stopping,
+    examinees: Examinees,
+    lanes: Lanes,
+    test: Record,
+    results: Results,
+) -> None:
+    """Draws a new test's answers for as long as an earlier simulee gave the same, and takes over that state.
 
-
-@step
-def follow_tree(tree: Tree, lanes: Lanes, test: Record) -> None:
-    """Moves to the state after this answer. If that is new, the lane takes over from the state before."""
-    left = int(test.state)
-    test.branch = left * tree.categories + test.response
-    test.state = tree.branches[test.branch]
-    state = tree.states[int(test.state) or left]
-    test.estimate = state.estimate
-    if not test.state:
-        test.rescale, test.switched, test.absorbed = state.rescale, state.switched, state.absorbed
-        test.curve_start = state.curve_start
-        _copy(tree.misfit[left], lanes.misfit[test.lane])
-        _copy(tree.posterior[left], lanes.posterior[test.lane])
-        _copy(tree.weighting[left], lanes.weighting[test.lane])
+    The last answer, which leaves the tree, is not yet in the estimate.
+    """
+    known, branch = 0, 0  # state 0 stands for none, and its first branch leads to the start of a test
+    while tree.branches[branch]:
+        known = int(tree.branches[branch])
+        test.estimate, test.current = tree.states[known].estimate, tree.states[known].current
+        if test.length:
+            note_path(stopping, lanes, test, results)
+        response = answer(items, examinees, lanes, test)
+        note_answer(items, stopping, lanes, test, response)
+        branch = known * tree.categories + response
+    test.branch = branch if tree.size[0] < len(tree.states) else NOWHERE
+    if known:
+        state = tree.states[known]
+        test.rescale, test.switched = state.rescale, state.switched
+        test.absorbed, test.curve_start = state.absorbed, state.curve_start
+        _copy(tree.misfit[known], lanes.misfit[test.lane])
+        _copy(tree.posterior[known], lanes.posterior[test.lane])
+        _copy(tree.weighting[known], lanes.weighting[test.lane])
 
 
 @step
@@ -41,8 +53,9 @@ def grow_tree(tree: Tree, lanes: Lanes, test: Record) -> None:
         tree.branches[test.branch] = new = tree.size[0]
         tree.size[0] += 1
         state = tree.states[new]
-        state.current, state.estimate, state.absorbed = test.current, test.estimate, test.absorbed
-        state.rescale, state.switched, state.curve_start = test.rescale, test.switched, test.curve_start
+        state.current, state.estimate = test.current, test.estimate
+        state.rescale, state.switched = test.rescale, test.switched
+        state.absorbed, state.curve_start = test.absorbed, test.curve_start
         _copy(lanes.misfit[test.lane], tree.misfit[new])
         _copy(lanes.posterior[test.lane], tree.posterior[new])
         _copy(lanes.weighting[test.lane], tree.weighting[new])
@@ -51,5 +64,5 @@ def grow_tree(tree: Tree, lanes: Lanes, test: Record) -> None:
 
 @step
 def _copy(source: Floats, target: Floats) -> None:
-    for point in range(len(target)):
-        target[point] = source[point]
+    for at in range(0, len(target), VECTOR):
+        store(target, at, load(source, at))

@@ -11,6 +11,12 @@ from cct.layout import CI, FIXED, GLR, SE, UNSETTLED, Curves, Lanes, Stopping
 @stage
 def settled_class(stopping: Stopping, curves: Curves, lanes: Lanes, test: Record) -> int:
     """A class, or UNSETTLED. Under the SPRT, the lane's statistics are its likelihood ratios themselves."""
+    if stopping.is_plain:
+        ratio = lanes.ratios[test.lane, 0]
+        is_settled = (test.length >= stopping.min_items) & (
+            (ratio <= stopping.lower) | (ratio >= stopping.upper)
+        )
+        return int(ratio >= stopping.upper) if is_settled else UNSETTLED
     if stopping.rule == GLR and (test.length >= stopping.min_items or test.length == test.longest):
         _generalized_ratios(stopping, curves, lanes, test)
     if test.length < stopping.min_items:

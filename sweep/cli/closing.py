@@ -19,6 +19,8 @@ def closing_text(results: Results) -> str:
         parts.append(_short_table(results))
         if results.is_agreement:
             parts.append(AGREEMENT)
+        if short := int(summary["precision_met"].eq(False).sum()):
+            parts.append(f"{short:,} conditions reached max_n short of the precision (see precision_met).")
         if missed := int(summary["cap_met"].eq(False).sum()):
             parts.append(
                 f"The exposure cap was missed in {missed:,} conditions (see cap_met): the bank or a content "

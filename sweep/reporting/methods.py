@@ -35,6 +35,7 @@ UNSAID = {("exposure", "none"), ("min_items", "1")}
 PARAGRAPHS = (
     (
         "Each condition tested {n} simulees[ with true theta from {simulees_theta}][ from {simulees_file}].",
+        "That number grew, up to {simulees_max_n}, until the standard errors reached {simulees_precision}.",
         "True classes came from {simulees_truth}.",
         "Banks held {bank_size} items[ sampled at random ({bank_sample})][, read from {bank_file}]"
         "[, under the {bank_model} model][, with scaling constant D = {bank_scaling}].",

@@ -78,6 +78,11 @@ def _about_conditions(designs: Designs) -> Iterator[str]:
                 f"In {count:,} of {len(summary):,} conditions, {text}. "
                 f"The worst has {worst.format(values.max())}{f' ({where})' if where else ''}."
             )
+    if short := int(summary["precision_met"].eq(False).sum()):
+        yield (
+            f"{short:,} of {len(summary):,} conditions reached max_n short of the precision that was "
+            "asked for."
+        )
     if few := int((summary["error_rate"] * summary["n"] < FEW_ERRORS).sum()):
         yield (
             f"In {few:,} of {len(summary):,} conditions, fewer than {FEW_ERRORS} simulees were "

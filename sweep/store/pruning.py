@@ -61,7 +61,7 @@ class _Survey:
         self._current = set(run.conditions["condition"].to_pylist())
         self._used: dict[str, dict[int, tuple[str, StoredChunk]]] = defaultdict(dict)  # by file, then row
         for standing in standings(run, index):
-            for chunk in standing.chunks:
+            for chunk in (*standing.reach.chunks, *standing.reach.earlier):
                 self._used[chunk.file][chunk.row] = standing.condition, chunk
         inputs = {name for column in ("bank", "examinees") for name in run.conditions[column].to_pylist()}
         self._needed = {path for id, path in index.calibrations.items() if id in self._current}

@@ -1,31 +1,61 @@
-"""How far each condition of a run has come."""
+"""How far each condition has come."""
 
 from dataclasses import dataclass
 
+from sweep.precision import Goal, Judge
 from sweep.store.index import Index, StoredChunk, gaps
 from sweep.store.runs import Run
 from sweep.study import KEEP_LEVELS
 
 
 @dataclass(frozen=True, slots=True)
+class Reach:
+    """The first size on a goal's ladder that meets it, or else the first that is not all stored."""
+
+    n: int
+    chunks: list[StoredChunk]
+    is_stored: bool
+    likely_n: float  # the size that the simulees so far suggest; n itself without a precision
+    earlier: list[StoredChunk]  # those that show the smaller sizes to fall short
+
+
+@dataclass(frozen=True, slots=True)
 class Standing:
     row: int  # in the run's table of conditions
     condition: str
-    n: int
-    chunks: list[StoredChunk]
+    reach: Reach
     is_complete: bool
 
     @property
     def simulees_done(self) -> int:
-        return sum(chunk.stop - chunk.first for chunk in self.chunks)
+        return sum(chunk.stop - chunk.first for chunk in self.reach.chunks)
 
 
-def standings(run: Run, index: Index) -> list[Standing]:
-    keep = KEEP_LEVELS.index(run.record["keep"])
-    wanted = run.conditions.select(["condition", "simulees_n", "exposure_cap"]).to_pydict().values()
+def reach_of(condition: str, goal: Goal, keep: int, index: Index, judge: Judge) -> Reach:
+    earlier: dict[StoredChunk, None] = {}
+    likely_n = float(goal.n)
+    for size in goal.sizes():
+        chunks = index.cover(condition, size, keep)
+        if not (is_stored := not gaps(chunks, size)):
+            break
+        likely_n = judge.likely_n(condition, goal, chunks)
+        if likely_n <= size:
+            break
+        earlier |= dict.fromkeys(chunks)
+    return Reach(size, chunks, is_stored, likely_n, list(earlier))
+
+
+def standings(run: Run, index: Index, judge: Judge | None = None) -> list[Standing]:
+    keep, judge = KEEP_LEVELS.index(run.record["keep"]), judge or Judge(run.store)
+    names = [
+        "condition",
+        "exposure_cap",
+        *(f"simulees_{name}" for name in ("n", "max_n", "precision", "theta")),
+    ]
     found = []
-    for row, (id, n, cap) in enumerate(zip(*wanted, strict=True)):
-        chunks = index.cover(id, n, keep)
-        is_complete = not gaps(chunks, n) and (cap is None or id in index.calibrations)
-        found.append(Standing(row, id, n, chunks, is_complete))
+    for row, (id, cap, *goal) in enumerate(
+        zip(*run.conditions.select(names).to_pydict().values(), strict=True)
+    ):
+        reach = reach_of(id, Goal(*goal), keep, index, judge)
+        found.append(Standing(row, id, reach, reach.is_stored and (cap is None or id in index.calibrations)))
     return found

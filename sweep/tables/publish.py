@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from cct.streams import digest
+from sweep.precision import Judge
 from sweep.store.folder import Store, file_checksum
 from sweep.store.index import Index
 from sweep.store.runs import Run
@@ -52,10 +53,10 @@ def withdraw(store: Store) -> None:
     (store.root / "published.json").unlink(missing_ok=True)
 
 
-def publish(run: Run, index: Index, say: Callable[[str], None]) -> None:
+def publish(run: Run, index: Index, judge: Judge, say: Callable[[str], None]) -> None:
     store = run.store
-    complete = [standing for standing in standings(run, index) if standing.is_complete]
-    source = digest([(standing.condition, standing.n) for standing in complete], versions())
+    complete = [standing for standing in standings(run, index, judge) if standing.is_complete]
+    source = digest([(standing.condition, standing.reach.n) for standing in complete], versions())
     manifest = read_manifest(run)
     if manifest.get("source") == source and manifest.get("checksums") == _checksums(store.folder):
         return

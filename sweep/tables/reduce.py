@@ -41,7 +41,7 @@ class Reducer:
                 tables = self._from_tally(standing, settings, items)
             yield from ((name, rows) for name, rows in tables.items() if name in self._tables)
         for name in (name for name in ROW_TABLES if name in self._tables):
-            for piece in self._reader.rows(standing.chunks, name):
+            for piece in self._reader.rows(standing.reach.chunks, name):
                 rows = dict(zip(piece.column_names, piece.columns, strict=True))
                 if name == "paths":
                     rows["item"] = items["item"].take(rows["item"])
@@ -56,7 +56,7 @@ class Reducer:
 
     def _from_tally(self, standing: Standing, settings: dict[str, Any], items: Rows) -> dict[str, Rows]:
         tally, size, cap = (
-            self._reader.tally(standing.chunks),
+            self._reader.tally(standing.reach.chunks),
             settings["bank_size"],
             settings["exposure_cap"],
         )
@@ -67,6 +67,7 @@ class Reducer:
         summary = {
             **settings,
             "n": n,
+            "precision_met": settings["simulees_precision"] and standing.reach.likely_n <= n,
             **columns(statistics.overall()),
             **(columns(statistics.at_cut(0)) if statistics.cuts == 1 else {}),
             **exposure.exposure_summary(counts, n, cap, acceptance),

@@ -29,6 +29,7 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "n": _COUNT,
         **_with_errors("mean_length", "sd_length", "error_rate", *AT_A_CUT, "kappa", "forced_rate"),
         **_with_errors("loss_100", "loss_500", "bias", "rmse", "at_bound_rate", "max_exposure"),
+        "precision_met": pa.bool_(),
         "cap_met": pa.bool_(),
         "utilization": _FLOAT,
         "overlap": _FLOAT,

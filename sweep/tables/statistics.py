@@ -44,6 +44,12 @@ class Statistics:
     def error_rate(self) -> Estimate:
         return self._share(self._true != self._decided)
 
+    def of(self, metric: str) -> Estimate:
+        if metric in ("mean_length", "error_rate"):  # the usual ones, without the cost of all the others
+            return self.mean_length() if metric == "mean_length" else self.error_rate()
+        overall = self.overall()
+        return overall[metric] if metric in overall else self.at_cut(0)[metric]
+
     def overall(self) -> dict[str, Estimate]:
         sums = self._strata
         return {
