@@ -41,7 +41,7 @@ def measured(*arguments: object) -> Usage:
         with suppress(psutil.Error):
             driver_peak = max(driver_peak, driver.memory_info().rss)
             worker_peak = max([worker_peak, *(child.memory_info().rss for child in driver.children())])
-        time.sleep(0.1)
+        time.sleep(0.02 if time.perf_counter() - start < 1 else 0.1)
     assert driver.returncode == 0, command
     return Usage(time.perf_counter() - start, driver_peak / 2**20, worker_peak / 2**20)
 

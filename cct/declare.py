@@ -86,7 +86,7 @@ class Section:
             name = next(n for n, s in cls.declared().items() if s.default is MISSING and n not in values)
             wanted = cls.declared()[name].kind.description
             raise InputError(f"{cls.table}.{name} is missing; give {wanted}") from None
-        if values.keys() - section._applied.keys():
+        if not values.keys() <= section._applied.keys():
             section = cls(**section._applied)
         section.check()
         return section
@@ -100,8 +100,8 @@ class Section:
 
     @cached_property
     def _applied(self) -> dict[str, Any]:
-        values = vars(self)
-        applied = {name: values[name] for name in self.declared() if values[name] is not None}
+        """A section's attributes are its settings alone, until this is first asked for."""
+        applied = {name: value for name, value in vars(self).items() if value is not None}
         for when, names in self._conditional().items():
             if not when.holds(self):
                 for name in names:

@@ -48,7 +48,9 @@ def run_tests(
     used = _usually_used(test)
     while True:
         selection = prepare.selection(bank, condition, used, acceptance)
-        estimation = prepare.estimation(bank, condition, selection, keep_paths)
+        estimation = prepare.estimation(
+            bank, condition, selection, keep_paths=keep_paths, is_reported=purpose == "test"
+        )
         lanes = prepare.lanes(bank, test, selection, estimation, stopping)
         results = prepare.results(len(simulees), bins, selection.content, path_shape)
         setup = grids.item_table(bank), selection, estimation, stopping, examinees

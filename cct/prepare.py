@@ -61,8 +61,17 @@ def selection(bank: Bank, condition: Condition, used: int, acceptance: Floats | 
     )
 
 
-def estimation(bank: Bank, condition: Condition, selection: Selection, keep_paths: bool) -> Estimation:
+def estimation(
+    bank: Bank, condition: Condition, selection: Selection, *, keep_paths: bool, is_reported: bool
+) -> Estimation:
+    """Estimates that steer nothing are made at the end of a test, and not at all unless they are reported."""
     test, selector, wanted = condition.test, condition.selector, None
+    selects_by_answers = selector.uses_estimate(len(test.all_cuts)) or selector.criterion.over_posterior
+    each_step = keep_paths or selects_by_answers or test.stop != "sprt"
+    if not (each_step or is_reported):
+        return Estimation(
+            layout.EAP, 0.0, False, False, grids.NO_CURVES, grids.NO_WEIGHTING, grids.NO_QUADRATURE
+        )
     if (
         len(bank) > LARGE_BANK and selection.way == layout.BY_RANK
     ):  # no test can get an item that is not listed
@@ -75,11 +84,10 @@ def estimation(bank: Bank, condition: Condition, selection: Selection, keep_path
     curves = grids.curves(bank, *test.estimate_range, wanted) if needs_curves else grids.NO_CURVES
     if estimator == "map":
         curves = curves._replace(start=grids.prior_misfit(test.prior, grids.curve_theta(curves)))
-    selects_by_answers = selector.uses_estimate(len(test.all_cuts)) or selector.criterion.over_posterior
     return Estimation(
         estimator=ESTIMATORS.index(estimator),
         start_theta=test.start_theta,
-        each_step=keep_paths or selects_by_answers or test.stop != "sprt",
+        each_step=each_step,
         error_each_step=test.stop in ("ci", "se"),
         curves=curves,
         weighting=grids.weighting(bank, curves, wanted) if estimator == "wle" else grids.NO_WEIGHTING,

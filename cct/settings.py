@@ -368,6 +368,7 @@ class TestSettings(Section):
 
     def _check_ranges(self) -> None:
         low, high = self.theta_min, self.theta_max
+        least, most = self.estimate_range
         if self.min_items > self.max_items:
             raise InputError(
                 f"test.min_items ({self.min_items}) is above max_items ({self.max_items}); lower it"
@@ -380,9 +381,9 @@ class TestSettings(Section):
                     f"test.cut {cut:g} is outside the theta range ({low:g} to {high:g}); "
                     "move it, or widen theta_min and theta_max"
                 )
-            if not self.estimate_range[0] < cut < self.estimate_range[1]:
+            if not least < cut < most:
                 raise InputError(f"test.prior {self.prior} leaves out the cut {cut:g}; widen it")
-        if self.selects_by_estimate and not low <= self.start_theta <= high:
+        if not low <= self.start_theta <= high and self.selects_by_estimate:
             raise InputError(
                 f"test.start_theta ({self.start_theta:g}) is outside the theta range; "
                 f"give one from {low:g} to {high:g}"

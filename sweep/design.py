@@ -1,9 +1,7 @@
 """Crosses a study's factors into conditions, and checks every one before any work starts."""
 
-import gc
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -15,6 +13,7 @@ from cct.errors import InputError, located
 from cct.settings import BankSettings, SimuleeSettings, TestSettings
 from sweep import identity
 from sweep.entry import Cell, Entry, check_entry, check_same_sources
+from sweep.inputs.examinees import Examinees
 from sweep.inputs.loader import Loader
 from sweep.notes import notes_on
 from sweep.study import Study
@@ -39,8 +38,7 @@ def cross(study: Study) -> Design:
             raise InputError(
                 f"its factors cross to {size:,} cells; the limit is {MAX_CELLS:,}. Split the study"
             )
-        with _collector_paused():
-            entries = _entries(study, loader)
+        entries = _entries(study, loader)
         if not entries:
             raise InputError("[[exclude]] drops every cell; narrow it")
     banks: dict[str, int] = {}
@@ -53,18 +51,6 @@ def cross(study: Study) -> Design:
     return Design(study, sorted(entries, key=work_order), [*loader.notes, *notes_on(study, entries)])
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A large design is many small objects that all survive, so there is no garbage to look for."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def _entries(study: Study, loader: Loader) -> list[Entry]:
     simulees_of = _section_by_cell(study, SimuleeSettings, lambda settings: None)
     bank_of = _section_by_cell(
@@ -72,6 +58,7 @@ def _entries(study: Study, loader: Loader) -> list[Entry]:
     )
     test_of = _section_by_cell(study, TestSettings, identity.test_part)
     entries: dict[str, Entry] = {}
+    simulees: dict[tuple[int, int], tuple[Examinees | None, int, str]] = {}
     for cell in _cells(study):
         who, _ = simulees_of(cell)
         bank_settings, (bank, bank_part, scaling) = bank_of(cell)
@@ -81,15 +68,18 @@ def _entries(study: Study, loader: Loader) -> list[Entry]:
             bank_part += bank.digest
         if test.content is not None:
             loader.check_content(bank, test.content)
-        examinees, n, simulees_part = loader.simulees(who, bank_settings)
+        # By identity, as hashing the settings anew for each cell would be slow.
+        if (pair := (id(who), id(bank_settings))) not in simulees:
+            simulees[pair] = loader.simulees(who, bank_settings)
+        examinees, n, simulees_part = simulees[pair]
         rule = loader.own_rule(bank, test) if test.has_own_rule else None
-        id = identity.condition_id(
+        key = identity.condition_id(
             study.seed, bank_part, simulees_part, test_part + (rule.digest if rule else "")
         )
         theta = None if examinees else who.theta
-        condition = Condition(id, study.seed, bank_settings.draw, theta, who.responses != "common", test)
+        condition = Condition(key, study.seed, bank_settings.draw, theta, who.responses != "common", test)
         entry = Entry(condition, n, bank, examinees, rule, scaling, who, bank_settings, [])
-        if (first := entries.setdefault(id, entry)) is entry:
+        if (first := entries.setdefault(key, entry)) is entry:
             check_entry(entry)
         else:
             check_same_sources(first, entry)

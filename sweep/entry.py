@@ -34,7 +34,7 @@ class Entry:
     def goal(self) -> Goal:
         who, theta = self.simulee_settings, self.condition.theta
         most = min(who.max_n, len(self.examinees)) if self.examinees else who.max_n
-        return Goal(self.n, most if who.precision else None, who.precision, theta and str(theta))
+        return Goal(self.n, most if who.precision else None, who.precision, str(theta) if theta else None)
 
     def applies(self, key: Key) -> bool:
         sections = {

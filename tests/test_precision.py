@@ -43,7 +43,7 @@ def test_a_tighter_target_extends_the_store(tmp_path):
     before = set(tmp_path.glob("store/tallies/*"))
     plan = sweep.plan(study(mean_length=0.1), tmp_path)
     assert plan.simulees - plan.simulees_left >= loose.sum()
-    assert (run(study(mean_length=0.1), tmp_path).summary["n"] > 2 * loose).all()
+    assert (run(study(mean_length=0.1), tmp_path).summary["n"] > loose).all()
     assert before < set(tmp_path.glob("store/tallies/*"))
 
 

@@ -1,6 +1,7 @@
 """The `sweep` command. Imports come late, so that --help is quick and Ctrl-C is caught early."""
 
 import errno
+import gc
 import os
 import signal
 import socket
@@ -15,6 +16,9 @@ SECONDS_TO_CLEAN_UP = 1.5
 
 
 def _dispatch() -> None:
+    # Imports and large designs make many small objects that all survive: there is little garbage to look for.
+    gc.set_threshold(200_000, 50)
+
     import typer
 
     from sweep.cli import answers, preparing, running

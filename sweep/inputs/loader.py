@@ -34,7 +34,7 @@ class Loader:
         self._file, self._seed = file, seed
         self._drawn_items = 0
         self.notes: dict[str, None] = {}  # how the files were understood, in order and without repeats
-        self.bank, self.simulees = cache(self._bank), cache(self._simulees)
+        self.bank = cache(self._bank)
         self._bank_file, self._examinees = cache(self._read_bank), cache(self._read_examinees)
         self._generate, self._function, self._rule = (
             cache(generate),
@@ -101,7 +101,7 @@ class Loader:
         self.notes[f"{name}: {examinees.reading}."] = None
         return examinees
 
-    def _simulees(self, who: SimuleeSettings, bank: BankSettings) -> tuple[Examinees | None, int, str]:
+    def simulees(self, who: SimuleeSettings, bank: BankSettings) -> tuple[Examinees | None, int, str]:
         """With n, and their part of the condition's id."""
         if who.file is None:
             return None, who.n or DEFAULT_SIMULEES, identity.simulees_part(who, None)

@@ -70,9 +70,9 @@ class Index:
 
     def cover(self, condition: str, n: int, keep: int) -> list[StoredChunk]:
         """Chunks that do not overlap and hold as many of the first `n` simulees as can be, in order."""
-        usable = [
-            chunk for chunk in self._chunks.get(condition, ()) if chunk.stop <= n and chunk.keep >= keep
-        ]
+        if condition not in self._chunks:
+            return []
+        usable = [chunk for chunk in self._chunks[condition] if chunk.stop <= n and chunk.keep >= keep]
         if len(usable) < 2:
             return usable
         usable.sort(key=lambda chunk: (chunk.stop, chunk.keep, chunk))
@@ -92,5 +92,7 @@ class Index:
 
 
 def gaps(cover: Sequence[StoredChunk], n: int) -> list[range]:
+    if not cover:
+        return [range(n)]
     starts, stops = [0, *(chunk.stop for chunk in cover)], [*(chunk.first for chunk in cover), n]
     return [range(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]
