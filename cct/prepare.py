@@ -163,7 +163,7 @@ def tree(bank: Bank, selection: Selection, lanes: Lanes, examinees: Examinees, b
         or (len(examinees.recorded) and NO_ANSWER in examinees.recorded[batch])
     )
     widths = [part.shape[1] for part in (lanes.misfit, lanes.posterior, lanes.weighting)]
-    states = 1 + is_shared * min(len(batch) - 1, TREE_BYTES // (8 * sum(widths)))
+    states = 1 + is_shared * min(len(batch) - 1, TREE_BYTES // (8 * sum(widths) + layout.STATE.itemsize))
     categories = bank.steps.shape[1] + 1
     branches = np.zeros(states * categories, np.uint32)
     curves = (np.empty((states, width)) for width in widths)
