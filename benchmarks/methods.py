@@ -1,6 +1,4 @@
-"""What each method costs per administered item, beside elr and beside the floor: python -m
-benchmarks.methods
-"""
+"""What each method costs per item, beside elr and the floor: python -m benchmarks.methods"""
 
 import math
 import time

@@ -1,6 +1,4 @@
-"""Tabulates a selection criterion: as a ranking of the items in each cell of theta, or as all their
-scores.
-"""
+"""Tabulates a selection criterion: as ranked items in each cell of theta, or as all their scores."""
 
 import math
 from collections.abc import Hashable, Iterator
@@ -93,9 +91,7 @@ def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Conte
 
 
 def scores(bank: Bank, criterion: Criterion, test: TestSettings, nodes: Floats) -> Ranking:
-    """Every item's score. A cell reads four rows from its own on or, over the posterior, one for each
-    node.
-    """
+    """Every item's score. A cell reads four rows from its own on; the posterior reads one per node."""
 
     def on_cells(zone: Zone) -> Floats:
         if criterion.over_posterior:
@@ -129,9 +125,7 @@ def _key(bank: Bank, criterion: Criterion, test: TestSettings) -> tuple[Hashable
 
 
 def _zone_table(stretches: list[Zone], spare: int) -> tuple[Floats, Records]:
-    """Where each zone ends, and the zones; each takes `spare` rows beyond one for each of its
-    cells.
-    """
+    """Where each zone ends, and the zones. Each takes a row per cell, and `spare` more."""
     table = records(len(stretches), ZONE)
     table["low"] = [zone.low for zone in stretches]
     table["cells"] = [zone.cells for zone in stretches]

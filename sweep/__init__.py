@@ -3,26 +3,14 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweep.api import (
-        BankReport,
-        Choice,
-        Comparison,
-        InputError,
-        Plan,
-        Results,
-        Status,
-        Unused,
-        choose,
-        compare,
-        init,
-        load,
-        plan,
-        prune,
-        read_bank,
-        report,
-        run,
-        status,
-    )
+    from cct.errors import InputError
+    from sweep.analysis.choosing import Choice
+    from sweep.analysis.comparing import Comparison
+    from sweep.api import choose, compare, init, load, plan, prune, read_bank, report, run, status
+    from sweep.bank_report import BankReport
+    from sweep.overview import Plan, Status
+    from sweep.results import Results
+    from sweep.store.pruning import Unused
 
 __all__ = [
     "BankReport",

@@ -28,27 +28,6 @@ from sweep.store.pruning import Unused
 from sweep.study import parse_study
 from sweep.study_file import StudySource, read_study_file
 
-__all__ = [
-    "BankReport",
-    "Choice",
-    "Comparison",
-    "InputError",
-    "Plan",
-    "Results",
-    "Status",
-    "Unused",
-    "choose",
-    "compare",
-    "init",
-    "load",
-    "plan",
-    "prune",
-    "read_bank",
-    "report",
-    "run",
-    "status",
-]
-
 Folder = str | os.PathLike[str]
 Overrides = Sequence[str] | Mapping[str, Any]
 
@@ -110,18 +89,14 @@ def compare(
 
 
 def choose(results: Folder | Results, require: Sequence[str] = ()) -> Choice:
-    """The designs that meet limits such as "error_rate<=0.04", shortest first, for each cut and
-    population.
-    """
+    """For each cut and population, the designs that meet limits such as "error_rate<=0.04"."""
     return choosing.choose(_designs(results), require)
 
 
 def report(
     results: Folder | Results, *, x: str | None = None, color: str | None = None, panel: str | None = None
 ) -> Path:
-    """Writes the report, and returns its page. The options name the factors that the figures are laid out
-    by.
-    """
+    """Writes the report, and returns its page. The options name the factors that lay out the figures."""
     from sweep.reporting.page import write_report  # Matplotlib is slow to import
 
     return write_report(_designs(results), x=x, color=color, panel=panel)

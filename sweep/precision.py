@@ -47,9 +47,7 @@ class Judge:
         self._last: tuple[list[StoredChunk], Tally] | None = None
 
     def likely_n(self, condition: str, goal: Goal, chunks: list[StoredChunk]) -> float:
-        """The size at which these chunks' standard errors would reach the goal; infinite if they cannot
-        tell.
-        """
+        """The size at which these chunks' errors would reach the goal; infinite if they cannot tell."""
         size = chunks[-1].stop
         if goal.precision is None:
             return size

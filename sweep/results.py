@@ -97,8 +97,7 @@ class Results:
         """A table with its factors joined on. Only the wanted rows and columns are read.
 
         Each keyword is a factor, or a column of `summary` or of this table, with a value, a level's name,
-        or a
-        list of those: results.table("simulees", selector="elr", cut=[0, 1], forced=True).
+        or a list of those: results.table("simulees", selector="elr", cut=[0, 1], forced=True).
         """
         own = self.dataset(name).schema.names
         by_row = {key: _listed(value) for key, value in where.items() if key in own and name != "summary"}

@@ -28,9 +28,7 @@ def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
 
 
 def stage(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """Like `step`, for one that calls many others: it is not first compiled alone, which would take
-    seconds.
-    """
+    """Like `step`, for one that calls many others: compiling it alone first would take seconds."""
     return cast(Callable[Arguments, Returned], _njit(inline="always", **_OPTIONS)(function))
 
 
@@ -63,5 +61,4 @@ def entry_point(function: Callable[Arguments, Returned]) -> Callable[Arguments, 
         with FileLock(folder / "lock") if is_first else nullcontext(), np.errstate(over="ignore"):
             return cast(Returned, compiled(*arguments, **named))
 
-    call.compiled = compiled  # type: ignore[attr-defined]
     return call

@@ -25,9 +25,7 @@ def start_estimate(estimation: Estimation, lanes: Lanes, test: Record) -> None:
 
 @stage
 def absorb_answers(estimation: Estimation, lanes: Lanes, test: Record) -> None:
-    """Takes in every answer since the last update. A selector or stopping rule can need a curve of its
-    own.
-    """
+    """Takes in the new answers. A selector or a stopping rule can need a curve of its own."""
     if lanes.misfit.shape[1]:
         test.peak = add_to_curve(estimation.curves, lanes, test)
     if lanes.posterior.shape[1]:

@@ -28,8 +28,7 @@ def add_to_curve(curves: Curves, lanes: Lanes, test: Record) -> int:
     """Adds the new answers to the curve, and returns its highest point in the range, counted in the lane.
 
     Where the likelihood has one peak, a lane holds only a stretch round it. A peak that has left the
-    stretch is
-    sought next to it, and then by bisection.
+    stretch is sought next to it, and then by bisection.
     """
     misfit, rows = lanes.misfit[test.lane], lanes.rows[test.lane]
     absorbed, low, high = test.absorbed, 0, len(curves.tags)

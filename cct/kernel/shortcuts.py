@@ -1,8 +1,7 @@
 """Shares the first steps that simulees have in common.
 
-Where no lot is drawn, everyone who has answered alike has the same estimate and gets the same next item.
-A tree
-remembers those states, and grows by one for each simulee. The results are the same to the last bit.
+Where no lot is drawn, everyone who has answered alike has the same estimate and gets the same next item. A
+tree remembers those states, and grows by one for each simulee. The results are the same to the last bit.
 """
 
 from cct.arrays import Floats

@@ -1,9 +1,8 @@
 """Arithmetic on VECTOR floats at once.
 
-Each function is defined twice: in NumPy, which says what it does and runs with the JIT off, and as the vector
-instructions that the loop is compiled with. The compiler can vectorise plain loops itself, but on rows
-this short
-its checks and remainders cost as much as the work.
+Each function is defined twice: in NumPy, which says what it does and runs with the JIT off, and as the
+vector instructions that the loop is compiled with. The compiler can vectorise plain loops itself, but on
+rows this short its checks and remainders cost as much as the work.
 """
 
 from collections.abc import Callable
@@ -28,9 +27,7 @@ _numba.extending.register_model(type(_VECTOR))(
 
 
 def _compiled_as(returns: Any, emit: Callable[..., Any]) -> Callable[[Function], Function]:
-    """`emit` takes LLVM's builder and the arguments: an array as its first element's address, an integer
-    as 64 bits.
-    """
+    """`emit` takes LLVM's builder and the arguments: arrays as addresses, and integers as 64 bits."""
 
     def register(function: Function) -> Function:
         _numba.extending.type_callable(function)(lambda _: _typer(function, returns))

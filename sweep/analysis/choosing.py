@@ -116,9 +116,7 @@ def _may_meet(designs: Designs, design: int, limits: Sequence[Limit]) -> bool:
 
 
 def _against(designs: Designs, design: int, limit: Limit) -> Estimate:
-    """A share observed as 0 or 1 has no spread of its own, so it takes the error it would have at the
-    limit.
-    """
+    """A share of 0 or 1 has no spread of its own, so it takes the error that it would have at the limit."""
     estimate, base = designs.mean([design], limit.metric), METRICS[limit.metric].base
     if base is None or estimate.value not in (0, 1):
         return estimate

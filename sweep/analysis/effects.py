@@ -71,9 +71,7 @@ def marginal_means(designs: Designs, metrics: Sequence[str]) -> pd.DataFrame:
 
 
 def variation_explained(designs: Designs, metrics: Sequence[str]) -> pd.DataFrame:
-    """Each factor's and each pair's share of the sum of squares between designs; the rest is higher
-    orders.
-    """
+    """Each factor's and each pair's share of the sum of squares between designs."""
     values = pd.DataFrame({metric: designs.means(metric) for metric in metrics})
     values -= values.mean()
     total = np.square(values).sum()
@@ -92,9 +90,7 @@ def variation_explained(designs: Designs, metrics: Sequence[str]) -> pd.DataFram
 
 
 def efficient(designs: Designs, members: Sequence[int]) -> list[int]:
-    """Those of `members` that no other beats on length or error without losing on the other, shortest
-    first.
-    """
+    """The members that no other beats on length or error without losing on the other, shortest first."""
     lengths, errors = designs.means("mean_length"), designs.means("error_rate")
     front: list[int] = []
     for design in sorted(designs.distinct(members), key=lambda design: (lengths[design], errors[design])):

@@ -1,6 +1,4 @@
-"""Reads a bank file in any of the known layouts. What would change the results is asked for, never
-guessed.
-"""
+"""Reads a bank file in any known layout. What would change the results is asked for, never guessed."""
 
 import re
 from collections import Counter
@@ -105,9 +103,7 @@ def join_attributes(file: BankFile, source: Source) -> BankFile:
 
 
 def _fit(row: list[str]) -> float:
-    """A header counts for more the more parameters it names, and any header for more than a row of
-    flexMIRT's.
-    """
+    """The more parameters a header names the better, and any header beats a row of flexMIRT's."""
     headings = layouts.headings_of(row)
     if layout := layouts.layout_of(headings):
         return sum(1 if layout.holds_parameter(name) or name in ID_HEADINGS else -0.001 for name in headings)

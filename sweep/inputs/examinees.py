@@ -160,9 +160,7 @@ class _Finder:
         return self._exact.get(text, self._folded.get(text.casefold()))
 
     def _names(self, row: list[str]) -> int:
-        """How many columns the row names. Where ids are numbers, a row of scores must not pass for a
-        header.
-        """
+        """How many columns it names. Where ids are numbers, a row of scores must not pass for a header."""
         named = {text for text in row if self._item(text) is not None or cells.key(text) in THETA_HEADINGS}
         has_word = not all(cells.is_number(text) or cells.is_missing(text) for text in row)
         is_sure = not all(map(cells.is_number, named)) or len(named) > self._most_scores

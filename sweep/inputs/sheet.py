@@ -80,9 +80,7 @@ def _has_row_names(header: list[str], rows: list[Row]) -> bool:
 
 
 def read_sheet(source: Source, fit: Callable[[list[str]], float], max_rows: int, otherwise: str) -> Sheet:
-    """Splits the source in the way that gives the row of highest `fit`; `otherwise` is said if none is
-    above 0.
-    """
+    """Splits the source so as to get the row of highest `fit`, or says `otherwise` if none is above 0."""
     try:
         found: list[tuple[tuple[float, int], Reading]] = []
         for reading in _readings(source, max_rows):

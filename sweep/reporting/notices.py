@@ -92,9 +92,7 @@ def _about_conditions(designs: Designs) -> Iterator[str]:
 
 
 def _exposure_near_cuts(designs: Designs) -> "pd.Series[float]":
-    """By row of the summary: the highest exposure rate in a theta bin near a cut, less three standard
-    errors.
-    """
+    """By row of the summary: the highest exposure rate near a cut, less three standard errors."""
     summary = designs.results.summary
     columns = ["condition", "theta_low", "theta_high", "n", "max_exposure"]
     bins = designs.results.arrow("conditional", columns=columns).to_pandas().query("n > 0")

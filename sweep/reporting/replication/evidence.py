@@ -68,9 +68,7 @@ class Evidence:
 
     @cached_property
     def trajectories(self) -> pd.DataFrame:
-        """The paths of the paper's small side study, which is run here unless it is the one being
-        reported.
-        """
+        """The paths of the paper's side study, which is run here unless it is the one reported."""
         if self._is_trajectories:
             return _paths(self.designs.results, self._ours)
         design = cross(parse_study(read_study_file(BUILT_IN_FOLDER / f"{self._trajectory_study}.toml")))

@@ -1,66 +1,27 @@
-"""Every setting of a study, each declared once."""
+"""The settings of [test]."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
 from functools import cache
 from itertools import pairwise
 
-import numpy as np
-
-from cct.bank import FAMILIES, LOGISTIC, MAX_CATEGORIES, MAX_ITEMS, MAX_SLOPE
+from cct.bank import MAX_ITEMS
 from cct.content import FORM, parse_content
 from cct.criteria import OWN_RULE, SELECTORS, Selector
 from cct.declare import Kind, Section, When, choice, distribution, integer, number, setting, text
-from cct.distributions import Distribution, number_text
+from cct.distributions import Distribution
 from cct.errors import InputError
+from cct.settings.shared import RANDOM, check_thetas
 
-MAX_SIMULEES = 10**9
 MAX_CUTS = 20
-MAX_THETA = 100.0
-FULL_BANK = "full-bank"
-DEFAULT_SIMULEES = 10_000
-PRECISE_OVERALL = (
-    "mean_length",
-    "error_rate",
-    "kappa",
-    "forced_rate",
-    "loss_100",
-    "loss_500",
-    "bias",
-    "rmse",
-)
-PRECISE_AT_A_CUT = (
-    "false_positive_share",
-    "false_negative_share",
-    "pass_rate",
-    "sensitivity",
-    "specificity",
-    "ppv",
-    "npv",
-)
 ESTIMATORS = ("eap", "mle", "map", "wle")
 STOPPING_RULES = ("sprt", "glr", "ci", "se", "fixed")
 EXPOSURE_CONTROLS = ("none", "randomesque", "randomesque-discard", "sympson-hetter", "progressive")
 
 _OR_EXCLUDE = ", or drop those cells with [[exclude]]"
-_RANDOM = ("normal", "lognormal", "uniform", "beta")
-_PARAMETER = distribution("constant", *_RANDOM)
 _THETA = number(ge=-20, le=20)
 _PROBABILITY = number(gt=0, lt=1)
-_PATH = text("a file's path, in quotes")
-
-
-def _precision(value: object) -> str:
-    if not isinstance(value, Mapping) or not value:
-        raise InputError(
-            f"{value!r} is not allowed; give a table such as {{ mean_length = 0.1, error_rate = 0.001 }}"
-        )
-    targets = {
-        choice("column", PRECISE_OVERALL + PRECISE_AT_A_CUT).parse(name): number(gt=0).parse(se)
-        for name, se in value.items()
-    }
-    return ", ".join(f"{name}={number_text(se)}" for name, se in sorted(targets.items()))
+_RATIO_TEST = When("stop is sprt or glr", lambda s: s.tests_ratio)
 
 
 def _cuts(value: object) -> tuple[float, ...]:
@@ -79,103 +40,9 @@ _BUILT_IN = choice("selector", SELECTORS)
 _SELECTOR = Kind(_selector, f'{_BUILT_IN.description}; or your own, as "rules.py:name"', str)
 
 
-def _models(*names: str) -> When:
-    return When(f"generated {', '.join(names)}", lambda s: s.file is None and s.model in names)
-
-
 @cache
 def _exposure(*names: str) -> When:
     return When(f"exposure is {' or '.join(names)}", lambda s: s.exposure in names)
-
-
-_GENERATED = When("no file is given", lambda s: s.file is None)
-_FROM_FILE = When("a file is given", lambda s: s.file is not None)
-_POLYTOMOUS = _models(*(name for name, family in FAMILIES.items() if family != LOGISTIC))
-_RATIO_TEST = When("stop is sprt or glr", lambda s: s.tests_ratio)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SimuleeSettings(Section):
-    table = "simulees"
-
-    n: int | None = setting(
-        integer(1, MAX_SIMULEES),
-        None,
-        f"Simulees per condition: {DEFAULT_SIMULEES:,} unless given, or a file's rows, and no more.",
-        is_factor=False,
-    )
-    precision: str | None = setting(
-        Kind(_precision, "a table such as { mean_length = 0.1, error_rate = 0.001 }", str),
-        None,
-        "Run each condition until these Monte Carlo standard errors are reached, with n as the least.",
-        is_factor=False,
-    )
-    max_n: int = setting(
-        integer(1, MAX_SIMULEES),
-        1_000_000,
-        "The most simulees per condition.",
-        When("precision is given", lambda s: s.precision is not None),
-        is_factor=False,
-    )
-    theta: Distribution = setting(
-        distribution("constant", *_RANDOM, "grid"), "normal(0, 1)", "The true thetas.", _GENERATED
-    )
-    responses: str = setting(
-        choice("kind of responses", ("common", "independent")),
-        "common",
-        "With common, a simulee answers an item the same way in every condition.",
-    )
-    file: str | None = setting(_PATH, None, "True thetas, recorded answers or both.")
-    truth: str | None = setting(
-        text("theta, full-bank or a column's name"),
-        None,
-        "What a file's true classes come from: theta if it has that column, and otherwise full-bank.",
-    )
-    first_score: int | None = setting(
-        integer(0, 1),
-        None,
-        "The lowest score in the file, where its scores do not show it.",
-        _FROM_FILE,
-        is_factor=False,
-    )
-
-    def check(self) -> None:
-        if self.file is None and self.truth not in (None, "theta"):
-            raise InputError(f'simulees.truth = "{self.truth}" needs a file of examinees; give simulees.file')
-        _check_thetas("simulees.theta", self.theta)
-
-
-@dataclass(frozen=True, kw_only=True)
-class BankSettings(Section):
-    table = "bank"
-
-    file: str | None = setting(_PATH, None, "The item parameters. Without it the bank is generated.")
-    scaling: float | None = setting(
-        number(gt=0, le=MAX_SLOPE), None, "The constant D that multiplies each slope: 1 when generated."
-    )
-    model: str | None = setting(
-        choice("model", FAMILIES), None, "The model to generate, or that of a file that does not say."
-    )
-    size: int | None = setting(integer(1, MAX_ITEMS), None, "Items to generate.", _GENERATED)
-    a: Distribution = setting(
-        _PARAMETER, "lognormal(0, 0.25)", "Slopes.", _models("2pl", "3pl", "4pl", "gpcm", "grm")
-    )
-    b: Distribution = setting(_PARAMETER, "normal(0, 1)", "Locations.", _GENERATED)
-    c: Distribution = setting(_PARAMETER, 0.2, "Lower asymptotes.", _models("3pl", "4pl"))
-    upper: Distribution = setting(_PARAMETER, 0.98, "Upper asymptotes.", _models("4pl"))
-    categories: int = setting(integer(2, MAX_CATEGORIES), 4, "Response categories per item.", _POLYTOMOUS)
-    steps: Distribution = setting(
-        _PARAMETER, "normal(0, 1)", "Each step's offset from b; sorted for the GRM.", _POLYTOMOUS
-    )
-    attributes: str | None = setting(_PATH, None, "More columns for the items, joined on id.", _FROM_FILE)
-    sample: int | None = setting(integer(1, MAX_ITEMS), None, "Use a random subset of this many items.")
-    draw: int = setting(
-        integer(0, 10**9), 1, "The replicate: each draws its own bank, sample, thetas and answers."
-    )
-
-    def check(self) -> None:
-        if self.file is None and (self.model is None or self.size is None):
-            raise InputError("[bank] needs a file, or a model and a size to generate one")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -269,7 +136,7 @@ class TestSettings(Section):
         integer(0, MAX_ITEMS), 0, "Items that are always given when selected.", _exposure("sympson-hetter")
     )
     calibration_theta: Distribution | None = setting(
-        distribution(*_RANDOM),
+        distribution(*RANDOM),
         None,
         "The population to calibrate on: the simulees' own unless given.",
         _exposure("sympson-hetter"),
@@ -395,10 +262,4 @@ class TestSettings(Section):
         if self.prior.name == "normal" and self.prior.arguments[1] < 0.01:
             raise InputError(f"test.prior {self.prior} is too narrow; give an sd of 0.01 or more")
         if self.calibration_theta is not None:
-            _check_thetas("test.calibration_theta", self.calibration_theta)
-
-
-def _check_thetas(name: str, theta: Distribution) -> None:
-    extremes = theta.quantiles(np.array([1e-4, 1 - 1e-4])) if theta.is_random else theta.points()
-    if np.abs(extremes).max() > MAX_THETA:
-        raise InputError(f"{name} {theta} reaches beyond +-{MAX_THETA:g}; put it on the items' scale")
+            check_thetas("test.calibration_theta", self.calibration_theta)

@@ -1,0 +1,50 @@
+"""The settings of [bank]."""
+
+from dataclasses import dataclass
+
+from cct.bank import FAMILIES, LOGISTIC, MAX_CATEGORIES, MAX_ITEMS, MAX_SLOPE
+from cct.declare import Section, When, choice, distribution, integer, number, setting
+from cct.distributions import Distribution
+from cct.errors import InputError
+from cct.settings.shared import FROM_FILE, GENERATED, PATH, RANDOM
+
+
+def _models(*names: str) -> When:
+    return When(f"generated {', '.join(names)}", lambda s: s.file is None and s.model in names)
+
+
+_PARAMETER = distribution("constant", *RANDOM)
+_POLYTOMOUS = _models(*(name for name, family in FAMILIES.items() if family != LOGISTIC))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BankSettings(Section):
+    table = "bank"
+
+    file: str | None = setting(PATH, None, "The item parameters. Without it the bank is generated.")
+    scaling: float | None = setting(
+        number(gt=0, le=MAX_SLOPE), None, "The constant D that multiplies each slope: 1 when generated."
+    )
+    model: str | None = setting(
+        choice("model", FAMILIES), None, "The model to generate, or that of a file that does not say."
+    )
+    size: int | None = setting(integer(1, MAX_ITEMS), None, "Items to generate.", GENERATED)
+    a: Distribution = setting(
+        _PARAMETER, "lognormal(0, 0.25)", "Slopes.", _models("2pl", "3pl", "4pl", "gpcm", "grm")
+    )
+    b: Distribution = setting(_PARAMETER, "normal(0, 1)", "Locations.", GENERATED)
+    c: Distribution = setting(_PARAMETER, 0.2, "Lower asymptotes.", _models("3pl", "4pl"))
+    upper: Distribution = setting(_PARAMETER, 0.98, "Upper asymptotes.", _models("4pl"))
+    categories: int = setting(integer(2, MAX_CATEGORIES), 4, "Response categories per item.", _POLYTOMOUS)
+    steps: Distribution = setting(
+        _PARAMETER, "normal(0, 1)", "Each step's offset from b; sorted for the GRM.", _POLYTOMOUS
+    )
+    attributes: str | None = setting(PATH, None, "More columns for the items, joined on id.", FROM_FILE)
+    sample: int | None = setting(integer(1, MAX_ITEMS), None, "Use a random subset of this many items.")
+    draw: int = setting(
+        integer(0, 10**9), 1, "The replicate: each draws its own bank, sample, thetas and answers."
+    )
+
+    def check(self) -> None:
+        if self.file is None and (self.model is None or self.size is None):
+            raise InputError("[bank] needs a file, or a model and a size to generate one")

@@ -1,0 +1,95 @@
+"""The settings of [simulees]."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cct.declare import Kind, Section, When, choice, distribution, integer, number, setting, text
+from cct.distributions import Distribution, number_text
+from cct.errors import InputError
+from cct.settings.shared import FROM_FILE, GENERATED, PATH, RANDOM, check_thetas
+
+MAX_SIMULEES = 10**9
+FULL_BANK = "full-bank"
+DEFAULT_SIMULEES = 10_000
+PRECISE_OVERALL = (
+    "mean_length",
+    "error_rate",
+    "kappa",
+    "forced_rate",
+    "loss_100",
+    "loss_500",
+    "bias",
+    "rmse",
+)
+PRECISE_AT_A_CUT = (
+    "false_positive_share",
+    "false_negative_share",
+    "pass_rate",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+)
+
+
+def _precision(value: object) -> str:
+    if not isinstance(value, Mapping) or not value:
+        raise InputError(
+            f"{value!r} is not allowed; give a table such as {{ mean_length = 0.1, error_rate = 0.001 }}"
+        )
+    targets = {
+        choice("column", PRECISE_OVERALL + PRECISE_AT_A_CUT).parse(name): number(gt=0).parse(se)
+        for name, se in value.items()
+    }
+    return ", ".join(f"{name}={number_text(se)}" for name, se in sorted(targets.items()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimuleeSettings(Section):
+    table = "simulees"
+
+    n: int | None = setting(
+        integer(1, MAX_SIMULEES),
+        None,
+        f"Simulees per condition: {DEFAULT_SIMULEES:,} unless given, or a file's rows, and no more.",
+        is_factor=False,
+    )
+    precision: str | None = setting(
+        Kind(_precision, "a table such as { mean_length = 0.1, error_rate = 0.001 }", str),
+        None,
+        "Run each condition until these Monte Carlo standard errors are reached, with n as the least.",
+        is_factor=False,
+    )
+    max_n: int = setting(
+        integer(1, MAX_SIMULEES),
+        1_000_000,
+        "The most simulees per condition.",
+        When("precision is given", lambda s: s.precision is not None),
+        is_factor=False,
+    )
+    theta: Distribution = setting(
+        distribution("constant", *RANDOM, "grid"), "normal(0, 1)", "The true thetas.", GENERATED
+    )
+    responses: str = setting(
+        choice("kind of responses", ("common", "independent")),
+        "common",
+        "With common, a simulee answers an item the same way in every condition.",
+    )
+    file: str | None = setting(PATH, None, "True thetas, recorded answers or both.")
+    truth: str | None = setting(
+        text("theta, full-bank or a column's name"),
+        None,
+        "What a file's true classes come from: theta if it has that column, and otherwise full-bank.",
+    )
+    first_score: int | None = setting(
+        integer(0, 1),
+        None,
+        "The lowest score in the file, where its scores do not show it.",
+        FROM_FILE,
+        is_factor=False,
+    )
+
+    def check(self) -> None:
+        if self.file is None and self.truth not in (None, "theta"):
+            raise InputError(f'simulees.truth = "{self.truth}" needs a file of examinees; give simulees.file')
+        check_thetas("simulees.theta", self.theta)
