@@ -132,12 +132,17 @@ def simulate_catsim(items: ItemParameters, theta: Floats, seed: int) -> Outcome:
 
 # mirt's default of 21 nodes is too coarse for a 50-item posterior, which shows in its RMSE. It is also
 # the faster setting, so ratios are taken against it; 61 nodes show the cost of a comparable estimate.
+ESTIMATORS: tuple[Literal["eap", "mle"], ...] = ("eap", "mle")
 BASELINE = Contender("mirt (Rust), EAP, 21 nodes", partial(simulate_mirt, nodes=21), 1_000)
 CONTENDERS = (
-    Contender("cct, EAP, warm", partial(simulate_cct, estimator="eap"), 20_000),
-    Contender("cct, EAP, new bank", partial(simulate_cct, estimator="eap"), 20_000, new_bank=True),
-    Contender("cct, MLE, warm", partial(simulate_cct, estimator="mle"), 20_000),
-    Contender("cct, MLE, new bank", partial(simulate_cct, estimator="mle"), 20_000, new_bank=True),
+    # A long run takes about as much time as mirt's; a short one is a study's usual condition.
+    *(
+        Contender(
+            f"cct, {name.upper()}{', new bank' * is_new}", partial(simulate_cct, estimator=name), n, is_new
+        )
+        for name in ESTIMATORS
+        for n, is_new in ((100_000, False), (10_000, False), (10_000, True))
+    ),
     BASELINE,
     Contender("mirt (Rust), EAP, 61 nodes", partial(simulate_mirt, nodes=61), 1_000),
     Contender("catsim, MLE (it has no EAP)", simulate_catsim, 10),

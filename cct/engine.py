@@ -30,13 +30,16 @@ def run_tests(
 
     test = condition.test
     assert (acceptance is not None) == test.needs_calibration
+    order = np.argsort(simulees.theta)
+    theta_bin = np.empty(len(simulees), np.uint32)
+    theta_bin[order] = bin_of(simulees.theta[order], condition.theta)  # quicker in order
     recorded = np.zeros((0, 0)) if simulees.answers is None else simulees.answers
     # Copies: arrays from another process can be read-only, which would compile a second loop.
     examinees = Examinees(
         int(simulees.first),
         *condition.keys(bank, purpose),
         theta=np.array(simulees.theta, np.float64),
-        theta_bin=bin_of(simulees.theta, condition.theta).astype(np.uint32),
+        theta_bin=theta_bin,
         recorded=np.array(recorded, np.int8, order="C"),
     )
     stopping = prepare.stopping(bank, test)
@@ -44,12 +47,17 @@ def run_tests(
     path_shape = (len(simulees) if keep_paths else 0, stopping.max_items)
     # Simulees of like theta get like items, so in this order the tables that they read stay in the
     # processor's cache.
-    batches = np.array_split(np.argsort(examinees.theta), math.ceil(len(simulees) / BATCH))
+    batches = np.array_split(order, math.ceil(len(simulees) / BATCH))
     used = _usually_used(test)
     while True:
         selection = prepare.selection(bank, condition, used, acceptance)
         estimation = prepare.estimation(
-            bank, condition, selection, keep_paths=keep_paths, is_reported=purpose == "test"
+            bank,
+            condition,
+            selection,
+            keep_paths=keep_paths,
+            is_reported=purpose == "test",
+            is_simulated=simulees.answers is None,
         )
         lanes = prepare.lanes(bank, test, selection, estimation, stopping)
         results = prepare.results(len(simulees), bins, selection.content, path_shape)

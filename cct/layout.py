@@ -57,9 +57,10 @@ STATE = np.dtype(
     [
         ("estimate", "f8"),
         ("rescale", "f8"),
-        ("current", "i4"),
         ("absorbed", "u4"),
         ("curve_start", "u4"),
+        ("live_start", "u4"),
+        ("live_stop", "u4"),
         ("switched", "?"),
     ],
     align=True,
@@ -83,6 +84,8 @@ TEST = np.dtype(
         ("longest", "u4"),  # max_items, or fewer where items run out
         ("cell", "u4"),
         ("curve_start", "u4"),  # the first point of the curve that its lane holds
+        ("live_start", "u4"),  # the posterior is 0 outside these nodes
+        ("live_stop", "u4"),
         ("peak", "u4"),  # the curve's highest point
         ("area", "u4"),  # the content area due
         ("lots", "u4"),  # drawn for this item so far
@@ -147,6 +150,7 @@ class Quadrature(NamedTuple):
     prior: Floats  # (points,): the density times the quadrature weight
     likelihood: Floats  # (rows, points)
     rescale_mask: int  # the posterior is rescaled at the positions that have none of these bits
+    trim_from: int = 2**31  # the position from which it may give up what is ruled out
 
 
 class Estimation(NamedTuple):
@@ -239,6 +243,7 @@ class Tree(NamedTuple):
     size: Ints  # (1,)
     categories: int
     branches: Ints  # (states x categories,): the state after each response, or 0
+    items: Ints  # (states,): the next item; apart from the states, so that following the tree reads little
     states: Records  # STATE
     misfit: Floats
     posterior: Floats

@@ -16,6 +16,7 @@ from cct.outlook import outlook
 from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, STOPPING_RULES, TestSettings
 
 LANES = 4
+LONG_TEST = 128
 LARGE_BANK = 5000  # up to this size, all items are tabulated, once for all conditions
 TREE_BYTES = 16 * 2**20
 
@@ -62,7 +63,13 @@ def selection(bank: Bank, condition: Condition, used: int, acceptance: Floats | 
 
 
 def estimation(
-    bank: Bank, condition: Condition, selection: Selection, *, keep_paths: bool, is_reported: bool
+    bank: Bank,
+    condition: Condition,
+    selection: Selection,
+    *,
+    keep_paths: bool,
+    is_reported: bool,
+    is_simulated: bool,
 ) -> Estimation:
     """Estimates that steer nothing are made at the end of a test, and not at all unless they are reported."""
     test, selector, wanted = condition.test, condition.selector, None
@@ -82,6 +89,9 @@ def estimation(
     needs_posterior = estimator == "eap" or selector.criterion.over_posterior
     needs_curves = estimator != "eap" or test.stop == "glr"
     curves = grids.curves(bank, *test.estimate_range, wanted) if needs_curves else grids.NO_CURVES
+    quadrature = grids.quadrature(bank, test, wanted) if needs_posterior else grids.NO_QUADRATURE
+    if is_simulated:  # answers that follow the model never bring back what is ruled out; real ones might
+        quadrature = quadrature._replace(trim_from=LONG_TEST)
     if estimator == "map":
         curves = curves._replace(start=grids.prior_misfit(test.prior, grids.curve_theta(curves)))
     return Estimation(
@@ -91,7 +101,7 @@ def estimation(
         error_each_step=test.stop in ("ci", "se"),
         curves=curves,
         weighting=grids.weighting(bank, curves, wanted) if estimator == "wle" else grids.NO_WEIGHTING,
-        quadrature=grids.quadrature(bank, test, wanted) if needs_posterior else grids.NO_QUADRATURE,
+        quadrature=quadrature,
     )
 
 
@@ -167,7 +177,14 @@ def tree(bank: Bank, selection: Selection, lanes: Lanes, examinees: Examinees, b
     categories = bank.steps.shape[1] + 1
     branches = np.zeros(states * categories, np.uint32)
     curves = (np.empty((states, width)) for width in widths)
-    return Tree(np.ones(1, np.int64), categories, branches, records(states, layout.STATE), *curves)
+    return Tree(
+        np.ones(1, np.int64),
+        categories,
+        branches,
+        np.empty(states, np.uint32),
+        records(states, layout.STATE),
+        *curves,
+    )
 
 
 def results(simulees: int, bins: int, content: Content, path_shape: tuple[int, int]) -> Results:

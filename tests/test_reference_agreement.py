@@ -247,3 +247,24 @@ def test_shortcuts_change_no_result(selector, estimator, monkeypatch):
     plain = cct.simulate(bank, 500, **settings).paths
     assert plain.item.tolist() == usual.item.tolist()
     assert plain.theta_hat.tolist() == usual.theta_hat.tolist()
+
+
+def test_a_long_test_loses_nothing_by_trimming_its_posterior():
+    """Recorded answers are never trimmed, so replaying a test's own answers gives the whole posterior."""
+    rng = np.random.default_rng(4)
+    bank = cct.Bank.of(cct.Item("3pl", rng.uniform(1, 3), rng.normal(0, 2), 0.1) for _ in range(900))
+    theta = np.array([-7, -2, 0, 0.5, 3, 7])
+    settings = {
+        "theta": theta,
+        "selector": "fi-ability",
+        "cut": 0,
+        "min_items": 900,
+        "max_items": 900,
+        "paths": True,
+    }
+    trimmed = cct.simulate(bank, **settings)
+    answers = np.empty((len(theta), len(bank)))
+    answers[trimmed.paths.simulee, trimmed.paths.item] = trimmed.paths.response
+    whole = cct.simulate(bank, answers=answers, **settings)
+    assert trimmed.paths.theta_hat == pytest.approx(whole.paths.theta_hat, abs=1e-12)
+    assert trimmed.theta_se == pytest.approx(whole.theta_se, abs=1e-12)

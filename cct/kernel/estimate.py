@@ -1,15 +1,19 @@
 """Update: the estimate of theta and its standard error."""
 
+import numpy as np
+
 from cct.kernel.compile import Record, stage, step
 from cct.kernel.likelihood import add_to_curve, information_error, refined_peak, start_curve
 from cct.kernel.posterior import posterior_mean, posterior_sd
+from cct.kernel.vectors import prefetch
 from cct.kernel.weighted import weighted_likelihood
-from cct.layout import EAP, MAP, MLE, Estimation, Lanes
+from cct.layout import EAP, MAP, MLE, VECTOR, Estimation, Lanes
 
 
 @step
 def start_estimate(estimation: Estimation, lanes: Lanes, test: Record) -> None:
     test.estimate, test.rescale = estimation.start_theta, 1.0
+    test.live_start, test.live_stop = 0, lanes.posterior.shape[1]
     test.absorbed = test.window_items = 0
     test.score = test.top_score = 0
     # True theta only saves time here: the peak is found from wherever the search begins.
@@ -21,6 +25,16 @@ def start_estimate(estimation: Estimation, lanes: Lanes, test: Record) -> None:
         posterior[point] = estimation.quadrature.prior[point]
     for point in range(len(sums)):
         sums[point] = 0.0
+
+
+@step
+def expect_answer(estimation: Estimation, lanes: Lanes, test: Record) -> None:
+    """Starts to fetch the last answer's rows, while the other lanes answer."""
+    row = lanes.rows[test.lane, np.uint32(test.length - 1)]
+    for at in range(test.live_start, test.live_stop, VECTOR):
+        prefetch(estimation.quadrature.likelihood[row], at)
+    for at in range(0, lanes.misfit.shape[1], VECTOR):
+        prefetch(estimation.curves.misfit[row], test.curve_start + at)
 
 
 @stage

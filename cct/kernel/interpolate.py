@@ -44,8 +44,8 @@ def least_offset(values: Five) -> float:
     if linear <= 0:
         return 0.0
     offset = min(max(-constant / linear, -1.0), 1.0)
-    for _ in range(2):
-        slope = constant + offset * (linear + offset * (square + offset * cube))
-        curvature = max(linear + offset * (2 * square + offset * 3 * cube), linear / 4)
-        offset = min(max(offset - slope / curvature, -1.0), 1.0)
-    return offset
+    # One step of Halley's method from the parabola's answer.
+    slope = constant + offset * (linear + offset * (square + offset * cube))
+    curvature = max(linear + offset * (2 * square + offset * 3 * cube), linear / 4)
+    damping = max(curvature * curvature - slope * (square + offset * 3 * cube), curvature * curvature / 2)
+    return min(max(offset - slope * curvature / (damping + 1e-300), -1.0), 1.0)

@@ -3,7 +3,7 @@
 from cct.arrays import Ints
 from cct.kernel.answer import answer
 from cct.kernel.compile import Record, entry_point, stage
-from cct.kernel.estimate import absorb_answers, standard_error, start_estimate, update_estimate
+from cct.kernel.estimate import absorb_answers, expect_answer, standard_error, start_estimate, update_estimate
 from cct.kernel.exposure import next_item
 from cct.kernel.progress import end_test, note_answer, note_path, start_test
 from cct.kernel.select import reset_cursors
@@ -53,6 +53,7 @@ def administer(
         for test in lanes.tests:  # answer; a free lane starts the next test, with the answers that it shares
             if test.active:
                 note_answer(items, stopping, lanes, test, answer(items, examinees, lanes, test))
+                expect_answer(estimation, lanes, test)
             elif started < len(order):
                 start_test(examinees, selection.content, stopping, lanes, test, int(order[started]))
                 start_estimate(estimation, lanes, test)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from cct.arrays import Floats
 from cct.kernel.compile import Record, step, vector_step
 from cct.kernel.vectors import filled, load, plus, store, times, total
@@ -11,20 +13,24 @@ from cct.layout import VECTOR, Lanes, Quadrature
 # rescaling
 # cannot then take a weight down to the slow denormal numbers.
 MASS, LEAST_WEIGHT = 1e150, 1e-50
+RULED_OUT = MASS * 1e-60
 
 
 @step
 def posterior_mean(quadrature: Quadrature, lanes: Lanes, test: Record) -> float:
     """Multiplies the new answers into the posterior, and returns its mean."""
-    posterior, moment = lanes.posterior[test.lane], 0.0
-    for position in range(test.absorbed, test.length):
-        if position & quadrature.rescale_mask == 0:
-            _rescale(posterior, MASS * test.rescale)
-        mass, moment = _multiply(
-            posterior, quadrature.likelihood[lanes.rows[test.lane, position]], quadrature.nodes
-        )
-        test.rescale = 1 / mass
-    return float(moment * test.rescale)
+    posterior, rows = lanes.posterior[test.lane], lanes.rows[test.lane]
+    position, rescale = np.uint64(test.absorbed), test.rescale
+    while True:
+        if position & np.uint64(quadrature.rescale_mask) == 0:
+            _rescale(posterior[test.live_start : test.live_stop], MASS * rescale)
+            if position >= quadrature.trim_from:
+                _trim(posterior, test)
+        mass, moment = _multiply(posterior, quadrature.likelihood[rows[position]], quadrature.nodes, test)
+        position, rescale = position + np.uint64(1), 1 / mass
+        if position == test.length:
+            test.rescale = rescale
+            return float(moment * rescale)
 
 
 @vector_step
@@ -34,9 +40,20 @@ def _rescale(posterior: Floats, factor: float) -> None:
 
 
 @step
-def _multiply(posterior: Floats, likelihood: Floats, nodes: Floats) -> tuple[float, float]:
+def _trim(posterior: Floats, test: Record) -> None:
+    """Gives up the ends of the range that a long test has ruled out."""
+    while total(load(posterior, test.live_start)) < RULED_OUT:
+        store(posterior, test.live_start, filled(0.0))
+        test.live_start += VECTOR
+    while total(load(posterior, test.live_stop - VECTOR)) < RULED_OUT:
+        test.live_stop -= VECTOR
+        store(posterior, test.live_stop, filled(0.0))
+
+
+@step
+def _multiply(posterior: Floats, likelihood: Floats, nodes: Floats, test: Record) -> tuple[float, float]:
     sums = moments = filled(0.0)
-    for at in range(0, len(posterior), VECTOR):
+    for at in range(test.live_start, test.live_stop, VECTOR):
         weights = times(load(posterior, at), load(likelihood, at))
         store(posterior, at, weights)
         sums, moments = plus(sums, weights), plus(moments, times(weights, load(nodes, at)))

@@ -27,12 +27,10 @@ def start_test(
 
 @step
 def _free_all_items(examinees: Examinees, content: Content, lanes: Lanes, test: Record, simulee: int) -> int:
-    """Undoes the lane's last test. Returns how many items this simulee can be given."""
+    """Brings back what the lane's last test put out. Returns how many items this simulee can be given."""
     status, areas = lanes.status[test.lane], lanes.areas[test.lane]
     for place in range(test.put_out):
         status[lanes.put_out[test.lane, place]] = FREE
-    for position in range(test.length):
-        status[lanes.given[test.lane, position]] = FREE
     for area in range(len(areas)):
         areas[area].available = content.starts[area + 1] - content.starts[area]
         areas[area].given = areas[area].put_out = 0
@@ -79,9 +77,10 @@ def note_path(stopping: Stopping, lanes: Lanes, test: Record, results: Results) 
 def end_test(examinees: Examinees, lanes: Lanes, test: Record, results: Results) -> None:
     results.theta_hat[test.simulee] = test.estimate
     results.length[test.simulee] = test.length
-    exposure = results.exposure[examinees.theta_bin[test.simulee]]
-    for position in range(test.length):
-        exposure[lanes.given[test.lane, position]] += 1
+    exposure, status = results.exposure[examinees.theta_bin[test.simulee]], lanes.status[test.lane]
+    for item in lanes.given[test.lane, : test.length]:
+        exposure[item] += 1
+        status[item] = FREE
     if len(results.areas_missed) > 1:
         for area in range(len(results.areas_missed)):
             results.areas_missed[area] += int(lanes.areas[test.lane, area].given == 0)

@@ -4,6 +4,8 @@ Where no lot is drawn, everyone who has answered alike has the same estimate and
 tree remembers those states, and grows by one for each simulee. The results are the same to the last bit.
 """
 
+import numpy as np
+
 from cct.arrays import Floats
 from cct.kernel.answer import answer
 from cct.kernel.compile import Record, step
@@ -26,20 +28,25 @@ def follow_tree(
 
     The last answer, which leaves the tree, is not yet in the estimate.
     """
-    known, branch = 0, 0  # state 0 stands for none, and its first branch leads to the start of a test
+    known, branch = (
+        np.uint64(0),
+        np.uint64(0),
+    )  # state 0 stands for none, and its first branch leads to the start of a test
     while tree.branches[branch]:
-        known = int(tree.branches[branch])
-        test.estimate, test.current = tree.states[known].estimate, tree.states[known].current
-        if test.length:
+        known = np.uint64(tree.branches[branch])
+        test.current = tree.items[known]
+        if len(results.path_rows) and test.length:
+            test.estimate = tree.states[known].estimate
             note_path(stopping, lanes, test, results)
         response = answer(items, examinees, lanes, test)
         note_answer(items, stopping, lanes, test, response)
-        branch = known * tree.categories + response
-    test.branch = branch if tree.size[0] < len(tree.states) else NOWHERE
+        branch = known * np.uint64(tree.categories) + np.uint64(response)
+    test.branch = np.int64(branch) if tree.size[0] < len(tree.states) else NOWHERE
     if known:
         state = tree.states[known]
         test.rescale, test.switched = state.rescale, state.switched
         test.absorbed, test.curve_start = state.absorbed, state.curve_start
+        test.live_start, test.live_stop = state.live_start, state.live_stop
         _copy(tree.misfit[known], lanes.misfit[test.lane])
         _copy(tree.posterior[known], lanes.posterior[test.lane])
         _copy(tree.weighting[known], lanes.weighting[test.lane])
@@ -52,9 +59,10 @@ def grow_tree(tree: Tree, lanes: Lanes, test: Record) -> None:
         tree.branches[test.branch] = new = tree.size[0]
         tree.size[0] += 1
         state = tree.states[new]
-        state.current, state.estimate = test.current, test.estimate
+        tree.items[new], state.estimate = test.current, test.estimate
         state.rescale, state.switched = test.rescale, test.switched
         state.absorbed, state.curve_start = test.absorbed, test.curve_start
+        state.live_start, state.live_stop = test.live_start, test.live_stop
         _copy(lanes.misfit[test.lane], tree.misfit[new])
         _copy(lanes.posterior[test.lane], tree.posterior[new])
         _copy(lanes.weighting[test.lane], tree.weighting[new])

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 
-from cct.arrays import Floats, Ints
+from cct.arrays import CACHE_LINE, Floats, Ints
 from cct.layout import INDEX_MASK, VECTOR
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -85,6 +85,22 @@ def _tagged(builder: Any, values: Any, tags: Any, at: Any) -> Any:
     return builder.bitcast(
         builder.or_(kept, builder.load(_address(builder, tags, at, _BITS), align=8)), _FLOATS
     )
+
+
+def _prefetch(builder: Any, row: Any, at: Any) -> None:
+    pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+    intrinsic = _numba.core.cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for line in range(0, VECTOR, CACHE_LINE // 8):
+        address = builder.bitcast(builder.gep(row, [builder.add(at, at.type(line))]), pointer)
+        builder.call(
+            intrinsic, [address, flag(0), flag(3), flag(1)]
+        )  # to read, into the nearest cache, as data
+
+
+@_compiled_as(_numba.types.none, _prefetch)
+def prefetch(row: Floats, at: int) -> None:
+    """Starts to fetch what a later `load` will read. It changes no result."""
 
 
 @_compiled_as(_VECTOR, lambda builder, row, at: builder.load(_address(builder, row, at), align=8))
