@@ -41,7 +41,9 @@ try:
     from catsim.simulation import Simulator
     from catsim.stopping import TestLengthStopper
     from mirt.backends.rust.cat import cat_simulate_batch
+    from mirt.cat import CATEngine
     from mirt.estimation.quadrature import GaussHermiteQuadrature
+    from mirt.models import TwoParameterLogistic
 except ModuleNotFoundError as error:
     sys.exit(f"{error}. Install the peers with: pip install -e '.[peers]'")
 
@@ -96,9 +98,17 @@ def simulate_cct(
     return Outcome(out.length, out.theta_hat)
 
 
-def simulate_mirt(items: ItemParameters, theta: Floats, seed: int, *, nodes: int) -> Outcome:
-    # The Rust call behind CATEngine.run_batch_simulation. The engine would add the cost of a Python
-    # object per simulee, and would fall back to Python in silence if the extension were missing.
+def simulate_mirt(items: ItemParameters, theta: Floats, seed: int) -> Outcome:
+    """As its users call it: this adds a Python object per simulee to the Rust core."""
+    model = TwoParameterLogistic(BANK_SIZE).set_parameters(discrimination=items.a, difficulty=items.b)
+    model._is_fitted = True
+    engine = CATEngine(model, min_items=TEST_LENGTH, max_items=TEST_LENGTH, seed=seed)
+    assert engine._can_use_rust_simulation(), "mirt would fall back to Python"
+    results = engine.run_batch_simulation(theta)
+    return Outcome([one.n_items_administered for one in results], [one.theta for one in results])
+
+
+def simulate_mirt_core(items: ItemParameters, theta: Floats, seed: int, *, nodes: int) -> Outcome:
     quadrature = GaussHermiteQuadrature(nodes, n_dimensions=1)
     out = cat_simulate_batch(
         theta,
@@ -133,7 +143,8 @@ def simulate_catsim(items: ItemParameters, theta: Floats, seed: int) -> Outcome:
 # mirt's default of 21 nodes is too coarse for a 50-item posterior, which shows in its RMSE. It is also
 # the faster setting, so ratios are taken against it; 61 nodes show the cost of a comparable estimate.
 ESTIMATORS: tuple[Literal["eap", "mle"], ...] = ("eap", "mle")
-BASELINE = Contender("mirt (Rust), EAP, 21 nodes", partial(simulate_mirt, nodes=21), 1_000)
+MIRT = Contender("mirt, EAP", simulate_mirt, 1_000)
+MIRT_CORE = Contender("its Rust core alone", partial(simulate_mirt_core, nodes=21), 1_000)
 CONTENDERS = (
     # A long run takes about as much time as mirt's; a short one is a study's usual condition.
     *(
@@ -143,8 +154,9 @@ CONTENDERS = (
         for name in ESTIMATORS
         for n, is_new in ((100_000, False), (10_000, False), (10_000, True))
     ),
-    BASELINE,
-    Contender("mirt (Rust), EAP, 61 nodes", partial(simulate_mirt, nodes=61), 1_000),
+    MIRT,
+    MIRT_CORE,
+    Contender("its Rust core, 61 nodes", partial(simulate_mirt_core, nodes=61), 1_000),
     Contender("catsim, MLE (it has no EAP)", simulate_catsim, 10),
 )
 
@@ -178,14 +190,16 @@ def measure_all(contenders: Sequence[Contender]) -> dict[Contender, list[Measure
 
 
 def print_table(measurements: dict[Contender, list[Measurement]]) -> None:
-    baseline = statistics.median(run.ns_per_item for run in measurements[BASELINE])
-    print(f"{'':28}{'simulees':>10}{'ns per item':>13}{'speed / mirt':>14}{'RMSE':>8}")
+    mirt, core = (
+        statistics.median(run.ns_per_item for run in measurements[one]) for one in (MIRT, MIRT_CORE)
+    )
+    print(f"{'':28}{'simulees':>10}{'ns per item':>13}{'speed / mirt':>14}{'/ its core':>12}{'RMSE':>8}")
     for contender, runs in measurements.items():
         ns_per_item = statistics.median(run.ns_per_item for run in runs)
         rmse = statistics.fmean(run.mean_squared_error for run in runs) ** 0.5
         print(
             f"{contender.label:28}{contender.simulees:>10,}{ns_per_item:>13,.0f}"
-            f"{baseline / ns_per_item:>14.3f}{rmse:>8.3f}"
+            f"{mirt / ns_per_item:>14.3f}{core / ns_per_item:>12.3f}{rmse:>8.3f}"
         )
     print(f"\nMedian time of {REPEATS} repeats, each with new simulees; RMSE of theta over all repeats.")
     print("'new bank' includes building the tables for another bank from the same distribution.")

@@ -45,8 +45,7 @@ def run_tests(
     stopping = prepare.stopping(bank, test)
     bins = len(bin_bounds(condition.theta)[0])
     path_shape = (len(simulees) if keep_paths else 0, stopping.max_items)
-    # Simulees of like theta get like items, so in this order the tables that they read stay in the
-    # processor's cache.
+    # Simulees of like theta get like items, so in this order the tables that they read stay in the cache.
     batches = np.array_split(order, math.ceil(len(simulees) / BATCH))
     used = _usually_used(test)
     while True:

@@ -16,7 +16,7 @@ from cct.outlook import outlook
 from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, STOPPING_RULES, TestSettings
 
 LANES = 4
-LONG_TEST = 128
+LONG_TEST = 128  # from this length on, trimming the posterior saves more than it costs
 LARGE_BANK = 5000  # up to this size, all items are tabulated, once for all conditions
 TREE_BYTES = 16 * 2**20
 
@@ -79,9 +79,8 @@ def estimation(
         return Estimation(
             layout.EAP, 0.0, False, False, grids.NO_CURVES, grids.NO_WEIGHTING, grids.NO_QUADRATURE
         )
-    if (
-        len(bank) > LARGE_BANK and selection.way == layout.BY_RANK
-    ):  # no test can get an item that is not listed
+    if len(bank) > LARGE_BANK and selection.way == layout.BY_RANK:
+        # No test can get an item that is not listed.
         listed = np.bincount(np.append(selection.ranking.items, selection.after_switch.items))
         wanted = np.flatnonzero(listed[: len(bank)])
     # Under a uniform prior the MAP is the MLE, within the prior's range.

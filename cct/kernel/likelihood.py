@@ -59,8 +59,7 @@ def least_misfit(curves: Curves, misfit: Floats, low: float, high: float) -> flo
     start, end = (low - curves.low) / curves.step + PAD, (high - curves.low) / curves.step + PAD
     first, stop = math.ceil(start - 1e-9), int(end + 1e-9) + 1
     lowest = filled(math.inf)
-    # Whole vectors, the last of which may overlap the one before; a shorter stretch is searched point
-    # by point.
+    # Whole vectors, the last of which may overlap the one before. A shorter stretch goes point by point.
     point = first
     if stop - first < VECTOR:
         for at in range(first, stop):

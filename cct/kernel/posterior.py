@@ -10,8 +10,7 @@ from cct.kernel.vectors import filled, load, plus, store, times, total
 from cct.layout import VECTOR, Lanes, Quadrature
 
 # A rescaled posterior sums to the first, and no weight is below the second. The answers until the next
-# rescaling
-# cannot then take a weight down to the slow denormal numbers.
+# rescaling cannot then take a weight down to the slow denormal numbers.
 MASS, LEAST_WEIGHT = 1e150, 1e-50
 RULED_OUT = MASS * 1e-60
 

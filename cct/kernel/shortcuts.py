@@ -28,10 +28,8 @@ def follow_tree(
 
     The last answer, which leaves the tree, is not yet in the estimate.
     """
-    known, branch = (
-        np.uint64(0),
-        np.uint64(0),
-    )  # state 0 stands for none, and its first branch leads to the start of a test
+    # State 0 stands for none, and its first branch leads to the start of a test.
+    known, branch = np.uint64(0), np.uint64(0)
     while tree.branches[branch]:
         known = np.uint64(tree.branches[branch])
         test.current = tree.items[known]

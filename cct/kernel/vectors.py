@@ -93,9 +93,8 @@ def _prefetch(builder: Any, row: Any, at: Any) -> None:
     intrinsic = _numba.core.cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     for line in range(0, VECTOR, CACHE_LINE // 8):
         address = builder.bitcast(builder.gep(row, [builder.add(at, at.type(line))]), pointer)
-        builder.call(
-            intrinsic, [address, flag(0), flag(3), flag(1)]
-        )  # to read, into the nearest cache, as data
+        # To read, into the nearest cache, as data.
+        builder.call(intrinsic, [address, flag(0), flag(3), flag(1)])
 
 
 @_compiled_as(_numba.types.none, _prefetch)
