@@ -16,7 +16,7 @@ from cct.outlook import outlook
 from cct.settings import ESTIMATORS, EXPOSURE_CONTROLS, STOPPING_RULES, TestSettings
 
 LANES = 4
-LONG_TEST = 128  # from this length on, trimming the posterior saves more than it costs
+LONG_TEST = 128  # shorter tests rule out too little of the posterior to be worth trimming
 LARGE_BANK = 5000  # up to this size, all items are tabulated, once for all conditions
 TREE_BYTES = 16 * 2**20
 
