@@ -44,7 +44,7 @@ class Judge:
     def __init__(self, store: Store) -> None:
         self._reader = ChunkReader(store)
         self._verdicts: dict[tuple[str, int], float] = {}
-        self._last: tuple[list[StoredChunk], Tally] | None = None
+        self._last: tuple[list[StoredChunk], list[Tally]] = [], []
 
     def likely_n(self, condition: str, goal: Goal, chunks: list[StoredChunk]) -> float:
         """The size at which these chunks' errors would reach the goal; infinite if they cannot tell."""
@@ -62,10 +62,12 @@ class Judge:
 
     def _tally(self, chunks: list[StoredChunk]) -> Tally:
         """Each size mostly adds a chunk or two to the one before."""
-        before = [self._last[1]] if self._last and chunks[: len(self._last[0])] == self._last[0] else []
-        new = chunks[len(self._last[0]) :] if self._last and before else chunks
+        summed, before = self._last
+        if chunks[: len(summed)] != summed:
+            summed, before = [], []
+        new = chunks[len(summed) :]
         tally = Tally.merged([*before, *(self._reader.tally([chunk]).without_exposure() for chunk in new)])
-        self._last = chunks, tally
+        self._last = chunks, [tally]
         return tally
 
 
