@@ -1,11 +1,13 @@
 """Exposure control: which of the good items is really given."""
 
+import numpy as np
+
 from cct.arrays import Ints
 from cct.kernel.compile import Record, stage, step
 from cct.kernel.content import area_due
 from cct.kernel.draws import random_draw
 from cct.kernel.progressive import progressive_item
-from cct.kernel.select import best_at_a_glance, best_item, best_ranked, find_cell, reset_cursors
+from cct.kernel.select import best_at_a_glance, best_item, best_ranked, reset_cursors
 from cct.kernel.structs import FREE, PUT_OUT, TOO_SHALLOW, Content, Lanes, Selection
 from cct.methods.exposure import NO_CONTROL, PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
 
@@ -14,16 +16,9 @@ from cct.methods.exposure import NO_CONTROL, PROGRESSIVE, RANDOMESQUE, RANDOMESQ
 def next_item(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
     """A free item, or TOO_SHALLOW."""
     if selection.is_plain and not test.switched:
-        cell, within = find_cell(selection.ranking, test.estimate)
         if selection.ranking.is_fixed:
-            return best_ranked(selection.ranking, cell, within, lanes, test, True)
-        return best_at_a_glance(selection.ranking, cell, within, lanes, test)
-    theta = (
-        min(max(test.theta, selection.theta_min), selection.theta_max)
-        if selection.at_true_theta
-        else test.estimate
-    )
-    test.cell, test.within = find_cell(selection.after_switch if test.switched else selection.ranking, theta)
+            return best_ranked(selection.ranking, np.uint64(test.cell), test.within, lanes, test, True)
+        return best_at_a_glance(selection.ranking, np.uint64(test.cell), test.within, lanes, test)
     test.random_draws = 0
     test.area = area_due(selection.content, lanes, test)
     if selection.control == PROGRESSIVE:

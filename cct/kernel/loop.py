@@ -9,7 +9,7 @@ from cct.kernel.estimate import absorb_answers, expect_answer, standard_error, s
 from cct.kernel.exposure import next_item
 from cct.kernel.p_wrong import p_wrong
 from cct.kernel.progress import end_test, expect_simulee, note_answer, note_path, start_test
-from cct.kernel.select import reset_cursors
+from cct.kernel.select import locate, reset_cursors
 from cct.kernel.shortcuts import follow_tree, grow_tree
 from cct.kernel.stop import forced_class, settled_class
 from cct.kernel.structs import (
@@ -47,6 +47,9 @@ def administer(
     """
     started = ended = 0
     while ended < len(order):
+        for test in lanes.tests:  # apart from selecting, so that the next lane need not wait for it
+            if plan is None and test.active:
+                locate(selection, test)
         for test in lanes.tests:  # select
             if test.active:
                 if plan is None:

@@ -129,6 +129,20 @@ def _best_over_posterior(ranking: Ranking, own: np.uint64, lanes: Lanes, test: R
 
 
 @step
+def locate(selection: Selection, test: Record) -> None:
+    """Finds the cell that the next item is chosen in."""
+    theta = (
+        min(max(test.theta, selection.theta_min), selection.theta_max)
+        if selection.at_true_theta
+        else test.estimate
+    )
+    if test.switched:
+        test.cell, test.within = find_cell(selection.after_switch, theta)
+    else:
+        test.cell, test.within = find_cell(selection.ranking, theta)
+
+
+@step
 def find_cell(ranking: Ranking, theta: float) -> tuple[np.uint64, float]:
     """The cell that holds theta, and how far across it theta lies."""
     passed = np.uint64(theta >= ranking.edges[0])

@@ -11,7 +11,7 @@ from cct.kernel.answer import answer
 from cct.kernel.compile import Record, step
 from cct.kernel.progress import note_answer, note_path
 from cct.kernel.structs import NOWHERE, VECTOR, Items, Lanes, Output, SimuleeArrays, Stopping, Tree
-from cct.kernel.vectors import load, store
+from cct.kernel.vectors import load, prefetch_one, store
 
 
 @step
@@ -33,6 +33,8 @@ def follow_tree(
     while tree.branches[branch]:
         known = np.uint64(tree.branches[branch])
         test.current = tree.items[known]
+        prefetch_one(tree.branches, known * np.uint64(tree.categories))
+        prefetch_one(tree.states, known)
         if len(output.path_rows) and test.length:
             test.estimate = tree.states[known].estimate
             note_path(stopping, lanes, test, output)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 Tables = TypeVar("Tables", bound=tuple[Any, ...])
+Key = tuple[Hashable, ...]
 
 MAX_BYTES = 400 * 2**20
 
@@ -13,9 +14,9 @@ class TableCache:
     def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self._max_bytes = max_bytes
         self._bytes = 0
-        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._entries: OrderedDict[Key, tuple[Any, int]] = OrderedDict()
 
-    def get(self, key: Hashable, build: Callable[[], Tables], filled: float = 1.0) -> Tables:
+    def get(self, key: Key, build: Callable[[], Tables], filled: float = 1.0) -> Tables:
         """The tuple of arrays kept under `key`, built if need be. Only the share `filled` takes memory."""
         if key in self._entries:
             self._entries.move_to_end(key)
@@ -28,6 +29,11 @@ class TableCache:
         self._entries[key] = tables, size
         self._bytes += size
         return tables
+
+    def forget(self, digest: str) -> None:
+        """Drops a bank's tables. The next bank's then take their memory, which is quicker than taking more."""
+        for key in [key for key in self._entries if digest in key]:
+            self._bytes -= self._entries.pop(key)[1]
 
 
 def _bytes_of(part: Any) -> int:

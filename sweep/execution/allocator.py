@@ -1,6 +1,7 @@
 """Tunes memory allocation, in the processes that are ours alone: the command's and its workers'."""
 
 import gc
+import os
 
 
 def reuse_freed_memory() -> None:
@@ -9,6 +10,7 @@ def reuse_freed_memory() -> None:
     Otherwise each temporary array is mapped afresh, and the page faults cost more than the arithmetic.
     """
     bytes(30 * 2**20)
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own pool gives freed pages back
 
 
 def collect_garbage_seldom() -> None:

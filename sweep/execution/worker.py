@@ -6,14 +6,20 @@ from cct.simulation.condition import RESULTS_VERSION
 from cct.simulation.fitting import fit
 from cct.simulation.retakes import run_attempts
 from cct.simulation.tally import Tally
+from cct.tabulation.cache import CACHE
 from sweep.execution.tasks import Chunk, Fitting, Task, TaskResult
 from sweep.metrics.keep import Keep
 from sweep.metrics.tables import ROW_COLUMNS
 from sweep.store.encode_chunks import ChunkData, chunk_files
 from sweep.store.encoding import StoredFile, fitted_table, stored
 
+_last_bank = [""]
+
 
 def perform(task: Task) -> TaskResult:
+    if task.bank.digest != _last_bank[0]:  # tasks come bank by bank
+        CACHE.forget(_last_bank[0])
+        _last_bank[0] = task.bank.digest
     result = TaskResult()
     chunks = []
     for job in task.jobs:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -33,11 +32,9 @@ def chunk_files(chunks: Sequence[ChunkData], results_version: int) -> list[Store
     for table, names in ROW_COLUMNS.items():
         parts = [chunk.rows[table] for chunk in chunks if table in chunk.rows]
         if parts:
-            joined = {name: np.concatenate([part[name] for part in parts]) for name in names}
+            joined = {name: pa.chunked_array([part[name] for part in parts]) for name in names}
             # Columns that cannot be null are much quicker to write.
-            fields = (
-                pa.field(name, pa.from_numpy_dtype(one.dtype), nullable=False) for name, one in joined.items()
-            )
+            fields = (pa.field(name, one.type, nullable=False) for name, one in joined.items())
             files.append(stored("rows", pa.table(joined, schema=pa.schema(fields))))
         counts = [len(part["simulee"]) for part in parts] or [0] * len(chunks)
         columns[f"{table}_file"] = [files[-1].name if parts else None] * len(chunks)

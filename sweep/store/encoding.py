@@ -1,5 +1,6 @@
 """The Parquet files of the store, as bytes."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -17,6 +18,7 @@ from sweep.store.files import checksum
 
 ROW_GROUP = 16_384  # small, so that one chunk's rows can be read without the rest of their file
 ESTIMATES = ("theta_hat", "theta_se", "p_wrong", "llr")
+CLASSES = ("true_class", "decision")
 
 INDEX_SCHEMA = pa.schema(
     {
@@ -47,6 +49,7 @@ def writer_options(schema: pa.Schema, *, is_rows: bool) -> dict[str, Any]:
     """A row table's estimates seldom repeat. Snappy packs them as well as Zstandard, in half the time."""
     encodings = {name: "DELTA_BINARY_PACKED" for name in ("simulee", "position") if name in schema.names}
     if is_rows:
+        encodings |= {name: "DELTA_BINARY_PACKED" for name in CLASSES if name in schema.names}
         encodings |= {field.name: "PLAIN" for field in schema if field.type == pa.float64()}
     lists = [field.name for field in schema if pa.types.is_list(field.type)]
     encodings |= {f"{name}.list.element": "DELTA_BINARY_PACKED" for name in lists if name == "exposure_cells"}
@@ -59,10 +62,10 @@ def writer_options(schema: pa.Schema, *, is_rows: bool) -> dict[str, Any]:
 
 
 def parquet_bytes(table: pa.Table, *, is_rows: bool = False) -> bytes:
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     options = writer_options(table.schema, is_rows=is_rows)
     pq.write_table(table, sink, row_group_size=ROW_GROUP, write_statistics=False, **options)
-    return bytes(sink.getvalue().to_pybytes())
+    return sink.getvalue()
 
 
 def stored(kind: str, table: pa.Table, prefix: str = "") -> StoredFile:
