@@ -1,6 +1,7 @@
 """One condition, in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from cct.errors import InputError, located
 from cct.irt.bank import NO_ANSWER, Bank
 from cct.irt.calibration import estimated
 from cct.irt.content import areas_of
+from cct.irt.panel import Entry, Panel, rows_named
+from cct.methods.criteria import Formula
+from cct.methods.own import declared_by, is_own
+from cct.methods.selectors import BEST
 from cct.settings import DEFAULT_SIMULEES, MAX_THETA, RealitySettings, SimuleeSettings, TestSettings
 from cct.simulation.condition import Condition, Simulees
 from cct.simulation.fitting import check_population, fit, quantiles_of
@@ -19,6 +24,7 @@ from cct.simulation.reality import Reality, matched_truth
 from cct.simulation.retakes import check_answers, run_attempts
 from cct.simulation.sizes import check_table_size, table_size
 from cct.tabulation.own_rule import tabulate
+from cct.tabulation.own_stop import boundaries
 
 
 def simulate(
@@ -39,7 +45,8 @@ def simulate(
     `theta` is a distribution, a number, or one true theta per simulee. `answers` holds recorded responses as
     (simulees, items), counted from 0, with -1 or NaN for none; it needs the thetas as an array.
     `reality` holds the settings of [reality], with a cct.Bank as its `file`, and no filter.
-    The other keywords are the settings of a study file's [test] table; `selector` can be a function.
+    The other keywords are the settings of [test]. `selector` and `stop` can be functions,
+    `form` is a list of item ids or "best", and `panel` is a list of (item id, stage, module).
     """
     if not isinstance(bank, Bank):
         raise InputError(
@@ -50,18 +57,18 @@ def simulate(
     sittings = {"n": n, "attempts": attempts, "retake_gain": retake_gain}
     who = SimuleeSettings.parse(sittings if given is not None else sittings | {"theta": theta})
     bank, real = departed(bank, reality or {}, seed)
-    rule = test["selector"] if callable(test.get("selector")) else None
-    settings = TestSettings.parse(test | {"selector": "<function>"} if rule else test)
+    settings, rule, stop = _settings(test)
     if settings.is_audited or (real and real.settings.testlet_sd):
         raise InputError("a blueprint and sets need the columns of a bank file; give them to sweep.run")
-    if settings.has_own_rule and rule is None:
-        raise InputError("selector: give a built-in name, or the function itself")
     areas = len(areas_of(bank, settings.content).names)
     population = who.theta if given is None else None
     size = table_size(bank, settings, population, areas=areas, follows_model=answers is None and real is None)
     check_table_size(size.bytes, bank)
     with located("selector"):
         own_rule = tabulate(rule, bank, settings)[0] if rule else None
+    with located("stop"):
+        own_stop = boundaries(stop, bank, settings) if stop else None
+    form, panel = _listed(bank, settings, test)
     condition = Condition(
         "",
         seed,
@@ -73,6 +80,9 @@ def simulate(
         reality=real,
         attempts=who.attempts,
         retake_gain=who.retake_gain,
+        form=form,
+        panel=panel,
+        boundaries=own_stop,
     )
     check_answers(bank, condition, is_recorded=answers is not None)
     check_population(condition)
@@ -89,6 +99,37 @@ def simulate(
         bank, condition, quantiles_of(given) if given is not None and condition.needs_fitting else None
     )
     return run_attempts(bank, condition, simulees, fitted=fitted, keep_paths=paths)
+
+
+def _settings(test: Mapping[str, Any]) -> tuple[TestSettings, Formula | None, Callable[..., Any] | None]:
+    """With the user's own selector and stopping rule."""
+    own = {name: test[name] for name in ("selector", "stop") if callable(test.get(name))}
+    lists = [name for name in ("form", "panel") if not isinstance(test.get(name), str | None)]
+    names = dict.fromkeys([*own, *lists], "<given>")
+    settings = TestSettings.parse({**test, **names}, own=declared_by(own.get("selector"), own.get("stop")))
+    for name in (
+        name for name in ("selector", "stop") if is_own(getattr(settings, name)) and name not in own
+    ):
+        raise InputError(f"{name}: give a built-in name, or the function itself")
+    return settings, own.get("selector"), own.get("stop")
+
+
+def _listed(
+    bank: Bank, settings: TestSettings, test: Mapping[str, Any]
+) -> tuple[tuple[int, ...], Panel | None]:
+    if settings.form not in (None, BEST):
+        with located("form"):
+            if isinstance(test["form"], str) or np.ndim(test["form"]) != 1:
+                raise InputError(f'give a list of item ids, or "{BEST}"; a file needs sweep.run')
+            return rows_named(bank, ((f"entry {at}", str(id)) for at, id in enumerate(test["form"], 1))), None
+    if settings.panel is None:
+        return (), None
+    with located("panel"):
+        try:
+            rows = [(str(item), index(stage), str(module)) for item, stage, module in test["panel"]]
+        except (TypeError, ValueError):
+            raise InputError("give a list of (item id, stage, module); a file needs sweep.run") from None
+        return (), Panel.of(bank, [Entry(f"entry {at}", *row) for at, row in enumerate(rows, 1)])
 
 
 def departed(bank: Bank, written: Mapping[str, Any], seed: int) -> tuple[Bank, Reality | None]:

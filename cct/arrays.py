@@ -13,7 +13,10 @@ Bools = NDArray[np.bool_]
 Texts = NDArray[np.str_]
 ACCEPTANCE = "acceptance"  # in what is fitted: each item's chance of being given when it is selected
 LEAKED = "leaked"  # likewise: whether each item has leaked
-FORM = "form"  # likewise: the items of a longest test that meets the blueprint
+FORM = "form"  # likewise: the items of the form, or of a longest test that meets the blueprint
+BAND_ACCEPTANCE = "band_acceptance"  # likewise: ACCEPTANCE for one band of the estimate after another
+THRESHOLDS = "thresholds"  # likewise: the posterior error at which a test stops, by length and then class
+BOUNDARIES = "boundaries"  # likewise: an own stopping rule's lower ones by length, and then its upper ones
 Fitted = Mapping[str, NDArray[Any]]  # what was fitted for a condition, as named one-dimensional arrays
 Records = np.recarray[Any, Any]
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cct.arrays import Ints
+from cct.arrays import Floats, Ints
 from cct.blueprint.blueprint import Blueprint
 from cct.blueprint.rows import NO_RULE
+from cct.blueprint.rules import NO_SET
 from cct.errors import InputError
 
 MAX_SOLVER_SECONDS = 60
@@ -27,7 +28,7 @@ def longest_form(blueprint: Blueprint, shortest: int, longest: int) -> Ints:
     The time limit ends in an error, and never in another test.
     """
     solver = _Solver(blueprint, shortest, longest)
-    if (form := solver.form(solver.rules, is_longest=True)) is not None:
+    if (form := solver.form(solver.rules, length_worth=1)) is not None:
         return form
     lengths = f"{shortest:,} to {longest:,}" if shortest < longest else f"{longest:,}"
     conflict = solver.conflict()
@@ -39,6 +40,18 @@ def longest_form(blueprint: Blueprint, shortest: int, longest: int) -> Ints:
         + "".join(listed[:LISTED_RULES])
         + f"\n  and {len(listed) - LISTED_RULES:,} more" * (len(listed) > LISTED_RULES)
     )
+
+
+def best_form(blueprint: Blueprint, worth: Floats, length: int) -> Ints:
+    """For a length that is known to be possible. Better items come first, where sets and order allow."""
+    solver = _Solver(blueprint, length, length)
+    form = solver.form(solver.rules, worth / (worth.max() or 1))
+    assert form is not None
+    form = form[np.argsort(-worth[form], kind="stable")]
+    sets = blueprint.set_of[form]
+    _, first_places, group = np.unique(sets, return_index=True, return_inverse=True)
+    set_ranks = np.where(sets == NO_SET, 0, blueprint.ranks[len(worth) + sets])
+    return form[np.lexsort((blueprint.ranks[form], first_places[group], set_ranks))]
 
 
 def rules_against(blueprint: Blueprint, length: int) -> list[str]:
@@ -82,13 +95,13 @@ class _Solver:
         self._items = len(blueprint.set_of)
         self._deadline = time.monotonic() + MAX_SOLVER_SECONDS
 
-    def form(self, rules: Ints, *, is_longest: bool) -> Ints | None:
-        """None where no test meets these rules."""
+    def form(self, rules: Ints, item_worth: Floats | float = 0, length_worth: float = 0) -> Ints | None:
+        """The test that is worth most; None where no test meets these rules."""
         from scipy import optimize
 
         is_used = np.isin(self._records.rule, [NO_RULE, *rules])
         costs = np.zeros(len(self._bounds[0]))
-        costs[-1] = -is_longest
+        costs[: self._items], costs[-1] = -item_worth, -length_worth
         result = optimize.milp(
             costs,
             integrality=np.ones(len(costs), np.int64),
@@ -103,7 +116,7 @@ class _Solver:
         if result.status != SOLVED or result.x is None:
             raise SolverTimeout(
                 f"in {MAX_SOLVER_SECONDS} seconds, the solver could not tell whether a test can meet it, or "
-                "how long that test can be. Widen its narrowest bounds, above all those of any sums"
+                "which such test is best. Widen its narrowest bounds, above all those of any sums"
             )
         return np.flatnonzero(result.x[: self._items] > 0.5)
 
@@ -113,6 +126,6 @@ class _Solver:
     def _is_impossible(self, rules: Ints) -> bool:
         """False if time runs out, which only leaves more rules in a conflict."""
         try:
-            return time.monotonic() < self._deadline and self.form(rules, is_longest=False) is None
+            return time.monotonic() < self._deadline and self.form(rules) is None
         except SolverTimeout:
             return False

@@ -43,7 +43,7 @@ def curtailed_class(stopping: Stopping, lanes: Lanes, test: Record) -> int:
     """Every cut must be sure to keep its side, and the sides must be in order."""
     passed = 0
     for cut in range(len(stopping.cuts)):
-        lead = lanes.statistics[test.lane, cut] - (stopping.lower + stopping.upper) / 2
+        lead = lanes.statistics[test.lane, cut] - stopping.limits[test.length].middle
         rest = lanes.remaining[test.lane, 2 * cut + int(lead >= 0)]
         is_sure = (
             abs(lead) + rest.gain > stopping.curtailment.z * math.sqrt(max(rest.variance, 0.0)) + ROUNDING

@@ -6,19 +6,28 @@ from cct.arrays import Ints
 from cct.kernel.compile import Record, stage, step
 from cct.kernel.content import area_due
 from cct.kernel.draws import random_draw
+from cct.kernel.listed import first_free, routed_item
 from cct.kernel.progressive import progressive_item
 from cct.kernel.select import best_at_a_glance, best_item, best_ranked, reset_cursors
-from cct.kernel.structs import FREE, PUT_OUT, TOO_SHALLOW, Content, Lanes, Selection
+from cct.kernel.structs import FREE, NOWHERE, PUT_OUT, TOO_SHALLOW, Content, Lanes, Output, Selection
 from cct.methods.exposure import NO_CONTROL, PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
+from cct.methods.selectors import BY_PANEL
 
 
 @stage
-def next_item(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
+def next_item(selection: Selection, lanes: Lanes, test: Record, output: Output) -> int:
     """A free item, or TOO_SHALLOW."""
     if selection.is_plain and not test.switched:
         if selection.ranking.is_fixed:
             return best_ranked(selection.ranking, np.uint64(test.cell), test.within, lanes, test, True)
         return best_at_a_glance(selection.ranking, np.uint64(test.cell), test.within, lanes, test)
+    if selection.way == BY_PANEL:
+        return routed_item(selection.routing, lanes, test, output.routes)
+    if test.length < len(selection.first_items):
+        item = first_free(selection.first_items, lanes, test)
+        if item != NOWHERE:
+            lanes.areas[test.lane, selection.content.area_of[item]].given += 1
+            return item
     test.random_draws = 0
     test.area = area_due(selection.content, lanes, test)
     if selection.control == PROGRESSIVE:
@@ -26,7 +35,7 @@ def next_item(selection: Selection, lanes: Lanes, test: Record, selections: Ints
     elif selection.control in (RANDOMESQUE, RANDOMESQUE_DISCARD):
         item = _randomesque(selection, lanes, test)
     elif selection.control in (NO_CONTROL, SYMPSON_HETTER):
-        item = _first_accepted(selection, lanes, test, selections)
+        item = _first_accepted(selection, lanes, test, output.selections)
     else:
         raise NotImplementedError("the loop has no code for this exposure control")
     lanes.areas[test.lane, test.area].given += 1
@@ -36,13 +45,16 @@ def next_item(selection: Selection, lanes: Lanes, test: Record, selections: Ints
 @step
 def _first_accepted(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
     """Under Sympson-Hetter control an item can be refused; otherwise the best is accepted."""
+    band = 0
+    for edge in selection.band_edges:
+        band += int(test.estimate >= edge)
     while True:
         _bring_back_if_none_free(selection, lanes, test)
         item = best_item(selection, lanes, test, True)
         if item == TOO_SHALLOW or selection.control != SYMPSON_HETTER:
             return item
-        selections[item] += 1
-        if random_draw(test) < selection.acceptance[item]:
+        selections[band, item] += 1
+        if random_draw(test) < selection.acceptance[band, item]:
             return item
         _put_out(lanes, test, item)
 

@@ -7,6 +7,7 @@ from cct.kernel.blueprint.structs import Plan
 from cct.kernel.compile import Record, entry_point, stage
 from cct.kernel.estimate import absorb_answers, expect_answer, standard_error, start_estimate, update_estimate
 from cct.kernel.exposure import next_item
+from cct.kernel.listed import move_on
 from cct.kernel.p_wrong import p_wrong
 from cct.kernel.progress import end_test, expect_simulee, note_answer, note_path, start_test
 from cct.kernel.select import locate, reset_cursors
@@ -25,6 +26,7 @@ from cct.kernel.structs import (
     Stopping,
     Tree,
 )
+from cct.methods.selectors import BY_PANEL
 
 
 @entry_point
@@ -53,7 +55,7 @@ def administer(
         for test in lanes.tests:  # select
             if test.active:
                 if plan is None:
-                    item = next_item(selection, lanes, test, output.selections)
+                    item = next_item(selection, lanes, test, output)
                 else:
                     item = planned_item(plan, selection, lanes, test)
                 if item == TOO_SHALLOW:
@@ -102,7 +104,9 @@ def _decision(
         note_path(stopping, lanes, test, output)
     if (selection.switch_se > 0 and not test.switched) or estimation.error_each_step:
         test.error = standard_error(estimation, lanes, test)
-    return settled_class(stopping, estimation, lanes, test)
+    if selection.way == BY_PANEL and not move_on(selection.routing, lanes, test):
+        return UNSETTLED
+    return settled_class(stopping, estimation, lanes, test, output)
 
 
 @stage
@@ -128,7 +132,7 @@ def _is_over(
     output.theta_se[test.simulee] = standard_error(estimation, lanes, test)
     output.forced[test.simulee] = decision == UNSETTLED
     if decision == UNSETTLED:
-        decision = forced_class(stopping, lanes, test)
+        decision = forced_class(stopping, estimation, lanes, test)
     output.decision[test.simulee] = decision
     if len(lanes.class_sums):
         output.p_wrong[test.simulee] = p_wrong(estimation.class_nodes, lanes, test, decision)

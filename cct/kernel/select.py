@@ -129,13 +129,16 @@ def _best_over_posterior(ranking: Ranking, own: np.uint64, lanes: Lanes, test: R
 
 
 @step
+def selection_theta(selection: Selection, test: Record) -> float:
+    if selection.at_true_theta:
+        return float(min(max(test.theta, selection.theta_min), selection.theta_max))
+    return float(test.estimate if test.length >= selection.start_items else selection.start_theta)
+
+
+@step
 def locate(selection: Selection, test: Record) -> None:
     """Finds the cell that the next item is chosen in."""
-    theta = (
-        min(max(test.theta, selection.theta_min), selection.theta_max)
-        if selection.at_true_theta
-        else test.estimate
-    )
+    theta = selection_theta(selection, test)
     if test.switched:
         test.cell, test.within = find_cell(selection.after_switch, theta)
     else:

@@ -1,27 +1,28 @@
 """Decide: whether the test is settled, and in which class."""
 
 from cct.arrays import Floats
+from cct.kernel.classes import likeliest_class, log_odds
 from cct.kernel.compile import Record, stage, step
 from cct.kernel.curtail import curtailed_class
 from cct.kernel.likelihood import min_neg_log_likelihood
-from cct.kernel.structs import UNSETTLED, Curves, Estimation, Lanes, Stopping
+from cct.kernel.structs import UNSETTLED, Curves, Estimation, Lanes, Output, Stopping
 from cct.methods.criteria import CUT_TOLERANCE
-from cct.methods.stopping import CI, FIXED, GLR, SE, SPRT
+from cct.methods.stopping import CI, FIXED, GLR, LOG_ODDS, POSTERIOR, SE, SPRT
 
 
 @stage
-def settled_class(stopping: Stopping, estimation: Estimation, lanes: Lanes, test: Record) -> int:
+def settled_class(
+    stopping: Stopping, estimation: Estimation, lanes: Lanes, test: Record, output: Output
+) -> int:
     """A class, or UNSETTLED."""
     if stopping.is_plain:
-        ratio = lanes.ratios[test.lane, 0]
-        is_settled = (test.length >= stopping.min_items) & (
-            (ratio <= stopping.lower) | (ratio >= stopping.upper)
-        )
-        return int(ratio >= stopping.upper) if is_settled else UNSETTLED
+        ratio, limits = lanes.ratios[test.lane, 0], stopping.limits[test.length]
+        is_settled = (test.length >= stopping.min_items) & ((ratio <= limits.lower) | (ratio >= limits.upper))
+        return int(ratio > limits.lower) if is_settled else UNSETTLED
     # A test that runs out of items too early still needs its statistics, to be forced by.
     if test.length < stopping.min_items and test.length < test.longest:
         return UNSETTLED
-    decision = _apply_rule(stopping, estimation, lanes, test)
+    decision = _apply_rule(stopping, estimation, lanes, test, output)
     if test.length < stopping.min_items:
         return UNSETTLED
     if decision == UNSETTLED and len(stopping.curtailment.order) and test.length < test.longest:
@@ -30,9 +31,11 @@ def settled_class(stopping: Stopping, estimation: Estimation, lanes: Lanes, test
 
 
 @stage
-def _apply_rule(stopping: Stopping, estimation: Estimation, lanes: Lanes, test: Record) -> int:
+def _apply_rule(
+    stopping: Stopping, estimation: Estimation, lanes: Lanes, test: Record, output: Output
+) -> int:
     """Most rules put a statistic for each cut into the lane, and hold those against their limits."""
-    statistics = lanes.statistics[test.lane]
+    statistics, limits = lanes.statistics[test.lane], stopping.limits[test.length]
     if stopping.rule == SPRT:
         for cut in range(len(statistics)):
             statistics[cut] = lanes.ratios[test.lane, cut]
@@ -42,22 +45,30 @@ def _apply_rule(stopping: Stopping, estimation: Estimation, lanes: Lanes, test: 
         for cut in range(len(statistics)):
             statistics[cut] = (test.estimate - stopping.cuts[cut]) / test.error
     elif stopping.rule == SE:
-        return _class_of_estimate(stopping.cuts, test.estimate) if test.error < stopping.lower else UNSETTLED
+        return _class_of_estimate(stopping.cuts, test.estimate) if test.error < limits.lower else UNSETTLED
     elif stopping.rule == FIXED:
-        return _class_of_estimate(stopping.cuts, test.estimate)
+        return _class_of_estimate(stopping.cuts, test.estimate) if test.length == test.longest else UNSETTLED
+    elif stopping.rule == POSTERIOR:
+        decision, error = likeliest_class(estimation.quadrature, lanes, test)
+        if len(output.doubt_errors):
+            output.doubt_errors[test.simulee, test.length - 1] = error
+            output.doubt_classes[test.simulee, test.length - 1] = decision
+        return decision if error <= stopping.thresholds[test.length, decision] else UNSETTLED
+    elif stopping.rule == LOG_ODDS:
+        log_odds(estimation.quadrature, lanes, test, statistics)
     else:
         raise NotImplementedError("the loop has no code for this stopping rule")
-    return _beyond_limits(stopping, statistics)
+    return _beyond_limits(limits, statistics)
 
 
 @step
-def _beyond_limits(stopping: Stopping, statistics: Floats) -> int:
+def _beyond_limits(limits: Record, statistics: Floats) -> int:
     """The lowest class that is settled above the cut under it and below the cut over it."""
     above_last = True
     for cut in range(len(statistics)):
-        if statistics[cut] <= stopping.lower and above_last:
+        if statistics[cut] <= limits.lower and above_last:
             return cut
-        above_last = statistics[cut] >= stopping.upper
+        above_last = statistics[cut] >= limits.upper
     return len(statistics) if above_last else UNSETTLED
 
 
@@ -75,12 +86,14 @@ def _generalized_ratios(stopping: Stopping, curves: Curves, lanes: Lanes, test: 
 
 
 @step
-def forced_class(stopping: Stopping, lanes: Lanes, test: Record) -> int:
+def forced_class(stopping: Stopping, estimation: Estimation, lanes: Lanes, test: Record) -> int:
+    if stopping.rule == POSTERIOR:
+        return likeliest_class(estimation.quadrature, lanes, test)[0]
     if not stopping.forces_by_statistic:
         return _class_of_estimate(stopping.cuts, test.estimate)
     passed = 0
     for statistic in lanes.statistics[test.lane]:
-        passed += int(statistic >= (stopping.lower + stopping.upper) / 2)
+        passed += int(statistic >= stopping.limits[test.length].middle)
     return passed
 
 

@@ -54,6 +54,8 @@ CANDIDATE = np.dtype(
 EVIDENCE = np.dtype([("gain", "f8"), ("variance", "f8"), ("rank", "i8")])
 # The sum of the evidence before place `end` that a test has not taken.
 REMAINING_EVIDENCE = np.dtype([("gain", "f8"), ("variance", "f8"), ("end", "i8")])
+# What a stopping rule's statistic is held against. `middle` divides the decisions that are forced.
+LIMITS = np.dtype([("lower", "f8"), ("upper", "f8"), ("middle", "f8")])
 # A test's items of one content area.
 AREA = np.dtype([("available", "i8"), ("given", "i8"), ("put_out", "i8")])
 
@@ -102,6 +104,10 @@ TEST = np.dtype(
         ("logged", "u4"),  # answers already in the log posterior
         ("window_start", "u4"),
         ("window_items", "u4"),  # items already in the information window
+        ("stage", "u4"),  # of a panel: how many the test has entered
+        ("route", "u4"),
+        ("place", "u4"),  # of its next item, among the panel's
+        ("module_end", "u4"),
         ("score", "u4"),  # the sum of the responses
         ("top_score", "u4"),
         ("switched", "?"),
@@ -175,6 +181,7 @@ class Quadrature(NamedTuple):
     # The same as logs, from which a posterior is rebuilt; empty where what is ruled out cannot come back.
     log_prior: Floats
     log_likelihood: Floats
+    class_starts: Ints  # (classes + 1,) in whole vectors, where a method reads the posterior at each step
 
 
 class ClassNodes(NamedTuple):
@@ -196,6 +203,17 @@ class Estimation(NamedTuple):
     class_nodes: ClassNodes
 
 
+class Routing(NamedTuple):
+    """A panel. Each stage divides the estimate's range into stretches, which each lead to a module."""
+
+    rows: Ints  # its items, module after module
+    module_starts: Ints  # (modules + 1,)
+    first_modules: Ints  # (stages + 1,)
+    stretch_starts: Ints  # (stages + 1,)
+    lows: Floats  # (stretches,)
+    modules: Ints  # (stretches,): counted within the stage
+
+
 class Selection(NamedTuple):
     is_plain: bool  # FastPath.BEST_RANKED
     way: int
@@ -209,7 +227,12 @@ class Selection(NamedTuple):
     switch_se: float  # 0 for a selector that never switches
     control: int
     group_size: int
-    acceptance: Floats  # (items,): Sympson-Hetter probabilities
+    acceptance: Floats  # (bands of the estimate, items): Sympson-Hetter probabilities
+    band_edges: Floats  # (bands - 1,)
+    first_items: Ints
+    start_items: int
+    start_theta: float
+    routing: Routing
 
 
 class Curtailment(NamedTuple):
@@ -225,8 +248,8 @@ class Stopping(NamedTuple):
     rule: int
     min_items: int
     max_items: int
-    lower: float
-    upper: float
+    limits: Records  # (max_items + 1,) LIMITS, by length
+    thresholds: Floats  # (max_items + 1, classes): the highest posterior error that settles a class
     delta: float
     forces_by_statistic: bool
     cuts: Floats
@@ -281,6 +304,7 @@ class Lanes(NamedTuple):
     log_posterior: Floats  # (lanes, points)
     window: Floats  # (lanes, WINDOW): test information on the curve points round the estimate
     weights: Floats  # (most categories,)
+    masses: Floats  # (classes,): of the posterior
     class_sums: Floats  # (class nodes,)
     scores: Floats  # (items,): sums over the posterior
     scored_at: Ints  # (items,): the simulee and step of each; `progressive` scores all anew, and ignores it
@@ -307,13 +331,17 @@ class Output(NamedTuple):
     forced: Bools
     p_wrong: Floats
     exposure: Ints  # (theta bins, items)
-    selections: Ints  # (items,)
+    selections: Ints  # (bands of the estimate, items)
+    routes: Ints  # (simulees,), or empty without a panel
     areas_missed: Ints  # (theta bins, areas)
     leaks_seen: Ints  # (simulees,), or empty without a leak
     items_given: Ints  # (simulees, max_items) for a later attempt or an audit, and otherwise no rows
     path_rows: Ints  # (simulees, max_items), or (0, max_items) where paths are not kept; likewise below
     path_estimates: Floats
     path_ratios: Floats
+    # For fitting a stopping rule: the likeliest class and its posterior error, wherever a test could stop.
+    doubt_errors: Floats
+    doubt_classes: Ints
 
 
 class Tallied(NamedTuple):

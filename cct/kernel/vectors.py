@@ -105,7 +105,7 @@ def prefetch(row: Floats, at: int) -> None:
 
 
 @_compiled_as(_numba.types.none, lambda builder, values, at: _prefetch(builder, values, at, 1))
-def prefetch_one(values: NDArray[Any], at: int) -> None:
+def prefetch_one(values: NDArray[Any], at: int | np.uint64) -> None:
     """Likewise, for one value of any type."""
 
 

@@ -8,8 +8,9 @@ from operator import and_, or_
 from cct.methods.estimators import ESTIMATORS
 from cct.methods.exposure import EXPOSURE_CONTROLS, ExposureControl
 from cct.methods.method import FastPath, Method, Needs
-from cct.methods.selectors import OWN_RULE, SELECTORS, Selector
-from cct.methods.stopping import STOPPING_RULES, StoppingRule
+from cct.methods.own import UNDECLARED, Declared
+from cct.methods.selectors import OWN_OVER_POSTERIOR, OWN_RULE, SELECTORS, Selector
+from cct.methods.stopping import OWN_STOPS, STOPPING_RULES, StoppingRule
 
 # By the setting that chooses among them.
 METHODS: dict[str, Mapping[str, Method]] = {
@@ -17,6 +18,10 @@ METHODS: dict[str, Mapping[str, Method]] = {
     "stop": STOPPING_RULES,
     "estimator": ESTIMATORS,
     "exposure": EXPOSURE_CONTROLS,
+}
+OWN_METHODS: dict[str, list[Method]] = {
+    "selector": [OWN_RULE, OWN_OVER_POSTERIOR],
+    "stop": [*OWN_STOPS.values()],
 }
 
 
@@ -49,12 +54,16 @@ class Methods:
         return frozenset(name for method in self.all for name in method.settings)
 
 
-def selector_named(name: str) -> Selector:
-    return SELECTORS.get(name, OWN_RULE)
+def selector_named(name: str, *, over_posterior: bool = False) -> Selector:
+    return SELECTORS.get(name, OWN_OVER_POSTERIOR if over_posterior else OWN_RULE)
 
 
 @cache
-def methods_named(selector: str, stop: str, estimator: str, exposure: str) -> Methods:
+def methods_named(
+    selector: str, stop: str, estimator: str, exposure: str, own: Declared = UNDECLARED
+) -> Methods:
+    selecting = selector_named(selector, over_posterior=own.over_posterior)
+    control = EXPOSURE_CONTROLS["none" if Needs.LISTED_ITEMS in selecting.needs else exposure]
     return Methods(
-        selector_named(selector), STOPPING_RULES[stop], ESTIMATORS[estimator], EXPOSURE_CONTROLS[exposure]
+        selecting, STOPPING_RULES.get(stop, OWN_STOPS[own.statistic]), ESTIMATORS[estimator], control
     )

@@ -62,6 +62,13 @@ def elr(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
     return scores
 
 
+def kl_other_side(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
+    """Of theta, against the end of the indifference region that lies across the cut."""
+    logs = models.log_probabilities(bank, theta)
+    ends = models.log_probabilities(bank, np.array([cut + delta, cut - delta]))
+    return np.asarray((np.exp(logs) * (logs - ends[:, (side(theta, cut) > 0).astype(int)])).sum(axis=0))
+
+
 def no_preference(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
     return np.zeros((len(theta), len(bank)))
 

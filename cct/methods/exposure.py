@@ -4,15 +4,30 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cct.methods.method import EVERY_FAST_PATH, PATHS_BESIDE_SELECTION, Method, Needs, Test
+from cct.errors import InputError
+from cct.methods.method import EVERY_FAST_PATH, OR_EXCLUDE, PATHS_BESIDE_SELECTION, Method, Needs, Test
 
 NO_CONTROL, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER, PROGRESSIVE = range(5)
+ESTIMATE_BANDS = tuple(step / 2 for step in range(-6, 7))  # where one ends and the next starts
 
 
 @dataclass(frozen=True)
 class ExposureControl(Method):
     # How many items a test usually takes or puts out. Too low a guess costs time, and changes no result.
-    items_used: Callable[[Test], int] = lambda test: test.max_items
+    items_used: Callable[[Test], int] = lambda test: test.longest
+
+
+def _used_under_cap(test: Test) -> int:
+    return int(math.ceil(test.longest / test.exposure_cap) + 16)
+
+
+def _check_conditional(test: Test) -> None:
+    if test.is_planned:
+        raise InputError(
+            "test.exposure = conditional-sympson-hetter refuses items as the estimate moves, and a "
+            f'blueprint or sets must know them in advance; use sympson-hetter, or blueprint_mode = "audit"'
+            f"{OR_EXCLUDE}"
+        )
 
 
 EXPOSURE_CONTROLS = {
@@ -26,7 +41,7 @@ EXPOSURE_CONTROLS = {
             needs=Needs.CRITERION | Needs.RANDOM_DRAWS,
             settings=("group_size",),
             fast_paths=PATHS_BESIDE_SELECTION,
-            items_used=lambda test: test.max_items + test.group_size,
+            items_used=lambda test: test.longest + test.group_size,
         ),
         ExposureControl(
             "randomesque-discard",
@@ -35,7 +50,7 @@ EXPOSURE_CONTROLS = {
             needs=Needs.CRITERION | Needs.RANDOM_DRAWS,
             settings=("group_size",),
             fast_paths=PATHS_BESIDE_SELECTION,
-            items_used=lambda test: test.max_items * test.group_size,
+            items_used=lambda test: test.longest * test.group_size,
         ),
         ExposureControl(
             "sympson-hetter",
@@ -44,7 +59,17 @@ EXPOSURE_CONTROLS = {
             needs=Needs.RANDOM_DRAWS | Needs.CALIBRATION,
             settings=("exposure_cap", "reserve_items", "calibration_theta"),
             fast_paths=PATHS_BESIDE_SELECTION,
-            items_used=lambda test: math.ceil(test.max_items / test.exposure_cap) + 16,
+            items_used=_used_under_cap,
+        ),
+        ExposureControl(
+            "conditional-sympson-hetter",
+            SYMPSON_HETTER,
+            "each selected item is given with a probability that is calibrated for each band of the estimate",
+            needs=Needs.ESTIMATE | Needs.RANDOM_DRAWS | Needs.CALIBRATION,
+            settings=("exposure_cap", "calibration_theta"),
+            fast_paths=PATHS_BESIDE_SELECTION,
+            check=_check_conditional,
+            items_used=_used_under_cap,
         ),
         ExposureControl(
             "progressive",

@@ -24,6 +24,13 @@ class Needs(Flag):
     RANDOM_DRAWS = auto()
     CALIBRATION = auto()  # something fitted before the run: see cct.simulation.fitting
     TRUE_THETA = auto()
+    LISTED_ITEMS = (
+        auto()
+    )  # a form or a panel, which leaves no choice to exposure control or content balancing
+    STORED_TABLE = auto()  # something made once without simulation, and stored with what is fitted
+
+
+FITTED = Needs.CALIBRATION | Needs.STORED_TABLE
 
 
 class FastPath(Flag):

@@ -1,12 +1,22 @@
 """The selectors. The loop only reads tables of their criteria, so a selector needs no code there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from cct.errors import InputError
 from cct.methods import criteria
 from cct.methods.criteria import Criterion
-from cct.methods.method import EVERY_FAST_PATH, PATHS_BESIDE_SELECTION, FastPath, Method, Needs
+from cct.methods.method import (
+    EVERY_FAST_PATH,
+    OR_EXCLUDE,
+    PATHS_BESIDE_SELECTION,
+    FastPath,
+    Method,
+    Needs,
+    Test,
+)
 
-BY_RANK, BY_POSTERIOR, AT_RANDOM = range(3)
+BY_RANK, BY_POSTERIOR, AT_RANDOM, BY_PANEL = range(4)
+BEST = "best"  # in place of a form's file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +32,7 @@ class Selector(Method):
         """With several cuts, the estimate also says which is the nearest."""
         criterion = self.criterion
         follows = criterion.pace > 0 or criterion.uses_side or (criterion.uses_cut and cuts > 1)
-        return follows and not self.at_true_theta
+        return (follows or self.code == BY_PANEL) and not self.at_true_theta
 
 
 def selector(
@@ -47,6 +57,28 @@ def selector(
     )
 
 
+def _check_form(test: Test) -> None:
+    if test.form is None:
+        raise InputError(f'test.selector = "form" needs test.form; give a file of item ids, or "{BEST}"')
+    if test.is_enforced and test.shortest < test.longest:
+        raise InputError(
+            f'only the whole form meets the blueprint, so form = "{BEST}" needs stop = "fixed"; '
+            f'or say blueprint_mode = "audit"{OR_EXCLUDE}'
+        )
+
+
+def _check_panel(test: Test) -> None:
+    if test.panel is None:
+        raise InputError(
+            'test.selector = "multistage" needs test.panel; give a file of item, stage and module'
+        )
+    if test.curtail is not None:
+        raise InputError(f"test.curtail cannot foresee a route through a panel; remove it{OR_EXCLUDE}")
+
+
+_NO_PREFERENCE = Criterion(criteria.no_preference, pace=0, uses_cut=False)
+_OVER_POSTERIOR = Criterion(criteria.elr, pace=0, uses_delta=True, over_posterior=True)
+_POSTERIOR_PATHS = PATHS_BESIDE_SELECTION | FastPath.SHARED_STEPS
 _FI_ABILITY = Criterion(criteria.fi_ability, uses_cut=False)
 _KL_ESTIMATED = Criterion(criteria.kl_estimated, pace=0, uses_side=True, uses_delta=True)
 _ELR = Criterion(criteria.elr, uses_side=True, uses_delta=True)
@@ -99,8 +131,20 @@ SELECTORS = {
         selector(
             "posterior-elr",
             "the expected log-likelihood ratio over the posterior",
-            Criterion(criteria.elr, pace=0, uses_delta=True, over_posterior=True),
-            fast_paths=PATHS_BESIDE_SELECTION | FastPath.SHARED_STEPS,
+            _OVER_POSTERIOR,
+            fast_paths=_POSTERIOR_PATHS,
+        ),
+        selector(
+            "posterior-fi",
+            "Fisher information over the posterior",
+            Criterion(criteria.fi_ability, pace=0, uses_cut=False, over_posterior=True),
+            fast_paths=_POSTERIOR_PATHS,
+        ),
+        selector(
+            "posterior-kl",
+            "Kullback-Leibler information against the cut's other side, over the posterior",
+            replace(_OVER_POSTERIOR, formula=criteria.kl_other_side),
+            fast_paths=_POSTERIOR_PATHS,
         ),
         selector(
             "elr-true",
@@ -112,11 +156,34 @@ SELECTORS = {
         selector(
             "random",
             "any unused item",
-            Criterion(criteria.no_preference, pace=0, uses_cut=False),
+            _NO_PREFERENCE,
             needs=Needs.RANDOM_DRAWS,
             fast_paths=PATHS_BESIDE_SELECTION,
+        ),
+        Selector(
+            "form",
+            BY_RANK,
+            "the same items in the same order for everyone",
+            Needs.LISTED_ITEMS | Needs.STORED_TABLE,
+            ("form",),
+            EVERY_FAST_PATH,
+            _check_form,
+            criterion=_NO_PREFERENCE,  # until the form is known
+        ),
+        Selector(
+            "multistage",
+            BY_PANEL,
+            "one module of each stage of a panel, by the estimate",
+            Needs.LISTED_ITEMS,
+            ("panel", "route_cuts"),
+            PATHS_BESIDE_SELECTION,
+            _check_panel,
+            criterion=_NO_PREFERENCE,
         ),
     )
 }
 # A user's rule before it is tabulated: it may depend on all that elr does.
 OWN_RULE = selector("your own", "a function of the user's", _ELR, fast_paths=EVERY_FAST_PATH)
+OWN_OVER_POSTERIOR = selector(
+    "your own over the posterior", "a function of the user's", _OVER_POSTERIOR, fast_paths=_POSTERIOR_PATHS
+)

@@ -8,7 +8,9 @@ from statistics import NormalDist
 from cct.errors import InputError
 from cct.methods.method import EVERY_FAST_PATH, OR_EXCLUDE, FastPath, Method, Needs, Test
 
-SPRT, GLR, CI, SE, FIXED = range(5)
+SPRT, GLR, CI, SE, FIXED, POSTERIOR, LOG_ODDS = range(7)
+RATIO = "likelihood-ratio"
+MAX_OPTIMAL_ITEMS = 1_000
 
 _RATIO_SETTINGS = ("min_items", "delta", "alpha", "beta", "forced_decision", "curtail")
 _ON_THE_ESTIMATE = FastPath.BEST_RANKED | FastPath.SHARED_STEPS | FastPath.NEAR_THE_PEAK
@@ -45,6 +47,16 @@ def _check_glr(test: Test) -> None:
 def _check_target(test: Test) -> None:
     if test.target_se is None:
         raise InputError('test.stop = "se" needs target_se; give one, such as 0.3')
+
+
+def _check_optimal(test: Test) -> None:
+    if test.is_planned:
+        raise InputError(
+            'test.stop = "optimal" must be free to stop at any length, and a blueprint or sets make it wait; '
+            f'use "posterior", or blueprint_mode = "audit"{OR_EXCLUDE}'
+        )
+    if test.longest > MAX_OPTIMAL_ITEMS:
+        raise InputError(f'test.stop = "optimal" takes up to {MAX_OPTIMAL_ITEMS:,} items; lower max_items')
 
 
 STOPPING_RULES = {
@@ -88,5 +100,36 @@ STOPPING_RULES = {
             limits=lambda test: (test.target_se, math.inf),
         ),
         StoppingRule("fixed", FIXED, "a fixed length", needs=Needs.ESTIMATE, fast_paths=_ON_THE_ESTIMATE),
+        StoppingRule(
+            "posterior",
+            POSTERIOR,
+            "a class's posterior probability",
+            needs=Needs.POSTERIOR,
+            settings=("min_items", "confidence", "prior"),
+            fast_paths=_ON_THE_ESTIMATE,
+        ),
+        StoppingRule(
+            "optimal",
+            POSTERIOR,
+            "the thresholds on the posterior error that minimise the loss",
+            needs=Needs.POSTERIOR | Needs.CALIBRATION,
+            settings=("min_items", "error_cost", "prior"),
+            fast_paths=_ON_THE_ESTIMATE,
+            check=_check_optimal,
+        ),
     )
+}
+
+
+def _own(statistic: str, code: int, needs: Needs, settings: tuple[str, ...], paths: FastPath) -> StoppingRule:
+    settings = ("min_items", "alpha", "beta", "forced_decision", *settings)
+    name = f"your own on the {statistic}"
+    return StoppingRule(name, code, "a function of the user's", needs | Needs.STORED_TABLE, settings, paths)
+
+
+# A user's rule, by the statistic that its boundaries are on.
+OWN_STOPS = {
+    RATIO: _own(RATIO, SPRT, Needs.NOTHING, ("delta",), EVERY_FAST_PATH),
+    "log-odds": _own("log-odds", LOG_ODDS, Needs.POSTERIOR, ("prior",), _ON_THE_ESTIMATE),
+    "distance": _own("distance", CI, Needs.ESTIMATE | Needs.STANDARD_ERROR, (), _ON_THE_ESTIMATE),
 }

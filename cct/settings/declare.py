@@ -70,7 +70,7 @@ class SettingsTable:
     @classmethod
     @cache
     def declared(cls) -> dict[str, Setting]:
-        return {entry.name: entry.metadata["setting"] for entry in fields(cls)}
+        return {entry.name: entry.metadata["setting"] for entry in fields(cls) if entry.metadata}
 
     @classmethod
     def lookup(cls, name: str) -> Setting:
@@ -79,26 +79,29 @@ class SettingsTable:
         return cls.declared()[name]
 
     @classmethod
-    def parse(cls, written: Mapping[str, Any]) -> Self:
+    def parse(cls, written: Mapping[str, Any], **derived: Any) -> Self:
         """Builds the section from values as a user writes them."""
         values = {}
         for name, value in written.items():
             declared = cls.lookup(name)
             with located(name):
                 values[name] = declared.parse(value)
-        return cls.of(values)
+        return cls.of(values, **derived)
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Self:
-        """Builds the section from parsed values. Those that do not apply fall back to their defaults."""
+    def of(cls, values: Mapping[str, Any], **derived: Any) -> Self:
+        """Builds the section from parsed values. Those that do not apply fall back to their defaults.
+
+        `derived` holds its fields that are no settings.
+        """
         try:
-            section = cls(**values)
+            section = cls(**values, **derived)
         except TypeError:
             name = next(n for n, s in cls.declared().items() if s.default is MISSING and n not in values)
             wanted = cls.declared()[name].kind.description
             raise InputError(f"{cls.table}.{name} is missing; give {wanted}") from None
         if not values.keys() <= section._applied.keys():
-            section = cls(**section._applied)
+            section = cls(**section._applied, **derived)
         section.check()
         return section
 

@@ -13,7 +13,7 @@ from cct.settings.declare import Kind, When, text
 MAX_THETA = 100.0
 RANDOM = ("normal", "lognormal", "uniform", "beta", "skewnormal", "mixture")
 PATH = text("a file's path, in quotes")
-PATH_SETTINGS = ("file", "attributes", "set_attributes", "step_file", "blueprint")
+PATH_SETTINGS = ("file", "attributes", "set_attributes", "step_file", "blueprint", "form", "panel")
 GENERATED = When("no file is given", lambda s: s.file is None)
 FROM_FILE = When("a file is given", lambda s: s.file is not None)
 FILTER = text('a filter such as "year == 2024 and a > 0"')

@@ -1,6 +1,7 @@
 """The settings of [test]."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import MISSING, dataclass
 from itertools import pairwise
 
@@ -8,11 +9,12 @@ from cct.distributions import Distribution
 from cct.errors import InputError
 from cct.irt.bank import MAX_ITEMS
 from cct.irt.content import FORM, PROPORTIONAL, ContentTargets
-from cct.methods.combination import METHODS, Methods, methods_named
+from cct.methods.combination import METHODS, OWN_METHODS, Methods, methods_named
 from cct.methods.estimators import ESTIMATORS
 from cct.methods.exposure import EXPOSURE_CONTROLS
 from cct.methods.method import OR_EXCLUDE, FastPath, Needs
-from cct.methods.selectors import AT_RANDOM, OWN_RULE, SELECTORS
+from cct.methods.own import UNDECLARED, Declared, is_own
+from cct.methods.selectors import AT_RANDOM, BEST, BY_RANK, SELECTORS
 from cct.methods.stopping import STOPPING_RULES
 from cct.settings.declare import (
     Kind,
@@ -25,6 +27,7 @@ from cct.settings.declare import (
     setting,
     text,
 )
+from cct.settings.listed import ITEM_IDS, ROUTE_CUTS, ItemIds, RouteCuts
 from cct.settings.shared import PATH, RANDOM, check_thetas
 
 MAX_CUTS = 20
@@ -41,21 +44,30 @@ def _cuts(value: object) -> tuple[float, ...]:
     return cuts
 
 
-def _selector(value: object) -> str:
-    is_own = isinstance(value, str) and (":" in value or value.startswith("<"))
-    return str(value) if is_own else str(_BUILT_IN.parse(value))
+def _built_in_or_own(noun: str, methods: Iterable[str]) -> Kind:
+    built_in = choice(noun, methods)
+    description = f'{built_in.description}; or your own, as "rules.py:name"'
+    return Kind(lambda value: value if is_own(value) else built_in.parse(value), description, str)
 
 
-_BUILT_IN = choice("selector", SELECTORS)
-_SELECTOR = Kind(_selector, f'{_BUILT_IN.description}; or your own, as "rules.py:name"', str)
+def _form(value: object) -> str:
+    return BEST if str(value).strip().lower() == BEST else str(PATH.parse(value))
+
+
+_CHOOSES = When("selector is neither form nor multistage", lambda test: not test.lists_items)
 
 
 def _if_used(name: str) -> When:
     """A setting applies where one of the test's methods lists it."""
     parts = []
     for kind, methods in METHODS.items():
-        candidates = [*methods.values(), *[OWN_RULE] * (kind == "selector")]
-        if users := [method.name for method in candidates if name in method.settings]:
+        candidates = [*methods.values(), *OWN_METHODS.get(kind, ())]
+        users = [method.name for method in candidates if name in method.settings]
+        if kind in OWN_METHODS and users[-len(OWN_METHODS[kind]) :] == [
+            one.name for one in OWN_METHODS[kind]
+        ]:
+            users[-len(OWN_METHODS[kind]) :] = ["your own"]
+        if users:
             parts.append(f"{kind} is {' or '.join(filter(None, [', '.join(users[:-1]), users[-1]]))}")
     return When("; or ".join(parts), lambda test: name in test.methods.settings)
 
@@ -65,7 +77,7 @@ class TestSettings(SettingsTable):
     __test__ = False  # not a pytest class
     table = "test"
 
-    selector: str = setting(_SELECTOR, MISSING, "How the next item is chosen.")
+    selector: str = setting(_built_in_or_own("selector", SELECTORS), MISSING, "How the next item is chosen.")
     cut: float | None = setting(_THETA, None, "The theta that divides fail from pass. Give this or cuts.")
     cuts: tuple[float, ...] | None = setting(
         Kind(
@@ -78,8 +90,36 @@ class TestSettings(SettingsTable):
         "Several cuts in one test.",
     )
     max_items: int = setting(integer(1, MAX_ITEMS), MISSING, "The most items that a test may have.")
+    pretest_items: int = setting(
+        integer(0, MAX_ITEMS), 0, "Unscored items in every test. They count in min_items and max_items."
+    )
+    form: str | None = setting(
+        Kind(_form, f'{PATH.description}; or "{BEST}"', str),
+        None,
+        "The items of a fixed form, in order.",
+        _if_used("form"),
+        is_reading=True,
+    )
+    panel: str | None = setting(
+        PATH,
+        None,
+        "The stage and module of each item of a multistage test.",
+        _if_used("panel"),
+        is_reading=True,
+    )
+    route_cuts: RouteCuts | None = setting(
+        ROUTE_CUTS,
+        None,
+        "The estimates that divide a stage's modules. Without them, the most informative module is given.",
+        _if_used("route_cuts"),
+    )
+    first_items: ItemIds | None = setting(
+        ITEM_IDS, None, "Items that every test starts with, in order.", _CHOOSES
+    )
 
-    stop: str = setting(choice("stopping rule", STOPPING_RULES), "sprt", "The rule that ends the test.")
+    stop: str = setting(
+        _built_in_or_own("stopping rule", STOPPING_RULES), "sprt", "The rule that ends the test."
+    )
     min_items: int = setting(
         integer(1, MAX_ITEMS), 1, "No rule stops before this many items.", _if_used("min_items")
     )
@@ -100,7 +140,13 @@ class TestSettings(SettingsTable):
         _if_used("forced_decision"),
     )
     confidence: float = setting(
-        _PROBABILITY, 0.95, "The level of the two-sided interval.", _if_used("confidence")
+        _PROBABILITY,
+        0.95,
+        "The level of the two-sided interval, or the posterior probability that a class needs.",
+        _if_used("confidence"),
+    )
+    error_cost: float = setting(
+        number(ge=2, le=1e6), 100, "How many items a wrong decision is worth.", _if_used("error_cost")
     )
     target_se: float | None = setting(
         number(gt=0), None, "The test ends once the standard error is below this.", _if_used("target_se")
@@ -122,13 +168,24 @@ class TestSettings(SettingsTable):
         "The estimate before the first answer.",
         When("selection uses the estimate", lambda s: s.selects_by_estimate),
     )
+    start_items: int = setting(
+        integer(0, MAX_ITEMS),
+        1,
+        "How many items are selected at start_theta, whatever the answers.",
+        When(
+            "selection is by a criterion at the estimate",
+            lambda s: s.selects_by_estimate and s.methods.selector.code == BY_RANK,
+        ),
+    )
     theta_min: float = setting(_THETA, -6, "The lowest estimate.")
     theta_max: float = setting(_THETA, 6, "The highest estimate.")
     switch_se: float = setting(
         number(gt=0), 0.5, "The standard error below which a hybrid switches to elr.", _if_used("switch_se")
     )
 
-    exposure: str = setting(choice("exposure control", EXPOSURE_CONTROLS), "none", "Item exposure control.")
+    exposure: str = setting(
+        choice("exposure control", EXPOSURE_CONTROLS), "none", "Item exposure control.", _CHOOSES
+    )
     exposure_cap: float = setting(
         number(ge=0.001, le=1), 0.25, "The highest exposure rate aimed at.", _if_used("exposure_cap")
     )
@@ -148,13 +205,13 @@ class TestSettings(SettingsTable):
         integer(1, MAX_ITEMS), 3, "How many of the best items to choose among.", _if_used("group_size")
     )
     content: ContentTargets | None = setting(
-        Kind(ContentTargets.parse, FORM, str), None, "Each content area's share of a test."
+        Kind(ContentTargets.parse, FORM, str), None, "Each content area's share of a test.", _CHOOSES
     )
     content_column: str | None = setting(
         text("a column of the bank or its attributes"),
         None,
         "The column that holds the content areas, if it has none of the usual names.",
-        When("content is given", lambda s: s.content is not None),
+        When("content is given", lambda s: s.content is not None and not s.lists_items),
     )
     blueprint: str | None = setting(
         PATH, None, "The rules that the items of every test must meet.", is_reading=True
@@ -182,8 +239,12 @@ class TestSettings(SettingsTable):
         "allowed",
         "Whether a retake can hold an item that the simulee has had. With one attempt, it is always allowed.",
     )
+    own: Declared = UNDECLARED  # by the user's functions
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "start_items", max(self.start_items, 1))
+        if self.lists_items and self.is_audited and not (self.gives_form and self.form == BEST):
+            object.__setattr__(self, "blueprint_mode", AUDIT)  # its items are settled already
         if self.cuts is not None and len(self.cuts) == 1 and self.cut is None:
             object.__setattr__(self, "cut", self.cuts[0])
             object.__setattr__(self, "cuts", None)
@@ -192,7 +253,7 @@ class TestSettings(SettingsTable):
 
     @property
     def methods(self) -> Methods:
-        return methods_named(self.selector, self.stop, self.estimator, self.exposure)
+        return methods_named(self.selector, self.stop, self.estimator, self.exposure, self.own)
 
     @property
     def fast_paths(self) -> FastPath:
@@ -200,6 +261,8 @@ class TestSettings(SettingsTable):
         allowed = self.methods.fast_paths
         if self.content is not None or self.is_planned:
             allowed &= ~(FastPath.BEST_RANKED | FastPath.SHARED_STEPS)
+        if self.first_items is not None:
+            allowed &= ~FastPath.BEST_RANKED
         if self.cuts is not None or self.curtail is not None:
             allowed &= ~FastPath.ONE_RATIO
         return allowed
@@ -209,9 +272,22 @@ class TestSettings(SettingsTable):
         return self.blueprint is not None or self.set_column is not None
 
     @property
-    def is_planned(self) -> bool:
+    def is_enforced(self) -> bool:
         """Whether its tests are kept to a blueprint or to sets."""
         return self.is_audited and self.blueprint_mode == ENFORCE
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether that takes a plan, which a form does not."""
+        return self.is_enforced and not self.lists_items
+
+    @property
+    def lists_items(self) -> bool:
+        return Needs.LISTED_ITEMS in self.methods.selector.needs
+
+    @property
+    def gives_form(self) -> bool:
+        return "form" in self.methods.settings
 
     @property
     def scores_all(self) -> bool:
@@ -222,6 +298,10 @@ class TestSettings(SettingsTable):
         return self.selector not in SELECTORS
 
     @property
+    def has_own_stop(self) -> bool:
+        return self.stop not in STOPPING_RULES
+
+    @property
     def all_cuts(self) -> tuple[float, ...]:
         return self.cuts or (() if self.cut is None else (self.cut,))
 
@@ -230,13 +310,23 @@ class TestSettings(SettingsTable):
         return self.methods.selector.uses_estimate(len(self.all_cuts))
 
     @property
-    def needs_fitting(self) -> bool:
-        return Needs.CALIBRATION in self.methods.needs
+    def first_estimate(self) -> float:
+        """Where `start_theta` does not apply, its default can lie outside the range."""
+        return min(max(self.start_theta, self.theta_min), self.theta_max)
+
+    @property
+    def is_fixed_length(self) -> bool:
+        return "min_items" not in self.methods.settings
+
+    @property
+    def longest(self) -> int:
+        """The most scored items."""
+        return self.max_items - self.pretest_items
 
     @property
     def shortest(self) -> int:
-        """No stopping rule ends a test before this many items."""
-        return self.min_items if "min_items" in self.methods.settings else self.max_items
+        """No stopping rule ends a test before this many scored items."""
+        return self.longest if self.is_fixed_length else max(1, self.min_items - self.pretest_items)
 
     @property
     def estimate_range(self) -> tuple[float, float]:
@@ -258,6 +348,11 @@ class TestSettings(SettingsTable):
                 "test.content would pick each item's area, where a blueprint or set_column picks it too; "
                 f"write the shares into the blueprint as percentages{OR_EXCLUDE}"
             )
+        if self.first_items is not None and self.is_planned:
+            raise InputError(
+                "test.first_items would pick items that a blueprint or set_column must pick; write them "
+                f'into the blueprint as an Include rule, or say blueprint_mode = "audit"{OR_EXCLUDE}'
+            )
         if self.curtail is not None and self.forced_decision == "estimate":
             raise InputError(
                 "test.curtail foresees the decision that the likelihood ratio would force, so it needs "
@@ -276,6 +371,11 @@ class TestSettings(SettingsTable):
         if self.min_items > self.max_items:
             raise InputError(
                 f"test.min_items ({self.min_items}) is above max_items ({self.max_items}); lower it"
+            )
+        if self.longest < (first := len(self.first_items.ids) if self.first_items else 1):
+            raise InputError(
+                f"test.max_items ({self.max_items}) must hold the pretest_items ({self.pretest_items}) "
+                f"and {'the first_items' if self.first_items else 'a scored item'} ({first}); raise it"
             )
         if high - low < 0.1:
             raise InputError(f"test.theta_min ({low:g}) must be 0.1 or more below theta_max ({high:g})")

@@ -1,6 +1,6 @@
 """A condition: everything that decides a simulee's test, and the random streams that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,7 +9,8 @@ from cct.arrays import Floats, Ints
 from cct.blueprint.blueprint import Blueprint
 from cct.distributions import Distribution
 from cct.irt.bank import Bank
-from cct.methods.method import Needs
+from cct.irt.panel import Panel
+from cct.methods.method import FITTED, Needs
 from cct.methods.selectors import Selector
 from cct.settings import TestSettings
 from cct.simulation.reality import Reality
@@ -61,7 +62,9 @@ class Condition:
     attempts: int = 1
     retake_gain: float = 0.0
     blueprint: Blueprint | None = None
-    form: tuple[int, ...] = ()  # where tests are kept to it: a longest one that complies
+    form: tuple[int, ...] = ()  # as listed; or, where tests are kept to a blueprint, a longest that complies
+    panel: Panel | None = None
+    boundaries: Floats | None = field(default=None, compare=False)  # a user's stopping rule, tabulated
 
     @property
     def selector(self) -> Selector:
@@ -84,7 +87,7 @@ class Condition:
 
     @property
     def needs_fitting(self) -> bool:
-        return self.test.needs_fitting or self.has_leak or self.test.is_planned
+        return bool(self.test.methods.needs & FITTED) or self.has_leak or self.test.is_planned
 
     @property
     def bars_items(self) -> bool:

@@ -8,10 +8,10 @@ from cct.arrays import FORM, Fitted, Ints
 from cct.irt.bank import Bank
 from cct.kernel.structs import Output, SimuleeArrays
 from cct.settings import TestSettings
-from cct.simulation import blueprints, memory, prepare
+from cct.simulation import blueprints, forms, memory, prepare
 from cct.simulation.bins import bin_count, bin_of
 from cct.simulation.condition import Condition, Simulees
-from cct.simulation.outcomes import Outcomes, Paths
+from cct.simulation.outcomes import Doubts, Outcomes, Paths
 from cct.tabulation import grids
 
 BATCH = 8192  # simulees who share a tree
@@ -24,6 +24,7 @@ def run_tests(
     *,
     fitted: Fitted,
     keep_paths: bool = False,
+    keep_doubts: bool = False,
     purpose: str = "test",
 ) -> Outcomes:
     """`fitted` comes from cct.simulation.fitting. Each `purpose` has random streams of its own."""
@@ -34,7 +35,9 @@ def run_tests(
     order = simulees.order
     theta_bin = np.empty(len(simulees), np.uint32)
     theta_bin[order] = bin_of(simulees.theta[order], condition.theta)  # quicker in order
-    recorded = np.zeros((0, 0)) if simulees.answers is None else simulees.answers
+    recorded: Ints = np.zeros((0, 0), np.int8)
+    if simulees.answers is not None:
+        recorded = forms.answers_in_use(bank, condition, simulees.answers, fitted)
     # Copies: arrays from another process can be read-only, which would compile a second loop.
     arrays = SimuleeArrays(
         int(simulees.first),
@@ -47,7 +50,7 @@ def run_tests(
         ),
         aberrance=prepare.aberrance(condition, fitted, purpose),
     )
-    stopping = prepare.stopping(bank, test, fitted)
+    stopping = prepare.stopping(bank, condition, fitted)
     bins = bin_count(condition.theta)
     keep_items = condition.bars_items and purpose == "test" and simulees.attempt + 1 < condition.attempts
     blueprint = condition.blueprint
@@ -72,14 +75,17 @@ def run_tests(
         output = memory.output(
             arrays,
             bins,
-            selection.content,
+            selection,
             stopping.max_items,
             keep_paths=keep_paths,
             keep_items=keep_items or bool(audited),
+            keep_doubts=keep_doubts,
         )
         setup = grids.item_table(truth), selection, estimation, stopping, arrays
         if all(
-            administer(*setup, batch, lanes, memory.tree(bank, test, lanes, arrays, batch), output, plan)
+            administer(
+                *setup, batch, lanes, memory.tree(bank, test, lanes, arrays, batch, output), output, plan
+            )
             for batch in batches
         ):
             break
@@ -94,19 +100,21 @@ def run_tests(
         theta=arrays.theta,
         theta_hat=output.theta_hat,
         theta_se=output.theta_se,
-        length=output.length,
+        length=output.length + np.int32(test.pretest_items),
         true_class=true_class.astype(np.int8),
         decision=output.decision,
         forced=output.forced,
         p_wrong=output.p_wrong,
         theta_bin=arrays.theta_bin,
         exposure=output.exposure,
-        selections=output.selections,
+        selections=output.selections.ravel(),
         areas_missed=output.areas_missed,
         leaks_seen=output.leaks_seen if condition.has_leak else None,
         items_given=output.items_given if keep_items else None,
         audit=blueprints.audit(audited, output.items_given, theta_bin, bins) if audited else None,
         paths=_paths(bank, test, output, numbers) if keep_paths else None,
+        route=output.routes if condition.panel else None,
+        doubts=Doubts(output.doubt_classes, output.doubt_errors) if keep_doubts else None,
     )
 
 

@@ -5,42 +5,58 @@ Whatever is fitted is a set of named arrays: computed once per condition, stored
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cct.arrays import FORM, Fitted, Floats
+from cct.arrays import BOUNDARIES, FORM, Fitted, Floats
 from cct.distributions import Distribution
 from cct.errors import InputError
 from cct.irt.bank import Bank
 from cct.methods.method import Method, Needs
 from cct.settings import TestSettings
-from cct.simulation import leaks, sympson_hetter
+from cct.simulation import conditional_exposure, forms, leaks, optimal, sympson_hetter
 from cct.simulation.condition import Condition
 
 # By the name of the method that needs it. Each takes the bank, the condition, the thetas to fit on, and what
 # the test's earlier methods have fitted.
 FITS: Mapping[str, Callable[[Bank, Condition, Floats, Fitted], Fitted]] = {
+    "optimal": optimal.fit_thresholds,
     "sympson-hetter": sympson_hetter.calibrate,
+    "conditional-sympson-hetter": conditional_exposure.calibrate,
 }
 FITTING_THETAS = 80_000
 
 
 def fit(bank: Bank, condition: Condition, given: Floats | None = None) -> Fitted:
     """Empty for a condition that needs nothing fitted. `given` holds the `quantiles_of` a file's thetas."""
-    # The form is stored, since another release of its solver could find another.
-    fitted: Fitted = {FORM: np.array(condition.form)} if condition.test.is_planned else {}
-    if not (condition.test.needs_fitting or condition.has_leak):
+    fitted, methods = _stored_tables(bank, condition), _methods_to_fit(condition.test)
+    if not (methods or condition.has_leak):
         return fitted
     own_theta = _evenly_spaced(condition.theta) if condition.theta else given
     assert own_theta is not None
     population = condition.test.calibration_theta
     theta = _evenly_spaced(population) if population else own_theta
     modelled = replace(condition, reality=None)  # a programme can calibrate only on what it believes
-    for method in _methods_to_fit(condition.test):
+    # Each of two fits depends on the other, so both are made again. The cap's comes last, and so holds.
+    for method in methods * len(methods):
         fitted = {**fitted, **FITS[method.name](bank, modelled, theta, fitted)}
     if condition.has_leak:
         fitted = {**fitted, **leaks.leak(bank, condition, own_theta, fitted)}
     return fitted
+
+
+def _stored_tables(bank: Bank, condition: Condition) -> Fitted:
+    """A form is stored, since another release of its solver could find another."""
+    tables: dict[str, NDArray[Any]] = {}
+    if condition.test.gives_form:
+        tables[FORM] = forms.form_of(bank, condition)
+    elif condition.test.is_planned:
+        tables[FORM] = np.array(condition.form)
+    if condition.boundaries is not None:
+        tables[BOUNDARIES] = condition.boundaries.ravel()
+    return tables
 
 
 def quantiles_of(thetas: Floats) -> Floats:
@@ -61,9 +77,10 @@ def _shares() -> Floats:
 
 def check_population(condition: Condition) -> None:
     test, theta = condition.test, condition.theta
-    if test.needs_fitting and test.calibration_theta is None and theta and not theta.is_random:
+    needs_population = "calibration_theta" in test.methods.settings and test.calibration_theta is None
+    if needs_population and theta and not theta.is_random:
         raise InputError(
-            f"{_methods_to_fit(test)[0].name} needs a population to calibrate on, and theta = {theta} "
+            f"{test.exposure} needs a population to calibrate on, and theta = {theta} "
             'is none; add test.calibration_theta, such as "normal(0, 1)"'
         )
 

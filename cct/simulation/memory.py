@@ -5,8 +5,9 @@ import numpy as np
 from cct.arrays import Ints, aligned_zeros, records
 from cct.irt.bank import NO_ANSWER, Bank
 from cct.kernel import structs
-from cct.kernel.structs import Content, Estimation, Lanes, Output, Selection, SimuleeArrays, Stopping, Tree
+from cct.kernel.structs import Estimation, Lanes, Output, Selection, SimuleeArrays, Stopping, Tree
 from cct.methods.method import FastPath, Needs
+from cct.methods.selectors import BY_PANEL
 from cct.settings import TestSettings
 
 LANES = 4
@@ -46,16 +47,20 @@ def lanes(
         log_posterior=aligned_zeros(count, len(estimation.quadrature.log_prior)),
         window=aligned_zeros(count, structs.WINDOW),
         weights=np.empty(bank.steps.shape[1] + 1),
+        masses=np.empty(len(stopping.cuts) + 1),
         class_sums=aligned_zeros(1, len(estimation.class_nodes.neg_log_weights))[0],
         scores=np.zeros(len(selection.ranking.scores.values)),
         scored_at=np.full(len(selection.ranking.scores.values), -1, np.int64),
     )
 
 
-def tree(bank: Bank, test: TestSettings, lanes: Lanes, simulees: SimuleeArrays, batch: Ints) -> Tree:
+def tree(
+    bank: Bank, test: TestSettings, lanes: Lanes, simulees: SimuleeArrays, batch: Ints, output: Output
+) -> Tree:
     """With room for no state where simulees who have answered alike can still differ."""
     has_gaps = len(simulees.recorded) > 0 and NO_ANSWER in simulees.recorded[batch]
     is_shared = FastPath.SHARED_STEPS in test.fast_paths and not has_gaps and not len(simulees.barred)
+    is_shared &= not len(output.doubt_errors)  # which a state does not hold
     widths = [part.shape[1] for part in (lanes.neg_log_likelihood, lanes.posterior, lanes.weighting)]
     states = 1 + is_shared * min(len(batch) - 1, TREE_BYTES // (8 * sum(widths) + structs.STATE.itemsize))
     categories = bank.steps.shape[1] + 1
@@ -72,9 +77,16 @@ def tree(bank: Bank, test: TestSettings, lanes: Lanes, simulees: SimuleeArrays, 
 
 
 def output(
-    arrays: SimuleeArrays, bins: int, content: Content, max_items: int, *, keep_paths: bool, keep_items: bool
+    arrays: SimuleeArrays,
+    bins: int,
+    selection: Selection,
+    max_items: int,
+    *,
+    keep_paths: bool,
+    keep_items: bool,
+    keep_doubts: bool,
 ) -> Output:
-    simulees = len(arrays.theta)
+    simulees, content = len(arrays.theta), selection.content
     path_shape = (simulees * keep_paths, max_items)
     return Output(
         theta_hat=np.empty(simulees),
@@ -84,11 +96,14 @@ def output(
         forced=np.empty(simulees, np.bool_),
         p_wrong=np.full(simulees, np.nan),
         exposure=np.zeros((bins, len(content.area_of)), np.int32),
-        selections=np.zeros(len(content.area_of), np.int64),
+        selections=np.zeros((len(selection.band_edges) + 1, len(content.area_of)), np.int64),
+        routes=np.empty(simulees * (selection.way == BY_PANEL), np.int32),
         areas_missed=np.zeros((bins, len(content.targets)), np.int64),
         leaks_seen=np.zeros(simulees * (len(arrays.aberrance.leaked) > 0), np.int32),
         items_given=np.full((simulees * keep_items, max_items), len(content.area_of), np.uint32),
         path_rows=np.empty(path_shape, np.uint32),
         path_estimates=np.empty(path_shape),
         path_ratios=np.empty(path_shape),
+        doubt_errors=np.full((simulees * keep_doubts, max_items), np.nan),
+        doubt_classes=np.zeros((simulees * keep_doubts, max_items), np.int8),
     )

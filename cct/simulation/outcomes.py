@@ -19,6 +19,14 @@ class Paths:
 
 
 @dataclass(frozen=True)
+class Doubts:
+    """(simulees, scored items): the likeliest class after each, and its posterior error."""
+
+    classes: Ints
+    errors: Floats  # NaN where the test could not stop, or was over
+
+
+@dataclass(frozen=True)
 class Outcomes:
     """One entry per simulee, but for the counts by item."""
 
@@ -33,10 +41,14 @@ class Outcomes:
     p_wrong: Floats  # the posterior probability that the decision is wrong; NaN unless Condition.has_p_wrong
     theta_bin: Ints
     exposure: Ints  # (theta bins, items): how many simulees saw the item
-    selections: Ints  # (items,): how often Sympson-Hetter control was asked for the item
+    selections: (
+        Ints  # how often Sympson-Hetter control was asked for each item, band after band of the estimate
+    )
     areas_missed: Ints  # (theta bins, content areas by name): how many simulees got no item of it
     leaks_seen: Ints | None  # where items have leaked: how many of them each simulee got
     items_given: Ints | None  # (simulees, max_items), padded with the bank's size, for a later attempt to bar
     audit: Audit | None  # where there is a blueprint, or there are sets
     paths: Paths | None
+    route: Ints | None  # through a panel: its place in Panel.routes
+    doubts: Doubts | None
     retakes: tuple["Outcomes", ...] = ()  # the later attempts

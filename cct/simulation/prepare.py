@@ -2,22 +2,27 @@
 
 import numpy as np
 
-from cct.arrays import ACCEPTANCE, FORM, LEAKED, Fitted
+from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, FORM, LEAKED, Fitted
 from cct.irt.bank import Bank
 from cct.irt.content import areas_of
 from cct.kernel.structs import Aberrance, Content, Estimation, Ranking, Selection, Stopping
 from cct.methods.criteria import Criterion
 from cct.methods.estimators import EAP, MAP, MLE
+from cct.methods.exposure import ESTIMATE_BANDS
 from cct.methods.method import FastPath, Needs
 from cct.methods.selectors import BY_RANK
 from cct.settings import RealitySettings, TestSettings
 from cct.simulation.condition import Condition
+from cct.simulation.forms import first_rows
 from cct.simulation.sizes import LARGE_BANK, ON_CURVES
 from cct.tabulation import grids, ranking, scores
 from cct.tabulation.cache import CACHE
 from cct.tabulation.class_nodes import NO_CLASS_NODES, class_nodes
 from cct.tabulation.curtailment import curtailment
+from cct.tabulation.limits import limits, thresholds
+from cct.tabulation.own_rule import form_criterion
 from cct.tabulation.quadrature import NO_QUADRATURE, posterior_nodes, quadrature
+from cct.tabulation.routing import NO_ROUTING, routing
 
 _FROM_ANSWERS = Needs.ESTIMATE | Needs.STANDARD_ERROR | Needs.POSTERIOR | ON_CURVES
 _NO_ESTIMATION = Estimation(
@@ -47,21 +52,27 @@ def selection(bank: Bank, condition: Condition, used: int, fitted: Fitted) -> Se
             lists._replace(scores=scores.scores_by_cell(bank, criterion, test)) if test.scores_all else lists
         )
 
-    first = tabulated(selector.criterion)
+    first = tabulated(form_criterion(bank, fitted[FORM]) if test.gives_form else selector.criterion)
+    acceptance = fitted.get(BAND_ACCEPTANCE, fitted.get(ACCEPTANCE, ()))
     return Selection(
         is_plain=FastPath.BEST_RANKED in test.fast_paths,
         way=selector.code,
         at_true_theta=selector.at_true_theta,
         theta_min=test.theta_min,
         theta_max=test.theta_max,
-        max_items=test.max_items,
+        max_items=test.longest,
         content=areas,
         ranking=first,
         after_switch=tabulated(selector.after_switch) if selector.after_switch else first,
         switch_se=test.switch_se if selector.after_switch else 0.0,
         control=test.methods.exposure.code,
         group_size=test.group_size,
-        acceptance=np.array(fitted.get(ACCEPTANCE, ()), np.float64),
+        acceptance=np.array(acceptance, np.float64).reshape(-1, len(bank)),
+        band_edges=np.array(ESTIMATE_BANDS if BAND_ACCEPTANCE in fitted else (), np.float64),
+        first_items=np.array(first_rows(bank, test), np.int64),
+        start_items=test.start_items,
+        start_theta=float(test.first_estimate),
+        routing=routing(bank, condition.panel, test) if condition.panel else NO_ROUTING,
     )
 
 
@@ -83,7 +94,9 @@ def estimation(
         return _NO_ESTIMATION
     if len(bank) > LARGE_BANK and selection.way == BY_RANK and not test.scores_all:
         # No test can get an item that is not listed.
-        listed = np.bincount(np.append(selection.ranking.items, selection.after_switch.items))
+        listed = np.bincount(
+            np.concatenate([selection.ranking.items, selection.after_switch.items, selection.first_items])
+        )
         wanted = np.flatnonzero(listed[: len(bank)])
     # Under a uniform prior the MAP is the MLE, within the prior's range.
     estimator = (
@@ -101,7 +114,7 @@ def estimation(
     population = condition.theta if wants_p_wrong else None
     return Estimation(
         estimator=estimator,
-        start_theta=test.start_theta,
+        start_theta=float(test.first_estimate),
         each_step=each_step,
         # A hybrid selector asks for it by itself, until it has switched.
         error_each_step=Needs.STANDARD_ERROR in methods.stop.needs | methods.exposure.needs,
@@ -129,17 +142,22 @@ def aberrance(condition: Condition, fitted: Fitted, purpose: str) -> Aberrance:
     )
 
 
-def stopping(bank: Bank, test: TestSettings, fitted: Fitted) -> Stopping:
+def stopping(bank: Bank, condition: Condition, fitted: Fitted) -> Stopping:
+    test, panel = condition.test, condition.panel
     rule, cuts = test.methods.stop, test.all_cuts
-    lower, upper = rule.limits(test)
     reads_curve = Needs.LIKELIHOOD in rule.needs
+    longest = (
+        len(fitted[FORM]) if FORM in fitted else min(test.longest, panel.longest if panel else len(bank))
+    )
+    # A form or a route that has been given whole is a test of its fixed length.
+    whole = panel.shortest if panel else longest
     return Stopping(
         is_plain=FastPath.ONE_RATIO in test.fast_paths,
         rule=rule.code,
-        min_items=test.shortest,
-        max_items=len(fitted[FORM]) if test.is_planned else min(test.max_items, len(bank)),
-        lower=float(lower),
-        upper=float(upper),
+        min_items=min(test.shortest, whole) if test.lists_items and test.is_fixed_length else test.shortest,
+        max_items=longest,
+        limits=limits(test, fitted, longest),
+        thresholds=thresholds(test, fitted, longest),
         delta=test.delta,
         forces_by_statistic=test.applied().get("forced_decision") == "likelihood-ratio",
         cuts=np.array(cuts),
@@ -147,5 +165,5 @@ def stopping(bank: Bank, test: TestSettings, fitted: Fitted) -> Stopping:
         edge_neg_log_likelihood=grids.edge_neg_log_likelihood(bank, cuts, test.delta)
         if reads_curve
         else np.zeros((0, 0)),
-        curtailment=curtailment(bank, test),
+        curtailment=curtailment(bank, test, fitted[FORM] if test.gives_form else None),
     )

@@ -7,6 +7,7 @@ import numpy as np
 from cct.arrays import Fitted
 from cct.errors import InputError
 from cct.irt.bank import Bank
+from cct.methods.method import OR_EXCLUDE
 from cct.simulation.condition import Condition, Simulees
 from cct.simulation.engine import run_tests
 from cct.simulation.outcomes import Outcomes
@@ -39,7 +40,11 @@ def check_answers(bank: Bank, condition: Condition, *, is_recorded: bool) -> Non
         raise InputError(
             "simulees.attempts needs fresh answers, and these are recorded; give only their thetas"
         )
-    used = (condition.attempts - 1) * condition.test.max_items
+    if condition.bars_items and condition.test.lists_items:
+        raise InputError(
+            f'a retake of a form or panel has the same items; say repeat_items = "allowed"{OR_EXCLUDE}'
+        )
+    used = (condition.attempts - 1) * condition.test.longest
     if condition.bars_items and used + condition.test.shortest > len(bank):
         raise InputError(
             f'with repeat_items = "never", the earlier attempts can use up {used:,} items, and the '

@@ -25,8 +25,7 @@ def calibrate(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -
 
     Returns each item's k as `acceptance`, and the `exposure_rate` that it is expected to have.
     """
-    # Exact curtailment must change no decision, so its tests must be the beginnings of the uncurtailed ones.
-    test = replace(condition.test, curtail=None) if condition.test.curtail == 1 else condition.test
+    test = without_exact_curtailment(condition.test)
     condition, cap = replace(condition, theta=None, test=test), test.exposure_cap
     if test.is_planned:
         return _calibrate_eligibility(bank, condition, theta, fitted)
@@ -60,6 +59,11 @@ def calibrate(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -
         if np.all((lowest <= tried) & (tried <= np.maximum(acceptance, highest))):
             break
     return {ACCEPTANCE: tried, "exposure_rate": tried * rates}
+
+
+def without_exact_curtailment(test: TestSettings) -> TestSettings:
+    """It must change no decision, so its tests must be the beginnings of the uncurtailed ones."""
+    return replace(test, curtail=None) if test.curtail == 1 else test
 
 
 def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -> Fitted:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cct.arrays import Floats, Ints
+from cct.irt.panel import Panel
 from cct.kernel.structs import COLUMNS, COUNTS, FRACTION, MOMENTS, PROBABILITY_FRACTION, Sums, Tallied
 from cct.settings import TestSettings
 from cct.simulation.outcomes import Outcomes
@@ -37,9 +38,10 @@ class Tally:
     set_exposure: Ints  # (theta bins, sets)
     rule_sums: Ints  # (rules, RULE_SUMS)
     rule_extremes: Ints  # (rules, RULE_EXTREMES)
+    routes: Ints  # (theta bins, routes, whether the decision is wrong); empty without a panel
 
     @classmethod
-    def of(cls, outcomes: Outcomes, test: TestSettings) -> "Tally":
+    def of(cls, outcomes: Outcomes, test: TestSettings, panel: Panel | None = None) -> "Tally":
         from cct.kernel.sums import add_up  # Numba is slow to import, and a driver never needs it
 
         bins, classes = len(outcomes.exposure), len(test.all_cuts) + 1
@@ -73,6 +75,7 @@ class Tally:
                 outcomes, [] if seen is None else [seen, np.square(seen, dtype=np.int64)]
             ),
             **_audited(outcomes),
+            routes=_by_route(outcomes, panel.route_count) if panel else np.zeros(0, np.int64),
         )
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -98,6 +101,7 @@ class Tally:
             self.set_exposure + other.set_exposure,
             self.rule_sums + other.rule_sums,
             np.maximum(self.rule_extremes, other.rule_extremes),
+            self.routes + other.routes,
         )
 
     @staticmethod
@@ -162,6 +166,14 @@ def _over_attempts(outcomes: Outcomes, bins: int, classes: int) -> dict[str, Int
         "decision_pairs": np.bincount(pairs, minlength=bins * classes**2),
         "passes_any": np.bincount((theta_bin * 2 + is_master) * 2 + passed, minlength=bins * 4),
     }
+
+
+def _by_route(outcomes: Outcomes, routes: int) -> Ints:
+    assert outcomes.route is not None
+    cells = (outcomes.theta_bin.astype(np.intp) * routes + outcomes.route) * 2
+    return np.bincount(
+        cells + (outcomes.decision != outcomes.true_class), minlength=len(outcomes.exposure) * routes * 2
+    )
 
 
 def _audited(outcomes: Outcomes) -> dict[str, Ints]:

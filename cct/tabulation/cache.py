@@ -31,7 +31,7 @@ class TableCache:
         return tables
 
     def forget(self, digest: str) -> None:
-        """Drops a bank's tables. The next bank's then take their memory, which is quicker than taking more."""
+        """Drops a bank's tables. Reusing their memory for the next bank's is quicker than taking more."""
         for key in [key for key in self._entries if digest in key]:
             self._bytes -= self._entries.pop(key)[1]
 

@@ -4,18 +4,20 @@ from statistics import NormalDist
 
 import numpy as np
 
-from cct.arrays import Floats, records
+from cct.arrays import Floats, Ints, records
 from cct.irt import models
 from cct.irt.bank import Bank
 from cct.kernel.structs import EVIDENCE, Curtailment
 from cct.methods.criteria import log_likelihood_ratios
 from cct.settings import TestSettings
 from cct.tabulation.cache import CACHE
+from cct.tabulation.own_rule import form_order
 
 NO_CURTAILMENT = Curtailment(0.0, np.zeros((0, 0), np.uint32), records((0, 0), EVIDENCE))
 
 
-def curtailment(bank: Bank, test: TestSettings) -> Curtailment:
+def curtailment(bank: Bank, test: TestSettings, form: Ints | None) -> Curtailment:
+    """A `form` is given in its own order."""
     if test.curtail is None:
         return NO_CURTAILMENT
     gamma, is_exact = test.curtail, test.curtail == 1
@@ -26,12 +28,14 @@ def curtailment(bank: Bank, test: TestSettings) -> Curtailment:
         evidence = records(order.shape, EVIDENCE)
         for row, (cut, sign) in enumerate(sides):
             priority, gain, variance = _evidence(bank, cut, sign, test.delta, is_exact=is_exact)
+            priority = priority if form is None else form_order(bank, form)
             order[row] = np.argsort(-priority, kind="stable")
             evidence["gain"][row], evidence["variance"][row] = gain, variance
             evidence["rank"][row, order[row]] = np.arange(len(bank))
         return Curtailment(0.0 if is_exact else NormalDist().inv_cdf(gamma), order, evidence)
 
-    return CACHE.get(("curtailment", bank.digest, test.all_cuts, test.delta, gamma), build)
+    listed = None if form is None else form.tobytes()
+    return CACHE.get(("curtailment", bank.digest, test.all_cuts, test.delta, gamma, listed), build)
 
 
 def _evidence(

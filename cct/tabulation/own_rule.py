@@ -3,20 +3,28 @@
 import copy
 import hashlib
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from cct.arrays import Floats
+from cct.arrays import Floats, Ints
 from cct.errors import InputError
 from cct.irt.bank import Bank
 from cct.methods.criteria import CUT_TOLERANCE, Criterion, Formula
-from cct.methods.selectors import OWN_RULE, Selector
+from cct.methods.selectors import OWN_OVER_POSTERIOR, OWN_RULE, Selector
 from cct.settings import TestSettings
 from cct.tabulation.grids import BLOCK
+from cct.tabulation.quadrature import posterior_nodes
 from cct.tabulation.ranking import Zone, zones
 
 MAX_SCORE = 1e100
+FORM = "rule(theta, bank, cut, delta)"
+PACKAGE = Path(__file__).parents[1]
+
+Returned = TypeVar("Returned")
 
 
 @dataclass(frozen=True)
@@ -31,39 +39,87 @@ class RuleTable:
         return self.scores[np.searchsorted(self.theta, theta)]
 
 
+@dataclass(frozen=True)
+class NodeTable(RuleTable):
+    """For a rule over the posterior, which has scores at all its nodes for each cut."""
+
+    cuts: tuple[float, ...]
+
+    def __call__(self, theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
+        return np.asarray(self.scores[self.cuts.index(cut), np.searchsorted(self.theta, theta - 1e-12)])
+
+
+def form_order(bank: Bank, form: Ints) -> Floats:
+    """Scores that put a form's items first, in its order."""
+    scores = np.zeros(len(bank))
+    scores[form] = np.arange(len(form), 0, -1)
+    return scores
+
+
+def form_criterion(bank: Bank, form: Ints) -> Criterion:
+    scores = form_order(bank, form)[None]
+    return Criterion(RuleTable(_digest(scores), np.array([np.inf]), scores), pace=0, uses_cut=False)
+
+
 def tabulate(rule: Formula, bank: Bank, test: TestSettings) -> tuple[Selector, RuleTable]:
+    if test.own.over_posterior:
+        return _over_posterior(rule, bank, test)
     stretches = zones(bank, OWN_RULE.criterion, test)
     parts = [_scores(rule, copy.deepcopy(bank), zone, test.delta) for zone in stretches]
     is_constant = all((part == part[0]).all() for part in parts)
     kept = slice(1 if is_constant else None)
     theta = np.concatenate([zone.theta[kept] for zone in stretches])
     scores = np.ascontiguousarray(np.concatenate([part[kept] for part in parts]))
-    table = RuleTable(hashlib.sha256(scores.data).hexdigest()[:16], theta, scores)
+    table = RuleTable(_digest(scores), theta, scores)
     uses_side = not (is_constant and (scores == scores[0]).all())
     criterion = Criterion(table, pace=float(not is_constant), uses_side=uses_side, uses_delta=True)
     return replace(OWN_RULE, criterion=criterion), table
+
+
+def _over_posterior(rule: Formula, bank: Bank, test: TestSettings) -> tuple[Selector, RuleTable]:
+    nodes = posterior_nodes(bank, test)[0]
+    scores = np.array(
+        [_in_blocks(rule, nodes, copy.deepcopy(bank), cut, test.delta) for cut in test.all_cuts]
+    )
+    table = NodeTable(_digest(scores), nodes, scores, test.all_cuts)
+    return replace(OWN_OVER_POSTERIOR, criterion=replace(OWN_OVER_POSTERIOR.criterion, formula=table)), table
+
+
+def _digest(scores: Floats) -> str:
+    return hashlib.sha256(scores.data).hexdigest()[:16]
 
 
 def _scores(rule: Formula, bank: Bank, zone: Zone, delta: float) -> Floats:
     # Just above the cut, so that `theta > cut` and `theta >= cut` both give the upper side.
     is_above = zone.low >= zone.cut - CUT_TOLERANCE
     theta = np.maximum(zone.theta, zone.cut + CUT_TOLERANCE) if is_above else zone.theta
+    return _in_blocks(rule, theta, bank, zone.cut, delta)
+
+
+def _in_blocks(rule: Formula, theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
     blocks = np.array_split(theta, min(len(theta), len(theta) * len(bank) // BLOCK + 1))
-    return np.concatenate([_checked(rule, block, bank, zone.cut, delta) for block in blocks])
+    return np.ascontiguousarray(np.concatenate([_checked(rule, block, bank, cut, delta) for block in blocks]))
+
+
+def called(call: Callable[[], Returned], form: str) -> Returned:
+    """What a call of a user's function returns. Its faults are bad input."""
+    try:
+        with np.errstate(all="ignore"):
+            return call()
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)[2:3]
+        where = "".join(
+            f" in line {frame.lineno}" for frame in frames if PACKAGE not in Path(frame.filename).parents
+        )
+        raise InputError(
+            f"it raised {type(error).__name__}{where}: {error}. It is called as {form}"
+        ) from None
 
 
 def _checked(rule: Formula, theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
     # With as many points as items, a result that is the wrong way round would have the right shape.
     asked = np.append(theta, theta[-1:]) if len(theta) == len(bank) else theta
-    try:
-        with np.errstate(all="ignore"):
-            scores = np.asarray(rule(asked.copy(), bank, cut, delta), np.float64)
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)[1:2]
-        where = "".join(f" in line {frame.lineno}" for frame in frames)
-        raise InputError(
-            f"it raised {type(error).__name__}{where}: {error}. It is called as rule(theta, bank, cut, delta)"
-        ) from None
+    scores = called(lambda: np.asarray(rule(asked.copy(), bank, cut, delta), np.float64), FORM)
     if scores.shape != (len(asked), len(bank)):
         raise InputError(
             f"it returned the shape {scores.shape}; return a score for each theta and item, "

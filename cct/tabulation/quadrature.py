@@ -23,7 +23,7 @@ TIGHT_PRIOR = 46.0  # its log density falls by more than this, or 20 powers of t
 MIN_LIKELIHOOD, MIN_BETWEEN_RESCALINGS = 1e-100, 1e-250
 
 NO_QUADRATURE = Quadrature(
-    np.zeros(0), np.zeros(0), np.zeros((0, 0)), 0, NEVER, np.zeros(0), np.zeros((0, 0))
+    np.zeros(0), np.zeros(0), np.zeros((0, 0)), 0, NEVER, np.zeros(0), np.zeros((0, 0)), np.zeros(0, np.int64)
 )
 
 
@@ -37,7 +37,11 @@ def quadrature(bank: Bank, test: TestSettings, wanted: Ints | None, *, follows_m
     answers = -math.log(MIN_BETWEEN_RESCALINGS) / max(fall, 1)
     rescale_mask = 2 ** int(math.log2(max(answers, 1))) - 1
     rule = NO_QUADRATURE._replace(
-        nodes=nodes, prior=np.exp(log_prior), likelihood=likelihood, rescale_mask=rescale_mask
+        nodes=nodes,
+        prior=np.exp(log_prior),
+        likelihood=likelihood,
+        rescale_mask=rescale_mask,
+        class_starts=np.searchsorted(nodes, [-np.inf, *test.all_cuts, np.inf]).astype(np.int64),
     )
     if not needs_logs(test, follows_model=follows_model):
         return rule._replace(trim_from=LONG_TEST)
@@ -101,7 +105,7 @@ def curvature_bound(bank: Bank, test: TestSettings) -> float:
     (sums,) = CACHE.get(
         ("curvature sums", bank.digest), lambda: (np.cumsum(np.sort(peak_curvatures(bank))[::-1]),)
     )
-    return float(sums[min(test.max_items, len(bank)) - 1])
+    return float(sums[min(test.longest, len(bank)) - 1])
 
 
 def _greatest_curvature(bank: Bank, test: TestSettings) -> float:
@@ -116,10 +120,10 @@ def _greatest_curvature(bank: Bank, test: TestSettings) -> float:
         most, edges = 0.0, np.linspace(*test.estimate_range, STRETCHES + 1)
         for low, high in pairwise(edges):
             distance = np.clip(bank.a * np.maximum(first - high, low - last), 0, 100)
-            most = max(most, np.sort(peak / np.cosh(distance / 2) ** 2)[-test.max_items :].sum())
+            most = max(most, np.sort(peak / np.cosh(distance / 2) ** 2)[-test.longest :].sum())
         return (most,)
 
-    return CACHE.get(("curvature", bank.digest, test.estimate_range, test.max_items), build)[0]
+    return CACHE.get(("curvature", bank.digest, test.estimate_range, test.longest), build)[0]
 
 
 def _softened_trapezoid(low: float, high: float, points: int) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from cct.errors import InputError, unknown
 from sweep.analysis.designs import ResultsByDesign
+from sweep.metrics.exposure import held_columns
 from sweep.metrics.summary import METRICS
 
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -65,7 +66,7 @@ class Verdict(NamedTuple):
 
 def verdict(designs: ResultsByDesign, design: int, limit: Limit, quantile: float) -> Verdict:
     """It is settled where the estimate lies `quantile` standard errors or more from the bound."""
-    if limit.metric == "max_exposure" and _cap_settles(designs, design, limit):
+    if _cap_settles(designs, design, limit):
         return Verdict(meets=True, growth=0.0)
     value, se, *_ = designs.mean([design], limit.metric)
     if math.isnan(value):
@@ -75,7 +76,7 @@ def verdict(designs: ResultsByDesign, design: int, limit: Limit, quantile: float
         se = share_error(
             value, se, limit.bound, metric.share_of.size(settings) * settings["n"] * designs.draws
         )
-    if limit.metric == "max_exposure" and value > limit.bound:
+    if limit.metric in ("max_exposure", "max_conditional_exposure") and value > limit.bound:
         # Any of the items can be the one that luck took past the bound.
         quantile = max(quantile, -float(ndtri(0.025 / settings["bank_size"])))
     if not metric.has_error and math.isnan(se):
@@ -93,6 +94,8 @@ def growth_to_settle(gap: float, half_width: float) -> float:
 def _cap_settles(designs: ResultsByDesign, design: int, limit: Limit) -> bool:
     """Many items sit at a cap that holds, so the largest of their counted rates is above it by luck alone."""
     settings, results = designs.settings.iloc[design], designs.results
+    if limit.metric not in held_columns(str(settings["exposure"])):
+        return False
     # `cap_met` rests on the calibration, which says nothing sure of other people, or of real answers.
     population = settings["calibration_theta"]
     is_own = (pd.isna(population) or population == settings["simulees_theta"]) and not (

@@ -54,11 +54,14 @@ class Blueprints:
         sources = _Sources(test.blueprint, test.set_column, test.blueprint_counts == PROPORTIONAL)
         whole = replace(settings, sample=None, draw=1 if settings.file else settings.draw)
         blueprint = self._blueprint(sources, whole, bank.origin.astype(np.int64).tobytes())
-        if not test.is_planned:
+        if not test.is_enforced:
             return blueprint, ()
-        lengths = (min(length, len(bank)) for length in (test.shortest, test.max_items))
+        # As a listed form may, the best one can be shorter than max_items.
+        lengths = (
+            min(length, len(bank)) for length in (1 if test.gives_form else test.shortest, test.longest)
+        )
         form = self._form(blueprint, *lengths, test.blueprint)
-        if len(form) < min(test.max_items, len(bank)):
+        if len(form) < min(test.longest, len(bank)):
             names = ", ".join(self._limiting(blueprint, len(form) + 1)[:LISTED_RULES])
             self._note(
                 f"{test.blueprint}: no test that meets it has over {counted(len(form), 'item')}, whatever "

@@ -1,7 +1,7 @@
 """Crosses a study's factors into conditions, and checks every one before any work starts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
@@ -13,6 +13,7 @@ from cct.settings.declare import SettingsTable
 from cct.simulation.condition import Condition
 from cct.simulation.sizes import check_table_size, table_size
 from sweep.design import identity
+from sweep.design.listed import Listed
 from sweep.design.loader import Loader
 from sweep.design.notes import notes_on
 from sweep.design.planned import Cell, PlannedCondition, check_planned, check_same_sources
@@ -58,7 +59,7 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
     bank_of = _section_by_cell(
         study, BankSettings, lambda settings: (*loader.bank(settings), loader.scaling(settings))
     )
-    test_of = _section_by_cell(study, TestSettings, identity.test_part)
+    test_of = _section_by_cell(study, TestSettings, identity.test_part, loader.own_rules.declared)
     reality_of = _section_by_cell(study, RealitySettings, lambda settings: settings.departs)
     conditions: dict[str, PlannedCondition] = {}
     simulees: dict[tuple[int, int], tuple[Examinees | None, int, str]] = {}
@@ -87,10 +88,11 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
         areas = len(loader.areas(bank, test.content).names)
         size = table_size(bank, test, theta, areas=areas, follows_model=not (is_recorded or departs))
         check_table_size(size.bytes, bank)
-        rule = loader.own_rule(bank, test) if test.has_own_rule else None
-        key = identity.condition_id(
-            study.seed, bank_part, simulees_part, test_part + (rule.digest if rule else "")
-        )
+        rule = loader.own_rules.selector(bank, test) if test.has_own_rule else None
+        boundaries, stop_part = loader.own_rules.stop(bank, test) if test.has_own_stop else (None, "")
+        listed = loader.listed(test, bank, bank_settings) if test.lists_items else Listed((), None, "")
+        test_part += (rule.digest if rule else "") + stop_part + listed.id_part
+        key = identity.condition_id(study.seed, bank_part, simulees_part, test_part)
         condition = Condition(
             key,
             study.seed,
@@ -103,7 +105,9 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
             attempts=who.attempts,
             retake_gain=who.retake_gain,
             blueprint=blueprint,
-            form=form,
+            form=listed.form or form,
+            panel=listed.panel,
+            boundaries=boundaries,
         )
         planned = PlannedCondition(
             condition, n, bank, examinees, rule, scaling, size, who, bank_settings, reality_settings, []
@@ -148,7 +152,10 @@ def cells_of(study: Study) -> list[Cell]:
 
 
 def _section_by_cell(
-    study: Study, section: type[Settings], derive: Callable[[Settings], Any]
+    study: Study,
+    section: type[Settings],
+    derive: Callable[[Settings], Any],
+    other_fields: Callable[[dict[str, Any]], Mapping[str, Any]] = lambda values: {},
 ) -> Callable[[Cell], tuple[Settings, Any]]:
     """Builds a section, and what derives from it, once for each combination of the factors that touch it."""
 
@@ -164,7 +171,7 @@ def _section_by_cell(
         values = dict(fixed)
         for at, level in zip(touching, chosen, strict=True):
             values |= levels[at][level]
-        settings = section.of(values)
+        settings = section.of(values, **other_fields(values))
         return settings, derive(settings)
 
     return lambda cell: build(tuple([cell[at] for at in touching]))

@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from cct.blueprint.blueprint import Blueprint
 from cct.irt.bank import Bank
+from cct.irt.panel import Panel
 from cct.settings.declare import SettingsTable
 from sweep.design.crossing import CrossedStudy
 from sweep.design.planned import PlannedCondition
 from sweep.design.study import ALL_KEYS, Factor, Key, value_text
 from sweep.inputs.examinees import Examinees
-from sweep.store.encoding import StoredFile, bank_table, list_array, stored
+from sweep.store.encoding import StoredFile, bank_table, list_array, panel_table, stored
 from sweep.store.runs import Description
 
 _TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
@@ -26,7 +27,7 @@ def describe(crossed: CrossedStudy) -> Description:
     inputs: dict[str, StoredFile] = {}
 
     @cache
-    def input_name(source: Bank | Examinees | Blueprint | None) -> str | None:
+    def input_name(source: Bank | Examinees | Blueprint | Panel | None) -> str | None:
         if source is None:
             return None
         file = stored("inputs", _input_table(source))
@@ -58,6 +59,9 @@ def describe(crossed: CrossedStudy) -> Description:
     columns["examinees"] = pa.array([input_name(planned.examinees) for planned in conditions], pa.string())
     columns["blueprint_rules"] = pa.array(
         [input_name(planned.condition.blueprint) for planned in conditions], pa.string()
+    )
+    columns["panel_modules"] = pa.array(
+        [input_name(planned.condition.panel) for planned in conditions], pa.string()
     )
 
     cells = sorted((cell, planned.condition.id) for planned in conditions for cell in planned.cells)
@@ -112,7 +116,9 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
     }
 
 
-def _input_table(source: Bank | Examinees | Blueprint) -> pa.Table:
+def _input_table(source: Bank | Examinees | Blueprint | Panel) -> pa.Table:
+    if isinstance(source, Panel):
+        return panel_table(source)
     if isinstance(source, Blueprint):
         return pa.table({"rule": source.names, "definition": source.definitions}, RULE_SCHEMA)
     return bank_table(source) if isinstance(source, Bank) else _examinee_table(source)

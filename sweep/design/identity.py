@@ -8,6 +8,7 @@ import numpy as np
 
 from cct.arrays import Bools
 from cct.irt.bank import Bank
+from cct.methods.own import is_own
 from cct.settings import BankSettings, RealitySettings, SimuleeSettings, TestSettings
 from cct.settings.declare import SettingsTable
 from cct.streams import digest
@@ -39,8 +40,9 @@ def simulees_part(settings: SimuleeSettings, examinees: Examinees | None) -> str
 
 
 def test_part(settings: TestSettings) -> str:
-    """A user's own selector counts by its table, which is a part of its own, and not by its name."""
-    return _digest(settings, _first(settings) | ({"selector": None} if settings.has_own_rule else {}))
+    """A user's own function counts by its table, which is a part of its own, and not by its name."""
+    first = _first(settings)
+    return _digest(settings, first | {kind: None for kind in ("selector", "stop") if is_own(first[kind])})
 
 
 def reality_part(settings: RealitySettings, bank: Bank, truth: Bank, may_leak: Bools | None) -> str:

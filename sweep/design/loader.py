@@ -1,36 +1,24 @@
 """Gathers a study's banks, examinees and rules, reading or generating each once."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import cache
 
 from cct.errors import InputError, located
 from cct.irt.bank import Bank
 from cct.irt.content import areas_of
 from cct.irt.generate import sample
-from cct.methods.criteria import Formula
-from cct.methods.selectors import Selector
 from cct.settings import DEFAULT_SIMULEES, BankSettings, SimuleeSettings, TestSettings
 from cct.settings.simulees import ALL, HELD_OUT
-from cct.tabulation.own_rule import RuleTable, tabulate
 from sweep.design import identity
 from sweep.design.blueprints import Blueprints
 from sweep.design.departures import Departures
+from sweep.design.listed import Listed, Lists
+from sweep.design.own_rules import OwnRules
 from sweep.design.study_file import StudyFile
 from sweep.inputs.banks import BankFile, read_bank
 from sweep.inputs.examinees import Examinees, read_examinees
 from sweep.inputs.naming import Naming
-from sweep.inputs.rules import load_rule
 from sweep.text.quantities import counted
-
-
-@dataclass(frozen=True)
-class OwnRule:
-    """A user's selector on one bank. Its table is large, so it is made again whenever a task needs it."""
-
-    digest: str
-    size: int  # in bytes
-    selector: Callable[[], Selector]
 
 
 class Loader:
@@ -40,15 +28,11 @@ class Loader:
         self.bank, self.simulees = cache(self._bank), cache(self._simulees)
         self._half = cache(Examinees.half)
         self._bank_file, self._examinees = cache(self._read_bank), cache(self._read_examinees)
-        self._generate, self._function, self._rule = (
-            cache(BankSettings.generate),
-            cache(self._load_rule),
-            cache(self._own_rule),
-        )
+        self._generate, self.own_rules = cache(BankSettings.generate), OwnRules(file)
         self.with_areas, self.areas = cache(self._with_areas), cache(areas_of)
         self.departure = Departures(seed, self.bank_file, self.notes).of
         self.blueprint = Blueprints(file, self._whole_bank, self.bank_file, self.notes).of
-        self._table = lru_cache(4)(self._tabulate)
+        self._lists = Lists(file, self.notes)
 
     def _read_bank(self, settings: BankSettings) -> BankFile:
         file = read_bank(settings, self._file.source)
@@ -98,7 +82,7 @@ class Loader:
         """With n, and their part of the condition's id."""
         if who.file is None:
             return None, who.n or DEFAULT_SIMULEES, identity.simulees_part(who, None)
-        naming = file.naming if (file := self.bank_file(bank)) else Naming()
+        naming = self._naming(bank)
         with located(who.file):
             as_read = replace(who, responses="common", n=None, subset=ALL, attempts=1, retake_gain=0.0)
             examinees, rows = self._examinees(as_read, self._whole_bank(bank), naming), "rows"
@@ -110,33 +94,8 @@ class Loader:
                 raise InputError(f"simulees.n is {who.n}, but it has {size} {rows}; lower or omit n")
         return examinees, who.n or len(examinees), identity.simulees_part(who, examinees)
 
-    def _load_rule(self, name: str) -> Formula:
-        if name in self._file.objects:
-            function: Formula = self._file.objects[name]
-            return function
-        path, _, inside = name.rpartition(":")
-        return load_rule(self._file.source(path), inside)
+    def listed(self, test: TestSettings, bank: Bank, settings: BankSettings) -> Listed:
+        return self._lists.of(test, bank, self._naming(settings))
 
-    def _tabulate(self, bank: Bank, test: TestSettings) -> tuple[Selector, RuleTable]:
-        with located(f"selector {test.selector}"):
-            return tabulate(self._function(test.selector), bank, test)
-
-    def own_rule(self, bank: Bank, test: TestSettings) -> OwnRule:
-        # Only what the table depends on, so that conditions share it.
-        names = ("selector", "cut", "cuts", "delta", "theta_min", "theta_max")
-        return self._rule(bank, TestSettings(max_items=1, **{name: getattr(test, name) for name in names}))
-
-    def _own_rule(self, bank: Bank, test: TestSettings) -> OwnRule:
-        table = self._tabulate(bank, test)[1]
-        digest = table.digest
-
-        def selector() -> Selector:
-            found, again = self._table(bank, test)
-            if again.digest != digest:
-                raise InputError(
-                    f"selector {test.selector} gives other scores on each call; take out its randomness"
-                )
-            return found
-
-        selector()
-        return OwnRule(digest, table.scores.nbytes, selector)
+    def _naming(self, settings: BankSettings) -> Naming:
+        return file.naming if (file := self.bank_file(settings)) else Naming()

@@ -60,8 +60,8 @@ def _surprises(conditions: list[PlannedCondition]) -> Iterator[str]:
                 f"n = {n:,} is no multiple of the {points} points of {theta}, so the lower ones get "
                 "one more simulee."
             )
-    if any(planned.condition.test.max_items > len(planned.bank) for planned in conditions):
+    if any(planned.condition.test.longest > len(planned.bank) for planned in conditions):
         yield "A bank is smaller than max_items, so its tests end when the items run out."
     barring = (planned for planned in conditions if planned.condition.bars_items)
-    if any(one.condition.attempts * one.condition.test.max_items > len(one.bank) for one in barring):
+    if any(one.condition.attempts * one.condition.test.longest > len(one.bank) for one in barring):
         yield "A bank is smaller than attempts times max_items, so a retake can run out of items."

@@ -8,9 +8,10 @@ from cct.irt.bank import Bank
 from cct.settings import BankSettings, RealitySettings, SimuleeSettings
 from cct.simulation.condition import Condition
 from cct.simulation.fitting import check_population
+from cct.simulation.forms import first_rows, form_of, opening_rows
 from cct.simulation.retakes import check_answers
 from cct.simulation.sizes import TableSize
-from sweep.design.loader import OwnRule
+from sweep.design.own_rules import OwnRule
 from sweep.design.study import Key
 from sweep.inputs.examinees import Examinees
 from sweep.metrics.strata import Population
@@ -58,6 +59,7 @@ class PlannedCondition:
 def check_planned(planned: PlannedCondition) -> None:
     """What no one table of the study file can check alone."""
     check_population(planned.condition)
+    first_rows(planned.bank, planned.condition.test)
     is_recorded = planned.examinees is not None and planned.examinees.answers is not None
     check_answers(planned.bank, planned.condition, is_recorded=is_recorded)
     if planned.reality_settings.testlet_sd and not planned.condition.has_sets:
@@ -89,6 +91,8 @@ def check_planned(planned: PlannedCondition) -> None:
                 raise InputError(
                     "retake_gain moves theta, and not a true class that a column gives; remove one"
                 )
+            if is_recorded and planned.condition.test.lists_items:
+                _check_listed_answers(planned, planned.examinees)
             planned.examinees.check_classes(len(planned.condition.test.all_cuts))
             if planned.condition.test.methods.selector.at_true_theta and not planned.examinees.is_theta_true:
                 raise InputError(
@@ -97,13 +101,20 @@ def check_planned(planned: PlannedCondition) -> None:
                 )
 
 
+def _check_listed_answers(planned: PlannedCondition, examinees: Examinees) -> None:
+    bank, condition = planned.bank, planned.condition
+    rows = opening_rows(bank, condition, form_of(bank, condition) if condition.test.gives_form else None)
+    examinees.check_answers_reach(
+        bank.take(rows), "form's" if condition.test.gives_form else "first module's"
+    )
+
+
 def check_same_sources(one: PlannedCondition, other: PlannedCondition) -> None:
     """Two files, filters or rules with the same values are two equal levels."""
     sources = (
         f"{table}.{name}" for table in ("bank_settings", "simulee_settings") for name in ("file", "where")
     )
-    for name in map(
-        attrgetter, (*sources, "reality_settings.file", "condition.test.blueprint", "condition.test.selector")
-    ):
+    of_test = (f"condition.test.{name}" for name in ("blueprint", "selector", "stop", "form", "panel"))
+    for name in map(attrgetter, (*sources, "reality_settings.file", *of_test)):
         if name(one) != name(other):
             raise InputError(f"{name(one)} and {name(other)} give the same values; remove one")

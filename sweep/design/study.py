@@ -18,6 +18,8 @@ SETTINGS_TABLES: dict[str, type[SettingsTable]] = {
     s.table: s for s in (SimuleeSettings, BankSettings, RealitySettings, TestSettings)
 }
 TOP_KEYS = ("name", "seed", "keep", *SETTINGS_TABLES, "factor", "exclude", "tune")
+# Natural names for a [factor.*] table. Its labels then take the place of the file's name in the tables.
+FILE_FACTORS = ("blueprint", "form", "panel")
 
 
 class Key(NamedTuple):
@@ -196,7 +198,7 @@ def _dotted(table: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
 
 def _joint_factor(name: str, table: object) -> Factor:
     columns = {key.column + ending for key in ALL_KEYS for ending in ("", "_label")} | RESERVED_COLUMNS
-    columns.remove("blueprint")  # the natural name for such a factor; its labels take the place of the file's
+    columns -= set(FILE_FACTORS)
     if name.lower() in columns or not re.fullmatch(r"[^\W\d_][\w -]*", name):
         raise InputError(f"factor.{name}: that name is taken, or is no plain word; choose another")
     levels = []
@@ -212,8 +214,8 @@ def _joint_factor(name: str, table: object) -> Factor:
 
 
 def _check_disjoint(factors: list[Factor]) -> None:
-    if sum(factor.name == "blueprint" for factor in factors) > 1:
-        raise InputError("factor.blueprint: that name is taken, as test.blueprint varies; choose another")
+    for name in (name for name in FILE_FACTORS if sum(factor.name == name for factor in factors) > 1):
+        raise InputError(f"factor.{name}: that name is taken, as test.{name} varies; choose another")
     owners: dict[Key, Factor] = {}
     for factor in factors:
         for key in factor.keys:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cct.errors import InputError, located, unknown
+from cct.methods.selectors import BEST
 from cct.settings.shared import PATH_SETTINGS
 from sweep.inputs.text import read_text
 
@@ -143,7 +144,7 @@ def _override(content: dict[str, Any], key: str, value: Any) -> None:
         content = content.setdefault(table, {})
         if not isinstance(content, dict):
             raise InputError(f"--set {key}: {table} is not a table; set {table} itself")
-    if last in PATH_SETTINGS and isinstance(value, str):
+    if last in PATH_SETTINGS and isinstance(value, str) and (last, value) != ("form", BEST):
         # A path on the command line is relative to where the command was typed.
         value = str(Path(value).absolute()) if Path(value).exists() else value
     content[last] = value

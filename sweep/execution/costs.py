@@ -28,7 +28,7 @@ BYTES_PER_ITEM = 25
 
 
 def typical_length(test: TestSettings, bank: Bank) -> float:
-    longest = min(test.max_items, len(bank))
+    longest = min(test.longest, len(bank))
     shortest = min(test.shortest, longest)
     return shortest + (longest - shortest) / 4
 
@@ -48,7 +48,8 @@ def simulees_to_fit(condition: Condition) -> int:
     reality = condition.reality
     finds_exposure = reality is not None and reality.settings.leak_items == MOST_EXPOSED
     per_fit = SIMULEES_PER_PLANNED_FIT if condition.test.is_planned else SIMULEES_PER_FIT
-    return per_fit * condition.test.needs_fitting + FITTING_THETAS * finds_exposure
+    fits = sum(Needs.CALIBRATION in method.needs for method in condition.test.methods.all)
+    return per_fit * fits**2 + FITTING_THETAS * finds_exposure
 
 
 def table_seconds(conditions: Iterable[PlannedCondition]) -> float:

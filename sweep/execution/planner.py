@@ -123,14 +123,14 @@ def _jobs(
         yield Fitting(condition, cost, theta), cost / seconds + table_share
         return
     fitted = index.fitted(condition.id)
-    rows_each = min(condition.test.max_items, len(planned.bank)) if keep == Keep.PATHS else 1
+    rows_each = min(condition.test.longest, len(planned.bank)) if keep == Keep.PATHS else 1
     rows_each *= condition.attempts
     seconds = max(seconds, costs.SECONDS_PER_TABULATED_ITEM * len(planned.bank))  # worth its tables
     capacity = min(seconds / work.seconds_per_simulee, MAX_ROWS[keep] / rows_each)
     if examinees and examinees.answers is not None:
         capacity = min(capacity, MAX_TASK_ANSWERS / len(planned.bank))
     if condition.bars_items or condition.blueprint:
-        capacity = min(capacity, MAX_TASK_ANSWERS / (condition.attempts * condition.test.max_items))
+        capacity = min(capacity, MAX_TASK_ANSWERS / (condition.attempts * condition.test.longest))
     simulees_left = work.simulees
     for gap in work.gaps:
         size = min(chunk_size or len(gap), math.ceil(len(gap) / math.ceil(len(gap) / capacity)))

@@ -50,4 +50,6 @@ def _simulate(task: Task, chunk: Chunk) -> ChunkData:
     )
     kept = zip(task.keep.row_tables, (outcomes, outcomes.paths), strict=False)
     rows = {table: {name: getattr(source, name) for name in ROW_COLUMNS[table]} for table, source in kept}
-    return ChunkData(condition.id, chunk.first, chunk.stop, Tally.of(outcomes, condition.test), rows)
+    return ChunkData(
+        condition.id, chunk.first, chunk.stop, Tally.of(outcomes, condition.test, condition.panel), rows
+    )

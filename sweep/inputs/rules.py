@@ -1,13 +1,12 @@
-"""Loads a user's selection rule from a Python file. It runs in the driver alone, never on a worker."""
+"""Loads a user's selector or stopping rule from a Python file. It runs in the driver alone."""
 
 import runpy
 from pathlib import Path
 
 from cct.errors import InputError, unknown
-from cct.methods.criteria import Formula
 
 
-def load_rule(path: Path, name: str) -> Formula:
+def load_rule(path: Path, name: str) -> object:
     if not path.is_file():
         raise InputError(f"there is no file {path}. A path in a study is relative to the study file")
     try:
@@ -16,5 +15,4 @@ def load_rule(path: Path, name: str) -> Formula:
         raise InputError(f"running {path.name} raised {type(error).__name__}: {error}") from None
     if not callable(rule := defined.get(name)):
         raise unknown("function", name, (key for key, value in defined.items() if callable(value)))
-    found: Formula = rule
-    return found
+    return rule

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc
 
-from cct.arrays import ACCEPTANCE, Ints
+from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, Fitted, Floats, Ints
 from sweep.metrics.statistics import Statistics
 
 FALSE_ALARM = 0.001  # the chance that a cap which holds is reported as missed
@@ -32,13 +32,28 @@ def is_cap_met(statistics: Statistics) -> bool | None:
     if (cap := statistics.facts.exposure_cap) is None:
         return None
     highest, n, calibration = int(statistics.exposure.max()), statistics.n, statistics.facts.fitted
+    if BAND_ACCEPTANCE in calibration:
+        return _is_held(cap, calibration, *statistics.exposure_by_band, BAND_ACCEPTANCE)
+    if "exposure_rate" in calibration:
+        return _is_held(cap, calibration, np.array([highest]), np.array([n]), ACCEPTANCE)
     chance = FALSE_ALARM / max(1, int(np.count_nonzero(calibration[ACCEPTANCE] < 1)))
-    if "exposure_rate" not in calibration:  # results version 1, whose calibrations had luck of their own
-        error = math.sqrt(cap * (1 - cap) * (1 / n + 1 / VERSION_1_CALIBRATION))
-        return highest / n <= cap + NormalDist().inv_cdf(1 - chance) * error
-    limit = min(cap + CAP_TOLERANCE, 1)
+    # Results version 1, whose calibrations had luck of their own.
+    error = math.sqrt(cap * (1 - cap) * (1 / n + 1 / VERSION_1_CALIBRATION))
+    return highest / n <= cap + NormalDist().inv_cdf(1 - chance) * error
+
+
+def _is_held(cap: float, calibration: Fitted, highest: Floats, n: Floats, probabilities: str) -> bool:
+    """`highest` and `n` have an entry for each group of simulees in which the cap must hold."""
+    expected, limit = calibration["exposure_rate"], min(cap + CAP_TOLERANCE, 1)
+    controlled = (calibration[probabilities].reshape(-1, len(expected)) < 1).any(axis=0)
+    chance = FALSE_ALARM / (max(1, int(controlled.sum())) * len(n))
     as_high_by_luck = betainc(highest, n - highest + 1, limit)  # the binomial's upper tail
-    return bool(calibration["exposure_rate"].max() <= limit and as_high_by_luck >= chance)
+    return bool(expected.max() <= limit and as_high_by_luck.min() >= chance)
+
+
+def held_columns(exposure: str) -> tuple[str, ...]:
+    """Those that a cap bounds, under this control."""
+    return ("max_exposure", "max_conditional_exposure")[: 1 + exposure.startswith("conditional")]
 
 
 def histogram(counts: Ints, n: int) -> dict[str, Any]:

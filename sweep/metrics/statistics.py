@@ -25,6 +25,8 @@ from sweep.metrics.strata import (
 
 WithError = tuple[Any, Any]  # a value and its standard error, as numbers or as arrays
 NULL = math.nan, math.nan
+# A band of theta holds this many simulees and this share of them, or else it is joined to the next.
+MIN_BAND, MIN_BAND_SHARE = 100, 0.01
 
 
 class Facts(NamedTuple):
@@ -131,6 +133,20 @@ class Statistics:
 
     def max_exposure(self) -> WithError:
         rates, errors = self.exposure_rates
+        return rates.max(), errors[rates.argmax()]
+
+    @cached_property
+    def exposure_by_band(self) -> tuple[Floats, Floats]:
+        """For each band of true theta: how many saw its most used item, and how many it holds."""
+        counts, items = self._bins["n"], self.facts.items
+        starts = joined_bins(counts, max(MIN_BAND, MIN_BAND_SHARE * self.n))
+        theta_bin, item = self.tally.exposure_places(items)
+        band = np.searchsorted(starts, np.arange(len(counts)), side="right") - 1
+        seen = np.bincount(band[theta_bin] * items + item, self.tally.exposure_counts, len(starts) * items)
+        return seen.reshape(-1, items).max(axis=1).astype(np.float64), np.add.reduceat(counts, starts)
+
+    def max_conditional_exposure(self) -> WithError:
+        rates, errors = shares(*self.exposure_by_band)
         return rates.max(), errors[rates.argmax()]
 
     def areas_missed(self) -> WithError:

@@ -21,12 +21,12 @@ class Population(NamedTuple):
     cuts: tuple[float, ...]
 
 
-def joined_bins(counts: Floats) -> Ints:
+def joined_bins(counts: Floats, least: float = MIN_STRATUM) -> Ints:
     """The first bin of each stratum."""
     starts, size = [0], 0.0
     for place, count in enumerate(counts.tolist()):
         size += count
-        if size >= MIN_STRATUM:
+        if size >= least:
             starts.append(place + 1)
             size = 0.0
     return np.array(starts[:-1] or starts)

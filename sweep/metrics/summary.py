@@ -263,6 +263,15 @@ SUMMARY = (
         takes_precision=False,
     ),
     Metric(
+        "max_conditional_exposure",
+        "The highest share of the simulees in one band of true theta who saw the same item.",
+        formula=lambda s: s.max_conditional_exposure(),
+        is_in_rows=False,
+        share_of=Denominator("the simulees in a band of theta"),
+        better="lower",
+        takes_precision=False,
+    ),
+    Metric(
         "blueprint_met_rate",
         "The share of tests that met every rule of the blueprint.",
         formula=blueprints.met_rate,
@@ -297,7 +306,7 @@ SUMMARY = (
     ),
     Metric(
         "cap_met",
-        "Under Sympson-Hetter control, whether the cap held.",
+        "Under Sympson-Hetter control, whether the cap held; if conditional, in every band of theta.",
         "flag",
         formula=is_cap_met,
         has_error=False,

@@ -15,7 +15,7 @@ class ResultTable(NamedTuple):
 _SIMULEE = Column("simulee", "The simulee's number, from 0.", "count")
 _TRUE_CLASS = Column("true_class", "The true class, from 0 for the lowest.", "small")
 _DECISION = Column("decision", "The class that the test decided on.", "small")
-_LENGTH = Column("length", "The number of items given.", "small")
+_LENGTH = Column("length", "The number of items given, with any pretest items.", "small")
 _COUNT = Column("count", "The number of simulees.", "count")
 _ITEM = Column("item", "The item's id.", "text")
 
@@ -81,6 +81,19 @@ TABLES = {
             Column("violation_rate", "The share of tests that broke it.", has_error=True),
         ),
     ),
+    "routes": ResultTable(
+        "route through a multistage test's panel",
+        (
+            Column(
+                "route",
+                "Its modules, as in `router > hard`. A test that stops early has a shorter one.",
+                "text",
+            ),
+            Column("n", "The number of simulees who took it.", "count"),
+            Column("share", "Their share of all simulees.", has_error=True),
+            Column("error_rate", "The share of them who were put in the wrong class.", has_error=True),
+        ),
+    ),
     "simulees": ResultTable(
         'simulee, unless `keep = "summary"`',
         (
@@ -100,7 +113,7 @@ TABLES = {
         'item given to a simulee, with `keep = "paths"`',
         (
             _SIMULEE,
-            Column("position", "The item's place in the test, from 1.", "small"),
+            Column("position", "The item's place among the test's scored items, from 1.", "small"),
             _ITEM,
             Column("response", "The answer's category, from 0.", "small"),
             Column("theta_hat", "The estimate after this answer."),
@@ -117,14 +130,14 @@ ROW_COLUMNS = {
     table: tuple(column.name for column in TABLES[table].columns if column.name != "examinee")
     for table in ROW_TABLES
 }
-INPUT_FILES = ("bank", "examinees", "blueprint_rules")
+INPUT_FILES = ("bank", "examinees", "blueprint_rules", "panel_modules")
 INPUT_COLUMNS = (*INPUT_FILES, "bank_id")  # of the stored conditions; not published
 
 # Names that a [factor.*] table cannot take, since factors are joined onto every table and every answer.
 RESERVED_COLUMNS = {
     *(
         name
-        for table in TABLES.keys() - {"blueprint"}
+        for table in TABLES.keys() - {"blueprint", "routes"}
         for column in TABLES[table].columns
         for name in column.names
     ),

@@ -29,6 +29,8 @@ PARAMETERS = ("bank_a", "bank_b", "bank_c", "bank_upper", "bank_steps")
 UNSAID = {
     ("exposure", "none"),
     ("min_items", "1"),
+    ("start_items", "1"),
+    ("pretest_items", "0"),
     ("reality_careless", "0"),
     ("reality_testlet_sd", "0"),
     ("simulees_attempts", "1"),
@@ -48,6 +50,9 @@ PARAGRAPHS = (
     ),
     (
         "Items were selected by {selector}[, from a starting estimate of {start_theta}].",
+        "The first {start_items} items were selected at that estimate.",
+        "Tests began with the items {first_items}.",
+        "Multistage tests were routed at estimates of {route_cuts}.",
         "Hybrid selectors switched to elr once the standard error fell below {switch_se}.",
         "Theta was estimated by {estimator}[, between {theta_min}][ and {theta_max}][, with the "
         "prior {prior}].",
@@ -55,12 +60,14 @@ PARAGRAPHS = (
         "with an indifference region of ±{delta}]"
         "[, alpha = {alpha}][ and beta = {beta}].",
         "The confidence level was {confidence}.",
+        "The optimal rule took a wrong decision to be worth {error_cost} items.",
         "The target standard error was {target_se}.",
         "Where tests were curtailed, they stopped once the decision would stand with probability {curtail}.",
         "Where content was balanced, the targets were {content}.",
         "Where there was a blueprint or there were sets, tests were {blueprint_mode}"
         "[, with {blueprint_counts} counts][, and with the sets that {set_column} names].",
         "Tests had at most {max_items}[ and at least {min_items}] items.",
+        "Of those, {pretest_items} were unscored pretest items.",
         "Tests that ended unsettled were classified by {forced_decision}.",
         "The exposure control was {exposure}[, with groups of {group_size} items][, with a "
         "Sympson-Hetter cap of "
@@ -138,7 +145,7 @@ def _in_words(column: "pd.Series[Any]") -> str:
         return listed(
             f"{value:,}" if isinstance(value, int) else value_text(value) for value in sorted(values)
         )
-    if column.name in ("cuts", "content", "bank_areas"):
+    if column.name in ("cuts", "content", "bank_areas", "first_items", "route_cuts"):
         values = [f"({value})" for value in values]
     if column.name in PARAMETERS:
         return listed(f"from {value}" if "(" in value else f"of {value}" for value in values)

@@ -10,7 +10,8 @@ from cct.distributions import Distribution
 from cct.errors import InputError
 from cct.irt.content import ContentTargets
 from cct.methods.combination import METHODS, methods_named
-from cct.methods.method import Needs
+from cct.methods.method import FITTED
+from cct.methods.own import is_own
 from cct.settings import Precision
 from cct.settings.test import ENFORCE
 from sweep.metrics.strata import Population
@@ -41,10 +42,11 @@ def stored_conditions(table: pa.Table) -> list[StoredCondition]:
     sizes = (table[name].to_pylist() for name in ("simulees_n", "simulees_max_n"))
     precisions = read("simulees_precision", Precision.from_text)
     rules = map(SizeRule, *sizes, precisions, map(Population, thetas, cuts))
-    methods = map(methods_named, *(table[kind].to_pylist() for kind in METHODS))
+    # The exposure control is null where it does not apply.
+    methods = map(methods_named, *(table[kind].fill_null("none").to_pylist() for kind in METHODS))
     leaks, modes = (optional_column(table, name) for name in ("reality_leak_items", "blueprint_mode"))
     needs_fitting = (
-        Needs.CALIBRATION in one.needs or leak is not None or mode == ENFORCE
+        bool(one.needs & FITTED) or leak is not None or mode == ENFORCE
         for one, leak, mode in zip(methods, leaks, modes, strict=True)
     )
     ids, content = table["condition"].to_pylist(), read("content", ContentTargets.parse)
@@ -57,8 +59,9 @@ def optional_column(table: pa.Table, name: str) -> list[Any]:
 
 
 def _check_methods(table: pa.Table) -> None:
-    for kind in METHODS.keys() - {"selector"}:  # which may have any name, as it can be the user's own
-        if unknown := set(table[kind].unique().to_pylist()) - METHODS[kind].keys():
+    for kind in METHODS:
+        names = table[kind].drop_null().unique().to_pylist()
+        if unknown := {name for name in names if not is_own(name)} - METHODS[kind].keys():
             raise InputError(
                 f'these results use {kind} = "{min(unknown)}", which this release lacks; upgrade cct-sweep'
             )

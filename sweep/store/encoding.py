@@ -3,6 +3,8 @@
 import io
 from collections.abc import Sequence
 from dataclasses import fields
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 
 from cct.arrays import Fitted
 from cct.irt.bank import Bank
+from cct.irt.panel import Module, Panel
 from cct.simulation.tally import PARTS
 from sweep.store.files import checksum
 
@@ -96,6 +99,16 @@ def bank_from(table: pa.Table) -> Bank:
     arrays: dict[str, Any] = {name: np.array(table[name].to_pylist()) for name in table.column_names[:-1]}
     arrays["steps"] = table["steps"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
     return Bank(**arrays, source=table.schema.metadata[b"source"].decode())
+
+
+def panel_table(panel: Panel) -> pa.Table:
+    modules = ((number, module) for number, stage in enumerate(panel.stages) for module in stage)
+    return pa.Table.from_pylist([{"stage": at, "module": one.name, "rows": one.rows} for at, one in modules])
+
+
+def panel_from(table: pa.Table) -> Panel:
+    stages = (own for _, own in groupby(table.to_pylist(), itemgetter("stage")))
+    return Panel(tuple(tuple(Module(one["module"], tuple(one["rows"])) for one in own) for own in stages))
 
 
 def fitted_table(fitted: Fitted) -> pa.Table:

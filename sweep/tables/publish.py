@@ -32,7 +32,12 @@ SETTINGS_AT_ONCE = 1000
 def check_room(store: Store, required: Requirement) -> None:
     """Raises InputError if something of a user's sits where a table's file will go."""
     names = set()
-    only_with = {"by_cut": "cuts", "content": "content", "blueprint": "blueprint_rules"}
+    only_with = {
+        "by_cut": "cuts",
+        "content": "content",
+        "blueprint": "blueprint_rules",
+        "routes": "panel_modules",
+    }
     for table in kept_tables(required.keep):
         banks = required.conditions["bank_id"]
         if table in only_with:

@@ -15,10 +15,12 @@ from sweep.metrics import exposure
 from sweep.metrics.blueprints import by_rule
 from sweep.metrics.column import Metric
 from sweep.metrics.keep import ROW_TABLES
+from sweep.metrics.routes import by_route
 from sweep.metrics.statistics import Facts, Statistics, StatisticsByTheta
 from sweep.metrics.tables import TABLES
 from sweep.store.chunks import ChunkReader
 from sweep.store.completion import Completion
+from sweep.store.encoding import panel_from
 from sweep.store.index import Index
 from sweep.store.runs import Run
 from sweep.tables.bank_columns import parameters
@@ -32,7 +34,7 @@ class Reducer:
         self._reader = ChunkReader(run.store)
         self._items = lru_cache(1)(self._item_columns)
         self._areas = lru_cache(4)(lambda bank, content: areas_of(run.bank(bank), content))
-        self._examinees, self._rules = lru_cache(1)(run.input), lru_cache(4)(run.input)
+        self._examinees, self._input = lru_cache(1)(run.input), lru_cache(4)(run.input)
 
     def _item_columns(self, name: str) -> Rows:
         bank = self._run.bank(name)
@@ -109,8 +111,10 @@ class Reducer:
             )
             tables["content"] = {"area": pa.array(names), "target": targets, "achieved": achieved, **missed}
         if rules := settings.get("blueprint_rules"):
-            named = self._rules(rules)
+            named = self._input(rules)
             tables["blueprint"] = {name: named[name] for name in named.column_names} | by_rule(statistics)
+        if modules := settings.get("panel_modules"):
+            tables["routes"] = by_route(statistics, panel_from(self._input(modules)).routes)
         return tables
 
 

@@ -52,7 +52,8 @@ class TunedCell:
         """A quick check, of the settings alone."""
         try:
             for table, section in SETTINGS_TABLES.items():
-                section.of(_own(self.settings(point), table))
+                own = _own(self.settings(point), table)
+                section.of(own, **_declared(own, table, self.loader))
         except InputError:
             return False
         return True
@@ -87,7 +88,7 @@ def tuned_cells(study: Study, goal: Goal, loader: Loader) -> list[TunedCell]:
         levels = [(factor, factor.levels[at]) for factor, at in zip(study.factors, cell, strict=True)]
         given = study.fixed | {key: value for _, level in levels for key, value in level.values.items()}
         draw = given.pop(DRAW, DRAW.setting.default)
-        applied = set(_applying(given | searched))
+        applied = set(_applying(given | searched, loader))
         values = {key: given[key] for key in given if key in applied - SET_BY_TUNING - searched.keys()}
         labels = {
             factor.name: level.label
@@ -108,12 +109,16 @@ def _own(values: Mapping[Key, Any], table: str) -> dict[str, Any]:
     return {key.name: value for key, value in values.items() if key.table == table}
 
 
-def _applying(values: Mapping[Key, Any]) -> Iterator[Key]:
+def _declared(own: Mapping[str, Any], table: str, loader: Loader) -> Mapping[str, Any]:
+    return loader.own_rules.declared(own) if table == "test" else {}
+
+
+def _applying(values: Mapping[Key, Any], loader: Loader) -> Iterator[Key]:
     for table, section in SETTINGS_TABLES.items():
         own = _own(values, table)
         if any(one.default is MISSING and name not in own for name, one in section.declared().items()):
             section.of(own)  # which names what is missing
-        unchecked = section(**own)
+        unchecked = section(**own, **_declared(own, table, loader))
         for key in (Key(table, name) for name in own):
             if key.setting.when is None or key.setting.when.holds(unchecked):
                 yield key

@@ -53,7 +53,7 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal) -> Iterator[str]:
         yield f"The winner{place} is at the edge of a range, so a wider one may do better: {edges}."
     if trial and outcome.is_winner and any(map(trial.is_capped, goal.limits)):
         yield (
-            f"The winner{place} meets the limit on max_exposure by its calibrated cap. The highest of its "
+            f"The winner{place} meets the limit on exposure by its calibrated cap. The highest of its "
             "items' counted rates can be a little above that by luck."
         )
 

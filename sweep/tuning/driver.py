@@ -99,6 +99,6 @@ def _on_files(winners: Sequence[TunedCell], publisher: Publisher, folder: Path) 
     yield f"The figures come from {who} that the search never saw, and meet the limits beyond doubt."
     places = f"{folder} and {tables.folder}" if publisher.takes_the_folder else tables.folder
     yield f"The study is {publisher.file}, and its tables are under {places}."
-    selectors = (cell.values[Key("test", "selector")] for cell in winners)
-    for name in dict.fromkeys(one for one in selectors if one in winners[0].study.file.objects):
+    methods = (cell.values.get(Key("test", kind)) for cell in winners for kind in ("selector", "stop"))
+    for name in dict.fromkeys(one for one in methods if one in winners[0].study.file.objects):
         yield f'To run that study, save the function {name} in a file, and name it there as "rules.py:name".'

@@ -9,7 +9,7 @@ import numpy as np
 
 from sweep.analysis.limits import Limit, share_error
 from sweep.design.planned import PlannedCondition
-from sweep.metrics.exposure import is_cap_met
+from sweep.metrics.exposure import held_columns, is_cap_met
 from sweep.metrics.statistics import Statistics
 from sweep.metrics.summary import METRICS
 from sweep.tuning.goal import side
@@ -30,6 +30,7 @@ class Trial:
     independent: int  # simulees in all draws, counting an examinee of a file once
     estimates: dict[str, Estimate]  # of the mean over the draws
     held_cap: float | None  # the exposure cap, where the calibration is known to hold it
+    held: tuple[str, ...] = ("max_exposure",)  # the columns that it bounds
 
     @classmethod
     def of(
@@ -52,14 +53,21 @@ class Trial:
         )
         is_held = is_own and all(is_cap_met(statistics) for _, statistics in draws)
         independent = planned.n * (1 if planned.examinees else len(draws))
-        return cls(point, planned.n, independent, estimates, test.exposure_cap if is_held else None)
+        return cls(
+            point,
+            planned.n,
+            independent,
+            estimates,
+            test.exposure_cap if is_held else None,
+            held_columns(test.exposure),
+        )
 
     def value(self, column: str) -> float:
         return self.estimates[column].value
 
     def is_capped(self, limit: Limit) -> bool:
         """Many items sit at a cap that holds, so the highest counted rate can be above it by luck alone."""
-        is_on_exposure = limit.metric == "max_exposure" and side(limit) > 0
+        is_on_exposure = limit.metric in self.held and side(limit) > 0
         return is_on_exposure and self.held_cap is not None and limit.holds(self.held_cap)
 
     def error(self, limit: Limit) -> float:

@@ -6,7 +6,9 @@ from typing import Any
 
 import tomli_w
 
-from cct.methods.selectors import SELECTORS
+from cct.methods.combination import OWN_METHODS
+from cct.methods.own import is_own
+from cct.methods.selectors import BEST
 from cct.settings import HELD_OUT
 from cct.settings.shared import PATH_SETTINGS
 from sweep.design.study import SETTINGS_TABLES, Key, Study
@@ -55,9 +57,9 @@ def _written(key: Key, value: Any, file: StudyFile) -> Any:
         return file.content[key.table][key.name]
     if isinstance(value, int | float) or value in file.objects:
         return value
-    if key.name in PATH_SETTINGS:
+    if key.name in PATH_SETTINGS and (key.name, value) != ("form", BEST):
         return _absolute(file.source(value))
-    if key == Key("test", "selector") and value not in SELECTORS:
+    if key.name in OWN_METHODS and is_own(value):
         path, _, function = value.rpartition(":")
         return f"{_absolute(file.source(path))}:{function}"
     return list(value) if isinstance(value, tuple) else str(value)

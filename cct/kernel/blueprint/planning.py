@@ -10,7 +10,7 @@ from cct.kernel.blueprint.simplex import mark_basis
 from cct.kernel.blueprint.structs import TOLERANCE, Basis, Plan
 from cct.kernel.blueprint.worth import draw_eligibility, weigh_all, weigh_planned
 from cct.kernel.compile import Record, routine, stage, step
-from cct.kernel.select import find_cell
+from cct.kernel.select import find_cell, selection_theta
 from cct.kernel.structs import FREE, NOWHERE, UNSETTLED, Lanes, Selection
 from cct.kernel.vectors import stay_apart
 from cct.methods.exposure import NO_CONTROL, PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
@@ -28,8 +28,7 @@ def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -
         raise NotImplementedError("the loop has no code for this method under a blueprint")
     if not test.length:
         _open(plan, selection, lanes, test)
-    theta = min(max(test.theta, selection.theta_min), selection.theta_max)
-    theta = theta if selection.at_true_theta else test.estimate
+    theta = selection_theta(selection, test)
     zone = _locate(selection, test, theta)
     has_moved = zone != progress.zone or (
         test.cell != progress.cell and abs(theta - progress.theta) > plan.move

@@ -77,7 +77,7 @@ def draw_eligibility(plan: Plan, selection: Selection, test: Record) -> None:
     if selection.control == SYMPSON_HETTER:
         key = mix(test.random_key, ELIGIBILITY)
         for item in range(np.uint64(plan.search.items)):
-            odds = to_unit(mix(key, _unit_of(plan, item))) / selection.acceptance[item]
+            odds = to_unit(mix(key, _unit_of(plan, item))) / selection.acceptance[0, item]
             plan.handicaps[item] = HANDICAP * odds * (odds > 1)
 
 

@@ -58,10 +58,10 @@ class Examinees:
             lines=[self.lines[row] for row in rows],
         )
 
-    def check_answers_reach(self, bank: Bank) -> None:
+    def check_answers_reach(self, bank: Bank, whose: str = "bank's") -> None:
         if self.answers is not None:
             for row in np.flatnonzero((self.answers[:, bank.origin] == NO_ANSWER).all(axis=1))[:1]:
-                raise InputError(f"row {self.lines[row]} answers none of the bank's items; remove it")
+                raise InputError(f"row {self.lines[row]} answers none of the {whose} items; remove it")
 
     def check_classes(self, cuts: int) -> None:
         if self.true_class is not None and self.highest_class > cuts:

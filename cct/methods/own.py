@@ -1,0 +1,51 @@
+"""What a user's own functions declare about themselves."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from cct.errors import InputError, unknown
+from cct.methods.stopping import OWN_STOPS, RATIO
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Declared(NamedTuple):
+    over_posterior: bool = False  # of the selector
+    statistic: str = RATIO  # of the stopping rule
+
+
+UNDECLARED = Declared()
+
+
+def is_own(name: object) -> bool:
+    """Whether it names a function: in a file, or passed from Python."""
+    return isinstance(name, str) and (":" in name or name.startswith("<"))
+
+
+def over_posterior(selector: Function) -> Function:
+    """Marks a selector whose scores are averaged over the posterior, and not read at the estimate."""
+    vars(selector)["over_posterior"] = True
+    return selector
+
+
+def stopping_rule(statistic: str) -> Callable[[Function], Function]:
+    """Names the statistic that a stopping rule's boundaries are on."""
+    if statistic not in OWN_STOPS:
+        raise unknown("statistic", statistic, OWN_STOPS)
+
+    def mark(rule: Function) -> Function:
+        vars(rule)["statistic"] = statistic
+        return rule
+
+    return mark
+
+
+def declared_by(selector: object, stop: object) -> Declared:
+    """Each is a function, or None where the method is built in."""
+    statistic = RATIO if stop is None else getattr(stop, "statistic", None)
+    if statistic not in OWN_STOPS:
+        raise InputError(
+            f'test.stop: the function names no statistic; put @cct.stopping_rule("{RATIO}") above it, '
+            f"with one of: {', '.join(OWN_STOPS)}"
+        )
+    return Declared(getattr(selector, "over_posterior", False), statistic)

@@ -1,0 +1,57 @@
+"""Forms and panels: assembling the best form, and what their tests need of recorded answers."""
+
+import numpy as np
+
+from cct.arrays import FORM, Fitted, Ints
+from cct.blueprint.assembly import best_form
+from cct.errors import InputError
+from cct.irt import models
+from cct.irt.bank import NO_ANSWER, Bank
+from cct.irt.panel import rows_named
+from cct.methods.selectors import BEST
+from cct.settings import TestSettings
+from cct.simulation.condition import Condition
+from cct.tabulation.routing import stage_rules
+
+
+def form_of(bank: Bank, condition: Condition) -> Ints:
+    """The items of a condition that gives a form, in order."""
+    test = condition.test
+    if test.form != BEST:
+        return np.array(condition.form[: test.longest])
+    information = models.information(bank, np.array(test.all_cuts)).sum(axis=0)
+    if test.is_enforced:
+        assert condition.blueprint is not None
+        return best_form(condition.blueprint, information, len(condition.form))
+    return np.argsort(-information, kind="stable")[: test.longest]
+
+
+def first_rows(bank: Bank, test: TestSettings) -> tuple[int, ...]:
+    if test.first_items is None:
+        return ()
+    ids = test.first_items.ids
+    return rows_named(bank, ((f"test.first_items, entry {at}", id) for at, id in enumerate(ids, 1)))
+
+
+def opening_rows(bank: Bank, condition: Condition, form: Ints | None) -> Ints:
+    """A form, or a panel's first module. An examinee who answered none of them has no test."""
+    if form is not None:
+        return form
+    assert condition.panel is not None
+    lows, modules = stage_rules(bank, condition.panel, condition.test)[0]
+    module = modules[np.searchsorted(lows, condition.test.first_estimate, side="right") - 1]
+    return np.array(condition.panel.stages[0][module].rows)
+
+
+def answers_in_use(bank: Bank, condition: Condition, answers: Ints, fitted: Fitted) -> Ints:
+    """A form's test ends with its own items, so the answers to any others are taken out."""
+    if not condition.test.lists_items:
+        return answers
+    rows = opening_rows(bank, condition, fitted.get(FORM))
+    for examinee in np.flatnonzero((answers[:, rows] == NO_ANSWER).all(axis=1))[:1]:
+        raise InputError(f"answers[{examinee}] holds none to the form or first module; remove that examinee")
+    if condition.panel is not None:
+        return answers
+    kept = np.full_like(answers, NO_ANSWER)
+    kept[:, rows] = answers[:, rows]
+    return kept

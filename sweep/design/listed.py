@@ -1,0 +1,61 @@
+"""Puts each form and panel of a study to its bank."""
+
+from functools import cache
+from typing import NamedTuple
+
+from cct.errors import located
+from cct.irt.bank import Bank
+from cct.irt.panel import Panel
+from cct.methods.selectors import BEST
+from cct.settings import TestSettings
+from cct.streams import digest
+from cct.tabulation.routing import cuts_by_stage
+from sweep.design.study_file import StudyFile
+from sweep.inputs.forms import read_form, read_panel
+from sweep.inputs.naming import Naming
+from sweep.text.quantities import counted
+
+
+class Listed(NamedTuple):
+    form: tuple[int, ...]
+    panel: Panel | None
+    id_part: str
+
+
+class Lists:
+    def __init__(self, study: StudyFile, notes: dict[str, None]) -> None:
+        self._study, self._notes = study, notes
+        self._form, self._panel = cache(self._read_form), cache(self._read_panel)
+
+    def of(self, test: TestSettings, bank: Bank, naming: Naming) -> Listed:
+        if test.form == BEST:
+            return Listed((), None, BEST)
+        file = test.form or test.panel
+        listed = (self._form if test.form else self._panel)(file, bank, naming)
+        longest = listed.panel.longest if listed.panel else len(listed.form)
+        if listed.panel and test.route_cuts:
+            cuts_by_stage(listed.panel, test)
+        if longest > test.longest:
+            self._notes[
+                f"{file}: its tests have up to {counted(longest, 'item')}, but max_items ends them after "
+                f"{test.longest:,} of those."
+            ] = None
+        if test.is_audited:
+            self._notes[f"{file}: it is given as it is, and only checked against the blueprint or sets."] = (
+                None
+            )
+        return listed
+
+    def _read_form(self, file: str, bank: Bank, naming: Naming) -> Listed:
+        with located(file):
+            form = read_form(self._study.source(file), bank, naming)
+        self._notes[f"{file}: a form of {counted(len(form), 'item')}."] = None
+        return Listed(form, None, digest(form))
+
+    def _read_panel(self, file: str, bank: Bank, naming: Naming) -> Listed:
+        with located(file):
+            panel = read_panel(self._study.source(file), bank, naming)
+        shape = "-".join(str(len(stage)) for stage in panel.stages)
+        lengths = " to ".join(map(str, dict.fromkeys((panel.shortest, panel.longest))))
+        self._notes[f"{file}: a panel of {shape} modules, with {lengths} items on a route."] = None
+        return Listed((), panel, digest([[module.rows for module in stage] for stage in panel.stages]))

@@ -1,0 +1,94 @@
+"""Loads and tabulates a study's own selectors and stopping rules, each once."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from cct.arrays import Floats
+from cct.errors import InputError, located
+from cct.irt.bank import Bank
+from cct.methods.own import Declared, declared_by, is_own
+from cct.methods.selectors import Selector
+from cct.settings import TestSettings
+from cct.tabulation.own_rule import RuleTable, tabulate
+from cct.tabulation.own_stop import boundaries
+from sweep.design.study_file import StudyFile
+from sweep.inputs.rules import load_rule
+
+# Only what a table depends on, so that conditions share it.
+_OF_SCORES = ("selector", "cut", "cuts", "delta", "theta_min", "theta_max")
+_OF_NODES = ("max_items", "pretest_items", "prior", "own")
+_OF_BOUNDARIES = ("selector", "stop", "max_items", "pretest_items", "alpha", "beta")
+
+
+@dataclass(frozen=True)
+class OwnRule:
+    """A user's selector on one bank. Its table is large, so it is made again whenever a task needs it."""
+
+    digest: str
+    size: int  # in bytes
+    selector: Callable[[], Selector]
+
+
+class OwnRules:
+    def __init__(self, file: StudyFile) -> None:
+        self._file = file
+        self._function, self._rule, self._stop = (
+            cache(self._load),
+            cache(self._own_rule),
+            cache(self._own_stop),
+        )
+        self._table = lru_cache(4)(self._tabulate)
+
+    def declared(self, values: Mapping[str, Any]) -> dict[str, Declared]:
+        """What TestSettings takes beside these values of [test]."""
+        names = [values.get(kind) for kind in ("selector", "stop")]
+        return {"own": declared_by(*(self._function(name) if is_own(name) else None for name in names))}
+
+    def selector(self, bank: Bank, test: TestSettings) -> OwnRule:
+        return self._rule(bank, _only(test, _OF_SCORES + _OF_NODES * test.own.over_posterior))
+
+    def stop(self, bank: Bank, test: TestSettings) -> tuple[Floats, str]:
+        """Its boundaries, and their part of the condition's id."""
+        table = self._stop(bank, _only(test, _OF_BOUNDARIES))
+        return table, test.own.statistic + hashlib.sha256(table.round(12).tobytes()).hexdigest()
+
+    def _load(self, name: str) -> Any:
+        if name in self._file.objects:
+            return self._file.objects[name]
+        path, _, inside = name.rpartition(":")
+        with located(name):
+            return load_rule(self._file.source(path), inside)
+
+    def _tabulate(self, bank: Bank, test: TestSettings) -> tuple[Selector, RuleTable]:
+        with located(f"selector {test.selector}"):
+            return tabulate(self._function(test.selector), bank, test)
+
+    def _own_rule(self, bank: Bank, test: TestSettings) -> OwnRule:
+        table = self._tabulate(bank, test)[1]
+        digest = table.digest
+
+        def selector() -> Selector:
+            found, again = self._table(bank, test)
+            if again.digest != digest:
+                raise InputError(
+                    f"selector {test.selector} gives other scores on each call; take out its randomness"
+                )
+            return found
+
+        selector()
+        return OwnRule(digest, table.scores.nbytes, selector)
+
+    def _own_stop(self, bank: Bank, test: TestSettings) -> Floats:
+        with located(f"stop {test.stop}"):
+            table, again = (boundaries(self._function(test.stop), bank, test) for _ in range(2))
+            if (table != again).any():
+                raise InputError("it gives other boundaries on each call; take out its randomness")
+        return table
+
+
+def _only(test: TestSettings, names: tuple[str, ...]) -> TestSettings:
+    values: dict[str, Any] = {"max_items": 1}
+    return TestSettings(**values | {name: getattr(test, name) for name in names})

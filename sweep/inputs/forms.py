@@ -1,0 +1,125 @@
+"""Reads a form, which lists items in order, or a panel, which also gives each a stage and a module."""
+
+import re
+from collections.abc import Sequence
+
+from cct.errors import InputError, located
+from cct.irt.bank import MAX_ITEMS, MAX_TEXT, Bank
+from cct.irt.panel import Entry, Panel, rows_named
+from sweep.inputs import cells, layouts
+from sweep.inputs.examinees.items import LEFT_OUT, Items
+from sweep.inputs.naming import Naming, id_column, names_ids
+from sweep.inputs.sheet import Row, Source, read_sheet
+
+POSITIONS = ("position", "pos", "order", "sequence", "seq", "itemposition", "itemorder")
+STAGES, MODULES = ("stage", "stageid", "stagenumber"), ("module", "moduleid", "modulename", "testlet")
+
+
+def read_form(source: Source, bank: Bank, naming: Naming) -> tuple[int, ...]:
+    """Its rows of the bank. A single column of ids needs no header."""
+    items = Items(bank, naming)
+
+    def fit(row: list[str]) -> float:
+        filled = list(filter(None, row))
+        return (
+            _header_fit(row) or (len(filled) == 1 and items.find(items.respelled(filled)[0]) is not None) / 2
+        )
+
+    sheet = read_sheet(
+        source, fit, MAX_ITEMS, _no_header("a column of the bank's item ids, headed item or id")
+    )
+    if _header_fit(sheet.first[1]):
+        header, rows = sheet.under_header(may_have_row_names=True)
+    else:
+        header, rows = ["item"], [(line, list(filter(None, row))) for line, row in (sheet.first, *sheet.rest)]
+        for row in sheet.above[-1:]:
+            raise InputError(f"{row[0][:60]!r} is no item of the bank; if it is a heading, write item there")
+        for line, _ in (row for row in rows if len(row[1]) > 1):
+            raise InputError(
+                f"row {line} has several cells; give one id in each row, or head their column item"
+            )
+    rows = _in_order(header, rows, "form")
+    return rows_named(bank, zip((f"row {line}" for line, _ in rows), _ids(header, rows, items), strict=True))
+
+
+def read_panel(source: Source, bank: Bank, naming: Naming) -> Panel:
+    def fit(row: list[str]) -> float:
+        return _header_fit(row) * (None not in (_column(row, STAGES), _column(row, MODULES)))
+
+    sheet = read_sheet(source, fit, MAX_ITEMS, _no_header("the columns item, stage and module"))
+    header, rows = sheet.under_header(may_have_row_names=True)
+    rows = _in_order(header, rows, "panel")
+    stage_at, module_at = _column(header, STAGES) or 0, _column(header, MODULES) or 0
+    entries, spellings = [], dict[tuple[int, str], str]()
+    for (line, row), id in zip(rows, _ids(header, rows, Items(bank, naming)), strict=True):
+        with located(f"row {line}"):
+            stage, module = _stage(row[stage_at]), row[module_at]
+            if not 0 < len(module) <= MAX_TEXT:
+                raise InputError(f"its module needs a name, of up to {MAX_TEXT} characters")
+        entries.append(
+            Entry(f"row {line}", id, stage, spellings.setdefault((stage, module.casefold()), module))
+        )
+    return Panel.of(bank, entries)
+
+
+def _no_header(needed: str) -> str:
+    return f"no header was found; it needs {needed}"
+
+
+def _column(header: Sequence[str], names: Sequence[str]) -> int | None:
+    keys = list(map(cells.key, header))
+    return next((keys.index(name) for name in names if name in keys), None)
+
+
+def _id_column(header: list[str]) -> int | None:
+    """A column named item wins, as one named id may only number the rows."""
+    headings = layouts.headings_of(header, {})
+    named = [
+        at
+        for at, one in enumerate(headings)
+        if names_ids(one) and not re.match("form|panel|stage|module", one.name)
+    ]
+    if of_items := [at for at in named if headings[at].name.startswith("item")]:
+        named = of_items
+    return named[id_column([headings[at] for at in named]) or 0] if named else None
+
+
+def _header_fit(row: list[str]) -> float:
+    return _id_column(row) is not None and sum(map(bool, row))
+
+
+def _in_order(header: list[str], rows: list[Row], kind: str) -> list[Row]:
+    """By a column of positions, if it has one."""
+    at = _column(header, (kind, f"{kind}id", f"{kind}name"))
+    if at is not None and len(names := list(dict.fromkeys(row[at] for _, row in rows if row[at]))) > 1:
+        raise InputError(f"it holds several {kind}s, such as {names[0]} and {names[1]}; give each a file")
+    if (position_at := _column(header, POSITIONS)) is None:
+        return rows
+
+    def position(row: Row) -> float:
+        with located(f"row {row[0]}"):
+            return cells.number(row[1][position_at], header[position_at])
+
+    return sorted(rows, key=position)
+
+
+def _ids(header: list[str], rows: list[Row], items: Items) -> list[str]:
+    """As the bank spells them."""
+    at = _id_column(header) or 0
+    names = items.respelled([row[at] for _, row in rows])
+    items.check_names(names)
+    found = list(map(items.find, names))
+    for (line, _), name, item in zip(rows, names, found, strict=True):
+        if item == LEFT_OUT:
+            raise InputError(
+                f"row {line}: the item {name} is in the bank's file, but a filter, its status or "
+                "bank.sample leaves it out of the bank"
+            )
+    return [name if item is None else items.ids[item] for name, item in zip(names, found, strict=True)]
+
+
+def _stage(text: str) -> int:
+    stage = cells.number(re.sub(r"(?i)^stage\W*(?=\d)", "", text), "its stage")
+    if stage % 1 or not 0 <= stage <= MAX_ITEMS:
+        raise InputError(f"its stage is {text[:40]}; give a whole number from 1")
+    return int(stage)
