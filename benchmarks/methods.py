@@ -5,36 +5,56 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from timeit import timeit
 from typing import Any
+from unittest.mock import patch
 
 import numba
 import numpy as np
 
 import cct
 from benchmarks import machine
-from cct.api import departed
-from cct.distributions import Distribution
+from cct.arrays import Floats
 from cct.irt.bank import Bank
 from cct.irt.calibration import estimated
 from cct.kernel.draws import mix, to_unit
+from cct.methods.exposure import EXPOSURE_CONTROLS
 from cct.methods.selectors import SELECTORS
-from cct.settings import BankSettings, TestSettings
-from cct.simulation.condition import Condition
+from cct.settings import BankSettings
 from cct.simulation.engine import run_tests
-from cct.simulation.fitting import fit
+
+
+@cct.over_posterior
+def own_information(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
+    return cct.information(bank, (theta + cut) / 2)
+
+
+@cct.stopping_rule("log-odds")
+def own_odds(length: Floats, alpha: float, beta: float) -> tuple[Floats, Floats]:
+    return np.log(beta) * (1 + 1 / length), -np.log(alpha) * (1 + 1 / length)
+
 
 REPEATS = 3
 SIMULEES = 10_000
 BASE: dict[str, Any] = {"selector": "elr", "cut": 0, "delta": 0.15, "min_items": 5, "max_items": 80}
 VARIANTS: list[dict[str, Any]] = [
-    *({"selector": name} for name in SELECTORS),
+    *({"selector": name} for name in SELECTORS if name not in ("form", "multistage")),
+    {"selector": "form", "form": "best"},
+    {"selector": "multistage"},
+    {"selector": own_information},
+    {"first_items": "1, 2"},
+    {"start_items": 3},
+    {"pretest_items": 3},
+    {"stop": "posterior"},
+    {"stop": "optimal", "error_cost": 500},
+    {"stop": own_odds},
     *({"estimator": name} for name in ("mle", "map", "wle")),
     *({"stop": name, "target_se": 0.2} for name in ("glr", "ci", "se", "fixed")),
     {"curtail": 1},
     {"curtail": 0.95},
     {"cuts": [-0.7, 0.7], "cut": None},
-    *({"exposure": name} for name in ("randomesque", "randomesque-discard", "sympson-hetter", "progressive")),
+    *({"exposure": name} for name in EXPOSURE_CONTROLS if name != "none"),
     {"content": "proportional"},
     {"content": "proportional", "exposure": "sympson-hetter"},
 ]
@@ -53,17 +73,25 @@ def nydick_bank(size: int, c: float = 0.2) -> Bank:
     return replace(BankSettings.parse(settings).generate(seed=0), content=(np.arange(size) % 5).astype(str))
 
 
+def panel_of(bank: Bank) -> list[tuple[str, int, int]]:
+    """Modules of 10 items, in stages of 1, 3 and 3."""
+    unused, panel = np.ones(len(bank)), []
+    for stage, theta in [(1, 0), *product((2, 3), (-1, 0, 1))]:
+        rows = np.argsort(cct.information(bank, np.array([float(theta)]))[0] * unused)[-10:]
+        unused[rows] = 0
+        panel += [(id, stage, theta) for id in bank.ids[rows]]
+    return panel
+
+
 def contender(
     bank: Bank, settings: dict[str, Any], simulees: int, reality: dict[str, Any] | None = None
 ) -> Callable[[], int]:
     """A function that runs the tests and returns the items given. Calibration and tables are not timed."""
-    bank, real = departed(bank, reality or {}, seed=0)
-    condition = Condition(
-        "", 0, 1, Distribution.parse("normal(0, 1)"), False, TestSettings.parse(settings), reality=real
-    )
-    fitted = fit(bank, condition)
+    with patch("cct.api.run_attempts") as running:  # which is handed the condition, ready to run
+        cct.simulate(bank, 1, reality=reality, panel=panel_of(bank), **settings)
+    (bank, condition, _), fitted = running.call_args.args, running.call_args.kwargs["fitted"]
     drawn = condition.drawn(0, simulees)
-    return lambda: int(run_tests(bank, condition, drawn, fitted=fitted).length.sum())
+    return lambda: int(run_tests(bank, condition, drawn, fitted=fitted).exposure.sum())
 
 
 def nanoseconds_per_item(contenders: dict[str, Callable[[], int]]) -> dict[str, float]:
@@ -119,7 +147,11 @@ def main() -> None:
     bank = nydick_bank(750)
     contenders: dict[str, Callable[[], int]] = {"the floor": partial(floor, bank)}
     for variant in VARIANTS:
-        name = ", ".join(f"{key} = {value}" for key, value in variant.items() if value and key != "target_se")
+        name = ", ".join(
+            f"{key} = {getattr(value, '__name__', value)}"
+            for key, value in variant.items()
+            if value and key != "target_se"
+        )
         contenders[name] = contender(bank, BASE | variant, SIMULEES)
     truth = replace(bank, a=bank.a * 0.9)
     contenders["a true file"] = contender(bank, BASE, SIMULEES, {"file": truth})

@@ -29,3 +29,13 @@ def pytest_pycollect_makemodule(module_path, parent):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
+
+
+@pytest.fixture
+def small_fits(monkeypatch):
+    """For tests that need something fitted, in this process, and not that it is fitted well."""
+    monkeypatch.setattr("cct.simulation.fitting.FITTING_THETAS", 8000)
+    monkeypatch.setattr("cct.simulation.optimal.MAX_SIMULEES", 4000)
+    monkeypatch.setattr("cct.simulation.conditional_exposure.SIZES", (30,))
+    monkeypatch.setattr("cct.simulation.conditional_exposure.FULL_SIZE", 100)
+    monkeypatch.setattr("cct.simulation.conditional_exposure.FULL_ROUNDS", 1)

@@ -79,7 +79,7 @@ def random_settings(rng, selector, estimator, quirk="plain", max_items=12):
         "theta_min": low,
         "theta_max": high,
     }
-    if estimator in ("eap", "map") or selector == "posterior-elr":
+    if estimator in ("eap", "map") or selector.startswith("posterior"):
         priors = [
             "normal(0, 1)",
             "normal(0.5, 2)",
@@ -112,7 +112,7 @@ def random_content(rng, bank):
 def with_methods(rng, settings, stop="sprt", cuts=1, **others):
     """Adds a stopping rule and that many cuts to `random_settings`; `others` are taken as they are."""
     settings = settings | {"stop": stop}
-    if stop == "ci":
+    if stop in ("ci", "posterior"):
         settings["confidence"] = rng.uniform(0.6, 0.97)
     if stop == "se":
         settings["target_se"] = rng.uniform(0.3, 0.8)

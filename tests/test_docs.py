@@ -32,12 +32,32 @@ def columns(lines):
     return {heading: rest for heading, *rest in cells}
 
 
-@pytest.mark.skipif(os.name != "posix" or not shutil.which("bash"), reason="needs bash")
-def test_the_tutorial_ends_with_a_design(tmp_path):
-    shutil.copytree(ROOT / "docs", tmp_path / "docs")
-    script = f'sweep() {{ "{sys.executable}" -m sweep "$@"; }}\n' + blocks("docs/tutorial.md", "sh")
-    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, encoding="utf-8")
+needs_bash = pytest.mark.skipif(os.name != "posix" or not shutil.which("bash"), reason="needs bash")
+
+
+def typed_in(page, folder):
+    shutil.copytree(ROOT / "docs", folder / "docs")
+    script = f'sweep() {{ "{sys.executable}" -m sweep "$@"; }}\n' + blocks(page, "sh")
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
+    return done
+
+
+@needs_bash
+def test_the_page_on_baselines_gives_the_saving_that_its_study_finds(tmp_path):
+    typed_in("docs/baselines.md", tmp_path)
+    table = sweep.compare(tmp_path / "results/savings", "kind=form", at="error_rate=baseline").table
+    row = table[table["kind"] == "adaptive"].iloc[0]
+    assert (
+        f"misclassifies {row.at_error_rate:.1%} of the simulees, and the adaptive test does as well with "
+        f"{row.length_at:.1f} items: it saves {-row.length_difference:.1f}, with a standard error of "
+        f"{row.length_se:.1f}."
+    ) in (ROOT / "docs/baselines.md").read_text("utf-8").replace("\n", " ")
+
+
+@needs_bash
+def test_the_tutorial_ends_with_a_design(tmp_path):
+    done = typed_in("docs/tutorial.md", tmp_path)
     assert done.stdout.count("designs meet the limits") == 2
     assert "To compute: 24 conditions, 360,000 simulees" in done.stderr
     (winner,) = sweep.load(tmp_path / "results/shortest").summary.to_dict("records")
@@ -79,6 +99,12 @@ def test_the_python_page_runs_as_a_script_with_no_main_guard(tmp_path):
     assert done.returncode == 0, done.stderr
     lengths = sweep.load(tmp_path / "results/demo").summary.groupby("selector")["mean_length"].agg(list)
     assert lengths["<my_elr>"] == lengths["elr"]
+    stops = (
+        sweep.load(tmp_path / "results/stops")
+        .summary.groupby("stop")[["mean_length", "error_rate"]]
+        .agg(list)
+    )
+    assert stops.loc["<my_sprt>"].equals(stops.loc["sprt"])
 
 
 def test_the_readme_shows_what_its_study_answers(tmp_path):

@@ -179,7 +179,7 @@ def _level(designs: ResultsByDesign, text: str) -> tuple[str, str]:
     record = next(one for one in designs.results.record["factors"] if one["name"] == factor)
     for setting in (one for one in ALL_KEYS if one.column == factor):
         for candidate in (written, pd.to_numeric(written, errors="coerce")):
-            with suppress(InputError, ValueError):
+            with suppress(InputError, ValueError, KeyError):
                 values = [value_text(level[str(setting)]) for level in record["values"]]
                 return factor, labels[values.index(value_text(setting.setting.parse(candidate)))]
     raise unknown(f"level of {factor}", written, labels)

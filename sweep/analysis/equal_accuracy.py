@@ -16,7 +16,7 @@ from sweep.analysis.names import listed_names, metric_named, short_name
 from sweep.analysis.sampling import UNKNOWN, Estimate, Term
 from sweep.metrics.summary import METRICS
 
-STRICTNESS = {"test.alpha", "test.beta", "test.confidence", "test.target_se"}
+STRICTNESS = {"test.alpha", "test.beta", "test.confidence", "test.target_se", "test.error_cost"}
 EXAMPLE = "--at error_rate=0.05 --along alpha,confidence"
 
 

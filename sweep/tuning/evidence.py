@@ -93,6 +93,13 @@ class Evidence:
                 trials = [
                     one for one in trials if one is not best and self._room(one) >= self._room(best) + SAFER
                 ]
+        # Where results change in jumps, all the large trials can be alike. Attempts to spare go to safer ones.
+        if candidates and trials:
+            rooms = sorted(map(self._room, trials))
+            for least in (rooms[len(rooms) // 2], rooms[-1]):
+                safer = (one for one in trials if self._room(one) >= least)
+                candidates.append(min(safer, key=lambda one: one.value(self._goal.minimize)).point)
+            candidates = list(dict.fromkeys(candidates))
         large = self.largest(self._sizes.middle) or self.largest()
         nearest = min(large.values(), key=lambda one: (sum(map(one.shortfall, limits)), -self._room(one)))
         if nearest.point not in candidates and all(map(nearest.meets, limits)):

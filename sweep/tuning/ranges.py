@@ -49,7 +49,7 @@ class Range:
 
     @cached_property
     def is_probability(self) -> bool:
-        return self.low > 0 and not self.takes(1)
+        return 0 < self.low < self.high < 1 and not self.takes(1)
 
     @cached_property
     def is_whole(self) -> bool:

@@ -34,20 +34,37 @@ class Design:
     reserve_items: int = 0
     group_size: int = 3
     content: str | None = None
+    form: object = None
+    panel: object = None
+    route_cuts: object = None
+    first_items: str = ""
+    start_items: int = 1
+    thresholds: object = None  # of the optimal rule, as the product fitted them
 
     @classmethod
-    def of(cls, cut=None, cuts=(), **settings):
+    def of(cls, cut=None, cuts=(), pretest_items=0, error_cost=None, calibration_theta=None, **settings):
+        """Its lengths count scored items."""
+        settings["max_items"] -= pretest_items
+        settings["min_items"] = (
+            1 if settings.get("stop") == "fixed" else settings.get("min_items", 1) - pretest_items
+        )
         return cls(cuts=tuple(cuts) if cut is None else (cut,), **settings)
 
     @cached_property
     def range(self):
         """Where an estimate can lie: a uniform prior narrows the range, if anything uses the prior."""
-        if self.estimator in ("eap", "map") or self.selector == "posterior-elr":
+        stops_by_posterior = self.stop in ("posterior", "optimal") or self.statistic == "log-odds"
+        if self.estimator in ("eap", "map") or self.selector.startswith("posterior") or stops_by_posterior:
             # SciPy holds a start and a width, whose sum can miss the end by rounding.
             return tuple(
                 np.clip(np.round(distribution(self.prior).support(), 12), self.theta_min, self.theta_max)
             )
         return self.theta_min, self.theta_max
+
+    @property
+    def statistic(self):
+        """That of an own stopping rule, and otherwise the rule's name."""
+        return getattr(self.stop, "statistic", self.stop)
 
     def nearest_cut(self, theta):
         return min(self.cuts, key=lambda cut: (abs(theta - cut), cut))

@@ -35,12 +35,30 @@ def elr(bank, theta, cut, delta):
     return side * bank.expected_llr(theta, cut, delta)
 
 
+def mean_elr(bank, grid, log_p, cut, delta, sign):
+    return sign * np.einsum("jkt,jk->jt", np.exp(log_p), bank.llr(cut, delta))
+
+
+def mean_information(bank, grid, log_p, cut, delta, sign):
+    return bank.information(grid).T
+
+
+def mean_kl(bank, grid, log_p, cut, delta, sign):
+    other = bank.log_probabilities(cut - sign * delta)[:, :, None]
+    with np.errstate(invalid="ignore"):  # a category that an item lacks
+        return np.nansum(np.exp(log_p) * (log_p - other), axis=1)
+
+
+# What is averaged, as (items, thetas), on the side `sign` of the cut.
+OVER_POSTERIOR = {"posterior-elr": mean_elr, "posterior-fi": mean_information, "posterior-kl": mean_kl}
+
+
 @lru_cache(maxsize=8)
-def elr_on_grid(bank, low, high, cut, delta):
-    return np.einsum("jkt,jk->jt", np.exp(dense_grid(bank, low, high)[1]), bank.llr(cut, delta))
+def on_grid(rule, bank, low, high, cut, delta, sign):
+    return OVER_POSTERIOR[rule](bank, *dense_grid(bank, low, high)[:2], cut, delta, sign)
 
 
-def posterior_elr(likelihood, cut, design):
+def posterior_mean(rule, likelihood, cut, design):
     # The sign jumps at the cut, so each side has its own grid.
     sides = {-1: (design.range[0], cut), 1: (cut, design.range[1])}
     posteriors = {sign: likelihood.log_posterior(design.prior, *ends) for sign, ends in sides.items()}
@@ -48,9 +66,8 @@ def posterior_elr(likelihood, cut, design):
     total = mass = 0
     for sign, (grid, log_density) in posteriors.items():
         density, step = np.exp(log_density - top), grid[1] - grid[0]
-        total += sign * simpson(
-            density * elr_on_grid(likelihood.bank, *sides[sign], cut, design.delta), dx=step
-        )
+        values = on_grid(rule, likelihood.bank, *sides[sign], cut, design.delta, sign)
+        total += simpson(density * values, dx=step)
         mass += simpson(density, dx=step)
     return total / mass
 
@@ -70,7 +87,8 @@ HYBRIDS = {
 }
 # Those that need only the estimate. `elr-true` is `elr` given the true theta; `random` has no criterion.
 POINT_SELECTORS = (*CRITERIA, *HYBRIDS)
-SELECTORS = (*POINT_SELECTORS, "posterior-elr", "elr-true", "random")
+LISTED = ("form", "multistage")
+SELECTORS = (*POINT_SELECTORS, *OVER_POSTERIOR, "elr-true", "random", *LISTED)
 
 
 def rule_in_force(design, lowest_se):

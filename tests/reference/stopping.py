@@ -4,9 +4,11 @@ A stopping rule judges one cut. `decide` puts the verdicts on all the cuts toget
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.integrate import simpson
 from scipy.special import ndtr, ndtri
 
 from tests.reference.design import is_above
@@ -34,18 +36,27 @@ def wald_limits(design):
     return math.log(beta) - math.log(1 - alpha), math.log(1 - beta) - math.log(alpha)
 
 
-def wald_verdict(statistic, estimate, cut, design):
-    lower, upper = wald_limits(design)
+def limits_at(length, design):
+    if not callable(design.stop):
+        return wald_limits(design)
+    lengths = np.arange(1, design.max_items + 1)
+    pair = design.stop(lengths, design.alpha, design.beta or design.alpha)
+    return [np.broadcast_to(one, lengths.shape)[length - 1] for one in pair]
+
+
+def limits_verdict(statistic, length, estimate, cut, design):
+    lower, upper = limits_at(length, design)
+    middle = (lower + upper) / 2 if math.isfinite(upper - lower) else 0
     by_estimate = design.forced_decision == "estimate"
-    passes = is_above(estimate.theta, cut) if by_estimate else statistic >= (lower + upper) / 2 - ROUNDING
+    passes = is_above(estimate.theta, cut) if by_estimate else statistic >= middle - ROUNDING
     return Verdict(statistic >= upper, statistic <= lower, passes)
 
 
-def llrs(likelihood, design):
+def llrs(likelihood, estimate, design):
     return [likelihood.llr(cut, design.delta) for cut in design.cuts]
 
 
-def glrs(likelihood, design):
+def glrs(likelihood, estimate, design):
     peaks = Objective(likelihood, *design.range).peaks
     statistics = []
     for cut in design.cuts:
@@ -53,6 +64,34 @@ def glrs(likelihood, design):
         heights = likelihood.log(thetas)
         statistics.append(heights[thetas >= thetas[-1]].max() - heights[thetas <= thetas[-2]].max())
     return statistics
+
+
+def class_shares(likelihood, design):
+    parts = [
+        likelihood.log_posterior(design.prior, *ends)
+        for ends in pairwise((design.range[0], *design.cuts, design.range[1]))
+    ]
+    top = max(logs.max() for _, logs in parts)
+    masses = np.array([simpson(np.exp(logs - top), x=grid) for grid, logs in parts])
+    return masses / masses.sum()
+
+
+def log_odds(likelihood, estimate, design):
+    shares = class_shares(likelihood, design)
+    return [math.log(shares[cut:].sum() / shares[:cut].sum()) for cut in range(1, len(shares))]
+
+
+def distances(likelihood, estimate, design):
+    return [(estimate.theta - cut) / estimate.se for cut in design.cuts]
+
+
+def by_posterior(likelihood, design, may_go_on, nudge):
+    shares, length = class_shares(likelihood, design), len(likelihood.rows)
+    best = int(shares.argmax())
+    most = 1 - design.confidence if design.stop == "posterior" else design.thresholds[length - 1, best]
+    if length >= design.min_items and 1 - shares[best] + nudge <= most:
+        return Decision(best, forced=False)
+    return None if may_go_on else Decision(best, forced=True)
 
 
 def ci(likelihood, estimate, cut, design):
@@ -73,10 +112,18 @@ def fixed(likelihood, estimate, cut, design):
     return by_estimate(len(likelihood.rows) >= design.max_items, estimate, cut)
 
 
-# The rules that take `curtail` give a statistic for each cut. Any other gives its verdict on one cut.
-STATISTICS = {"sprt": llrs, "glr": glrs}
+# A rule gives a statistic for each cut, or its verdict on one cut, or else it reads the classes' posterior.
+CURTAILED = ("sprt", "glr")
+STATISTICS = {
+    "sprt": llrs,
+    "glr": glrs,
+    "likelihood-ratio": llrs,
+    "log-odds": log_odds,
+    "distance": distances,
+}
 VERDICTS = {"ci": ci, "se": se, "fixed": fixed}
-STOPPING_RULES = (*STATISTICS, *VERDICTS)
+BY_POSTERIOR = ("posterior", "optimal")
+STOPPING_RULES = (*CURTAILED, *VERDICTS, *BY_POSTERIOR)
 
 
 def is_sure(bank, statistic, above, cut, design, unused, to_come):
@@ -99,10 +146,12 @@ def decide(likelihood, estimate, design, unused, nudges=0.0):
     length = len(likelihood.rows)
     if not length:
         return None
-    if design.stop in STATISTICS:
-        statistics = np.add(STATISTICS[design.stop](likelihood, design), nudges)
+    if design.stop in BY_POSTERIOR:
+        return by_posterior(likelihood, design, length < design.max_items and unused, nudges)
+    if design.statistic in STATISTICS:
+        statistics = np.add(STATISTICS[design.statistic](likelihood, estimate, design), nudges)
         by_cut = list(zip(statistics, design.cuts, strict=True))
-        verdicts = [wald_verdict(statistic, estimate, cut, design) for statistic, cut in by_cut]
+        verdicts = [limits_verdict(statistic, length, estimate, cut, design) for statistic, cut in by_cut]
     else:
         verdicts = [VERDICTS[design.stop](likelihood, estimate, cut, design) for cut in design.cuts]
     if length >= design.min_items:
@@ -115,7 +164,7 @@ def decide(likelihood, estimate, design, unused, nudges=0.0):
     to_come = min(design.max_items - length, len(unused))
     if not to_come:
         return Decision(sum(sides), forced=True)
-    may_curtail = design.curtail and design.stop in STATISTICS and length >= design.min_items
+    may_curtail = design.curtail and design.stop in CURTAILED and length >= design.min_items
     if (
         may_curtail
         and sides == sorted(sides, reverse=True)

@@ -5,6 +5,7 @@ Running both simulators and comparing the ends would not do: one near-tie sends 
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -12,10 +13,18 @@ import numpy as np
 
 from tests.reference.content import areas_due
 from tests.reference.estimates import Estimate, Likelihood, estimate, objective
-from tests.reference.selectors import best_first, criterion, posterior_elr, rule_in_force
-from tests.reference.stopping import decide
+from tests.reference.listed import Listed, rows_of
+from tests.reference.selectors import (
+    LISTED,
+    OVER_POSTERIOR,
+    best_first,
+    criterion,
+    posterior_mean,
+    rule_in_force,
+)
+from tests.reference.stopping import BY_POSTERIOR, decide
 
-WITHOUT_DELTA = ("fi-bound", "fi-ability", "fi-middle", "random")
+WITHOUT_DELTA = ("fi-bound", "fi-ability", "fi-middle", "posterior-fi", "random", *LISTED)
 TOLERANCES = {
     # The documented worst case, wherever the standard error is below 1.
     "mle": 0.002,
@@ -36,6 +45,9 @@ TOLERANCES = {
     # No bound is documented for the posterior mean and SD, so they are held to the MLE's.
     "eap": 0.002,
     "eap se": 0.002,
+    # A class's posterior probability, and its log odds. docs/numerics.md promises these.
+    "posterior": 1e-4,
+    "log-odds": 2e-3,
     # Likelihood ratios are exact: this is rounding.
     "llr": 1e-9,
     # Relative. A cubic on a step of 0.125 / slope misses exp(2 z), the steepest tail of any criterion,
@@ -49,7 +61,7 @@ PICK_TOLERANCES = {
     "fi-bound": "exact pick",
     "kl-bound": "exact pick",
     "kl-estimated": "exact pick",
-    "posterior-elr": "posterior pick",
+    **dict.fromkeys(OVER_POSTERIOR, "posterior pick"),
 }
 # Criteria and information are sums of terms of order 1, so below this they are rounding.
 NEGLIGIBLE = 1e-12
@@ -85,40 +97,72 @@ class Walker:
         likelihood = Likelihood(self.bank, [], [])
         current = estimate(likelihood, design)
         lowest_se = math.inf
+        listed = Listed(self.bank, design, answerable) if design.selector in LISTED else None
+        first = [row for row in rows_of(filter(None, design.first_items.split(","))) if row in unused]
         for step, row in enumerate(path.rows):
-            self.check_ending(None, likelihood, current, unused)
+            self.check_step(None, likelihood, current, unused, listed)
             assert row in unused, f"row {row} is given twice, or has no answer"
-            due = self.check_area(row, likelihood.rows, unused)
-            theta = np.clip(true_theta, *design.range) if design.selector == "elr-true" else current.theta
-            put_out = self.check_pick(row, due, put_out, likelihood, theta, lowest_se)
+            if due := listed.waiting if listed else first:
+                assert row == due.pop(0), f"row {row} is not the one that is listed"
+            else:
+                due = self.check_area(row, likelihood.rows, unused)
+                theta = self.selection_theta(step, current.theta, true_theta)
+                put_out = self.check_pick(row, due, put_out, likelihood, theta, lowest_se)
             unused.remove(row)
             likelihood = Likelihood(self.bank, path.rows[: step + 1], path.responses[: step + 1])
             check_estimate = self.check_eap if design.estimator == "eap" else self.check_maximum
             current = check_estimate(likelihood, path.theta_hats[step])
             lowest_se = min(lowest_se, current.se)
             llr = likelihood.llr(design.nearest_cut(current.theta), design.delta)
-            if design.stop in ("sprt", "glr") or design.selector not in WITHOUT_DELTA:
+            if (
+                design.statistic in ("sprt", "glr", "likelihood-ratio")
+                or design.selector not in WITHOUT_DELTA
+            ):
                 self.within("llr", abs(path.llrs[step] - llr), f"{path.llrs[step]} for {llr}")
             else:
                 assert np.isnan(path.llrs[step]), "there is no LLR where delta does not apply"
         assert path.theta_hat == current.theta, "the final estimate is not the path's last"
         if path.rows:
             self.check_standard_error(path.theta_se, current.se)
-        self.check_ending((path.decision, path.forced), likelihood, current, unused)
+        self.check_step((path.decision, path.forced), likelihood, current, unused, listed)
+
+    def selection_theta(self, step, estimate, true_theta):
+        design = self.design
+        if design.selector == "elr-true":
+            return np.clip(true_theta, design.theta_min, design.theta_max)
+        return (
+            design.start_theta
+            if step < design.start_items and design.selector not in OVER_POSTERIOR
+            else estimate
+        )
+
+    def check_step(self, ending, likelihood, current, unused, listed):
+        design, length = self.design, len(likelihood.rows)
+        if listed is None:
+            self.check_ending(design, ending, likelihood, current, unused)
+        elif listed.move_on(current.theta) or length == design.max_items:
+            if design.stop == "fixed" and not listed.waiting and length >= listed.shortest:
+                design = replace(design, max_items=length)
+            self.check_ending(design, ending, likelihood, current, set(listed.waiting))
+        else:
+            assert ending is None, "the test ends within a module"
 
     def se_slack(self, se):
         estimator = self.design.estimator
         return TOLERANCES[f"{estimator} se"] * (1 if estimator == "eap" else se)
 
-    def check_ending(self, ending, likelihood, current, unused):
+    def check_ending(self, design, ending, likelihood, current, unused):
         """`ending` is None where the product went on. Within a tolerance of a limit, either is right."""
-        design = self.design
         exact = decide(likelihood, current, design, unused)
         self.errors["endings too close to call"].append(ending != exact)
         if ending == exact:
             return
-        if design.stop == "glr":
-            nudges = product((-TOLERANCES["glr"], TOLERANCES["glr"]), repeat=len(design.cuts))
+        if design.stop in BY_POSTERIOR:
+            nudges = (-TOLERANCES["posterior"], TOLERANCES["posterior"])
+            nearby = [decide(likelihood, current, design, unused, nudge) for nudge in nudges]
+        elif design.statistic in ("glr", "log-odds"):
+            slack = TOLERANCES[design.statistic]
+            nudges = product((-slack, slack), repeat=len(design.cuts))
             nearby = [decide(likelihood, current, design, unused, nudge) for nudge in nudges]
         else:
             errors = (current.se + sign * self.se_slack(current.se) for sign in (-1, 1))
@@ -226,12 +270,17 @@ class Walker:
         better = ranking.rows[: ranking.rows.index(row)]
         return put_out | {other for other in better if not ranking.too_close_to_call(other, row)}
 
+    def check_conditional(self, ranking, row, put_out):
+        """As every probability is the cap or more, a cap of 1 refuses nothing."""
+        return self.check_best(ranking, row, put_out) if self.design.exposure_cap >= 1 else None
+
 
 PICK_CHECKS = {
     "none": Walker.check_best,
     "randomesque": Walker.check_randomesque,
     "randomesque-discard": Walker.check_randomesque_discard,
     "sympson-hetter": Walker.check_sympson_hetter,
+    "conditional-sympson-hetter": Walker.check_conditional,
     "progressive": Walker.check_progressive,
 }
 
@@ -242,8 +291,8 @@ class Ranking:
     def __init__(self, likelihood, design, rule, theta, available):
         bank, self.length = likelihood.bank, len(likelihood.rows)
         self.bank, self.design, self.rule, self.theta = bank, design, rule, theta
-        if rule == "posterior-elr":
-            self.values = posterior_elr(likelihood, design.nearest_cut(theta), design)
+        if rule in OVER_POSTERIOR:
+            self.values = posterior_mean(rule, likelihood, design.nearest_cut(theta), design)
         else:
             self.values = criterion(rule, bank, theta, design)
         self.rows = best_first(self.values, available)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cct
+from cct.settings import BankSettings
 from tests.studies import run, small
 
 N = 20_000
@@ -75,3 +76,17 @@ def test_a_bank_too_small_for_the_cap_still_gives_whole_tests_and_says_so(tmp_pa
     summary = run(study, tmp_path).summary
     assert summary["mean_length"].item() == 4
     assert not summary["cap_met"].item()
+
+
+def test_a_conditional_cap_holds_in_every_band_of_theta():
+    bank = BankSettings.parse({"model": "2pl", "size": 200, "b": "uniform(-3, 3)"}).generate(seed=5)
+    settings = {"selector": "fi-ability", "cut": 0, "stop": "fixed", "max_items": 6, "exposure_cap": 0.3}
+    settings |= {"theta": "uniform(-2, 2)", "n": 200_000, "calibration_theta": "uniform(-2, 2)"}
+    highest = {}
+    for exposure in ("sympson-hetter", "conditional-sympson-hetter"):
+        out = cct.simulate(bank, **settings, exposure=exposure)
+        highest[exposure] = out.exposure[11:31].max(axis=1) / 10_000
+    assert highest["sympson-hetter"].max() > 0.6
+    # Each band has 10,000 simulees, and so a standard error of 0.0046.
+    assert (highest["conditional-sympson-hetter"] < 0.3 + 3.5 * 0.0046).all()
+    assert (highest["conditional-sympson-hetter"] > 0.28).all()

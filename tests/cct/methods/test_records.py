@@ -15,6 +15,7 @@ from tests.reference import estimates, selectors, stopping, walk
 
 BANK = BankSettings.parse({"model": "2pl", "size": 80}).generate(seed=1)
 USUAL = {"selector": "elr", "cut": 0.2, "delta": 0.3, "max_items": 12, "target_se": 0.5, "exposure_cap": 0.9}
+LISTS = {"form": "best", "panel": [(row + 1, 1 + (row > 3), row // 4) for row in range(12)]}
 EVERY_METHOD = [(kind, name) for kind, methods in METHODS.items() for name in methods]
 OUTCOMES = ("length", "decision", "forced", "theta_hat", "theta_se")
 
@@ -60,13 +61,14 @@ def shortcuts(monkeypatch):
     return taken
 
 
+@pytest.mark.usefixtures("small_fits")
 @pytest.mark.parametrize(("kind", "name"), EVERY_METHOD)
 def test_the_fast_paths_that_a_method_allows_change_no_result(kind, name, edit, shortcuts):
-    settings = USUAL | {"estimator": "mle", kind: name}
+    settings = USUAL | {"estimator": "mle", kind: name} | LISTS
     usual = cct.simulate(BANK, 300, **settings)
     # Only a likelihood curve has a peak to stay near.
     allowed = METHODS[kind][name].fast_paths
-    has_curve = Needs.LIKELIHOOD in TestSettings.parse(settings).methods.needs
+    has_curve = Needs.LIKELIHOOD in TestSettings.parse(settings | {"panel": "a"}).methods.needs
     assert shortcuts == set(allowed if has_curve else allowed & ~FastPath.NEAR_THE_PEAK)
     edit(kind, name, fast_paths=FastPath.NONE)
     plain = cct.simulate(BANK, 300, **settings)

@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import cct
+from cct.arrays import THRESHOLDS
 from cct.methods.exposure import EXPOSURE_CONTROLS
+from tests import own_rules
 from tests.random_banks import (
     MODELS,
     QUIRKS,
@@ -22,7 +25,7 @@ from tests.random_banks import (
     with_methods,
 )
 from tests.reference import Bank, Design, Item
-from tests.reference.selectors import HYBRIDS, POINT_SELECTORS, SELECTORS
+from tests.reference.selectors import HYBRIDS, OVER_POSTERIOR, POINT_SELECTORS
 from tests.reference.stopping import STOPPING_RULES
 from tests.reference.walk import Path, Walker
 from tests.studies import ROOT
@@ -31,20 +34,26 @@ ESTIMATORS = ("mle", "eap")
 OUTCOMES = ("theta_hat", "theta_se", "decision", "forced")
 
 
-def path_of(out, simulee):
+def path_of(out, simulee, pretest_items=0):
     paths = out.paths
     own = paths.simulee == simulee
-    assert paths.position[own].tolist() == list(range(1, out.length[simulee] + 1))
+    assert paths.position[own].tolist() == list(range(1, out.length[simulee] - pretest_items + 1))
     steps = (column[own].tolist() for column in (paths.item, paths.response, paths.theta_hat, paths.llr))
     return Path(*steps, *(getattr(out, name)[simulee] for name in OUTCOMES))
 
 
+def simulated_with_fit(bank, **settings):
+    with patch("cct.api.run_attempts", wraps=cct.api.run_attempts) as running:
+        return cct.simulate(bank, **settings), running.call_args.kwargs["fitted"]
+
+
 def simulate_and_walk(bank, settings, answers=None, **simulees):
-    out = cct.simulate(product_bank(bank), answers=answers, paths=True, **simulees, **settings)
-    walker = Walker(bank, Design.of(**settings))
+    out, fitted = simulated_with_fit(product_bank(bank), answers=answers, paths=True, **simulees, **settings)
+    thresholds = np.reshape(fitted.get(THRESHOLDS, ()), (-1, len(settings.get("cuts", [0])) + 1))
+    walker = Walker(bank, Design.of(**settings, thresholds=thresholds))
     assert (out.true_class == (out.theta[:, None] >= walker.design.cuts).sum(axis=1)).all()
     for simulee in range(len(out.length)):
-        path = path_of(out, simulee)
+        path = path_of(out, simulee, settings.get("pretest_items", 0))
         try:
             if answers is None:
                 walker.walk(path, range(len(bank)), out.theta[simulee])
@@ -155,7 +164,14 @@ def test_sympson_hetter(exposure_cap, reserve_items, selector):
 
 
 def walk_method(model, quirk, selector="elr", estimator="eap", n=5, size=18, balanced=False, **method):
-    rng = generator(model, quirk, selector, estimator, balanced, sorted(method.items()))
+    rng = generator(
+        model,
+        quirk,
+        selector,
+        estimator,
+        balanced,
+        sorted(item for item in method.items() if not callable(item[1])),
+    )
     bank = random_bank(rng, model, quirk, size)
     settings = with_methods(rng, random_settings(rng, selector, estimator, quirk, max_items=9), **method)
     if balanced:
@@ -179,7 +195,7 @@ METHODS = {
     "curtailed glr": {"stop": "glr", "curtail": 0.9},
     "several cuts": {"cuts": 3},
     **{estimator: {"estimator": estimator} for estimator in ("map", "wle")},
-    **{selector: {"selector": selector} for selector in ("posterior-elr", "elr-true", "random")},
+    **{selector: {"selector": selector} for selector in (*OVER_POSTERIOR, "elr-true", "random")},
     "progressive": {"exposure": "progressive"},
     "content": {"balanced": True},
     **{
@@ -193,13 +209,14 @@ def walk_method_in_company(name, model, quirk, **sizes):
     """The settings that the method leaves open are drawn, so that it meets the other methods."""
     rng = generator(name, model, quirk)
     company = {
-        "selector": str(rng.choice([selector for selector in SELECTORS if selector != "random"])),
+        "selector": str(rng.choice([*POINT_SELECTORS, "posterior-elr", "elr-true"])),
         "estimator": str(rng.choice([*ESTIMATORS, "map", "wle"])),
         "cuts": int(rng.choice([1, 1, 2, 3])),
     }
     return walk_method(model, quirk, **company | METHODS[name], **sizes)
 
 
+@pytest.mark.usefixtures("small_fits")
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_on_every_model(name, model):
@@ -217,8 +234,14 @@ def walk_small_cases():
     for exposure in ("randomesque", "randomesque-discard"):
         walk_random_case("mixed", "missing", "kl-bound", "mle", n=4, size=8, exposure=exposure)
         walk_random_case("mixed", "short", "fi-middle", "eap", n=4, exposure=exposure)
-    # Calibrating Sympson-Hetter control takes too many simulees for plain Python.
-    for turn, name in enumerate(name for name in METHODS if "sympson-hetter" not in name):
+    panel = [(1, 1, "a"), (2, 2, "a"), (3, 2, "b"), (4, 2, "b"), (5, 3, "a"), (6, 3, "b")]
+    for listed in ({"selector": "multistage", "panel": panel}, {"selector": "form", "form": [4, 2, 6]}):
+        walk_method("mixed", "narrow", size=6, **listed)
+    walk_method("mixed", "missing", size=6, first_items="2, 5", stop=own_rules.odds, cuts=2)
+    # Fitting takes too many simulees for plain Python.
+    for turn, name in enumerate(
+        name for name in METHODS if "sympson-hetter" not in name and name != "optimal"
+    ):
         walk_method_in_company(name, "mixed", ("narrow", "short", "missing")[turn % 3], n=4, size=6)
 
 

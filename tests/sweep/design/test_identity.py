@@ -66,6 +66,11 @@ OTHER_VALUES = {
     "test.cut": [0.5],
     "test.cuts": [[0], [0, 1]],
     "test.max_items": [7],
+    "test.pretest_items": [2],
+    "test.form": ["best"],
+    "test.panel": ["panel.csv"],
+    "test.route_cuts": [0.5],
+    "test.first_items": ["q3", "3"],
     "test.stop": ["glr", "fixed"],
     "test.min_items": [5],
     "test.delta": [0.4],
@@ -73,11 +78,13 @@ OTHER_VALUES = {
     "test.beta": [0.05, 0.3],
     "test.forced_decision": ["estimate"],
     "test.confidence": [0.5],
+    "test.error_cost": [20],
     "test.target_se": [0.7],
     "test.curtail": [0.7],
     "test.estimator": ["map", "mle"],
     "test.prior": ["uniform(-2, 2)", "normal(1, 1)"],
     "test.start_theta": [-2],
+    "test.start_items": [0, 3],
     "test.theta_min": [-1],
     "test.theta_max": [2],
     "test.switch_se": [0.9],
@@ -103,6 +110,13 @@ BASES = {
     | {"reality.file": "other-bank.csv", "reality.leak_share": 0.25},
     "files": {"bank.file": "bank.csv", "bank.scaling": 1, "simulees.file": "answers.csv"}
     | {"test.content": "proportional", "test.selector": "fi-ability-hybrid"},
+    "panel": {
+        "bank.file": "bank.csv",
+        "bank.scaling": 1,
+        "test.selector": "multistage",
+        "test.panel": "panel.csv",
+    }
+    | {"test.stop": "posterior"},
     "blueprint": {"bank.file": "bank.csv", "bank.scaling": 1, "test.set_column": "strand"}
     | {"test.blueprint": "blueprint.csv", "test.delta": 1},
 }
@@ -122,6 +136,7 @@ def files(tmp_path, monkeypatch):
         )
         header = "theta,class," + ",".join(f"q{j}" for j in range(12)) + "\n"
         (tmp_path / f"{name}answers.csv").write_text(header + "".join(rows))
+    (tmp_path / "panel.csv").write_text("item,stage,module\nq5,1,a\nq1,2,a\nq2,2,a\nq9,2,b\n")
     (tmp_path / "sets.csv").write_text("strand,lines\nu,10\nv,20\n")
     (tmp_path / "attributes.csv").write_text("id,strand\n" + "".join(f"q{j},{j % 3}\n" for j in range(12)))
 

@@ -171,3 +171,40 @@ def test_p_wrong_and_the_expected_columns_are_null_together(tmp_path):
     assert results.summary.filter(like="expected_").isna().mean(axis=1).tolist() == [0, 1]
     assert "expected_" not in str(sweep.choose(results))
     assert "the expected_ columns" in str(sweep.choose(run(small(), tmp_path / "drawn")))
+
+
+@pytest.mark.parametrize(
+    ("theta", "n"), [("normal(0, 1)", 30_000), ("normal(0, 1)", 1500), ("grid(-1, 1, 0.5)", 600)]
+)
+def test_max_conditional_exposure_is_the_highest_rate_in_a_band_of_theta(theta, n, out):
+    test = {"selector": "fi-ability", "exposure": "randomesque", "group_size": 8, "max_items": 3}
+    results = run(small(simulees={"n": n, "theta": theta}, test=test, keep="paths"), out)
+    simulees, bands, size = results.simulees, [], 0
+    for low, count in results.conditional[["theta_low", "n"]].to_numpy():
+        bands += [low] * (not size)
+        size = (size + count) * (size + count < max(100, n / 100))
+    # Those left over at the top join the last whole band.
+    is_short = (simulees["theta"] >= bands[-1]).sum() < max(100, n / 100)
+    band = np.searchsorted(bands[: len(bands) - is_short], simulees["theta"], side="right")
+    paths = results.paths.assign(band=lambda rows: band[rows["simulee"]])
+    seen = paths.groupby("band")["item"].agg(lambda items: items.value_counts().max())
+    rates = seen / np.bincount(band)[seen.index]
+    summary = results.summary.iloc[0]
+    assert summary["max_exposure"] < summary["max_conditional_exposure"] == pytest.approx(rates.max())
+    error = np.sqrt(rates.max() * (1 - rates.max()) / ((band == rates.idxmax()).sum() - 1))
+    assert summary["max_conditional_exposure_mcse"] == pytest.approx(error)
+
+
+def test_cap_met_speaks_of_every_band_under_a_conditional_cap(out):
+    test = {"selector": "fi-bound", "max_items": 5, "stop": "fixed", "exposure": "conditional-sympson-hetter"}
+    study = small(simulees={"n": 20_000, "theta": "uniform(-1, 1)"}, test=test | {"exposure_cap": 0.4})
+    study["factor"] = {
+        "fit": {
+            "own": {},
+            "elsewhere": {"test.selector": "fi-ability", "test.calibration_theta": "uniform(-0.2, 0.2)"},
+        }
+    }
+    results = run(study, out)
+    assert results.summary["cap_met"].tolist() == [True, False]
+    assert results.summary["max_conditional_exposure"][0] == pytest.approx(0.42, abs=0.025)
+    assert sweep.choose(results, ["max_conditional_exposure<=0.4"]).table["meets"].sum() == 1
