@@ -93,18 +93,24 @@ class Evidence:
                 trials = [
                     one for one in trials if one is not best and self._room(one) >= self._room(best) + SAFER
                 ]
-        # Where results change in jumps, all the large trials can be alike. Attempts to spare go to safer ones.
-        if candidates and trials:
-            rooms = sorted(map(self._room, trials))
-            for least in (rooms[len(rooms) // 2], rooms[-1]):
-                safer = (one for one in trials if self._room(one) >= least)
-                candidates.append(min(safer, key=lambda one: one.value(self._goal.minimize)).point)
-            candidates = list(dict.fromkeys(candidates))
         large = self.largest(self._sizes.middle) or self.largest()
         nearest = min(large.values(), key=lambda one: (sum(map(one.shortfall, limits)), -self._room(one)))
         if nearest.point not in candidates and all(map(nearest.meets, limits)):
             candidates.append(nearest.point)
-        return Findings(candidates, nearest)
+        return Findings(list(dict.fromkeys(candidates + self._last_resorts(candidates))), nearest)
+
+    def _last_resorts(self, candidates: list[Point]) -> list[Point]:
+        """Where results change in jumps, the large trials can all be alike, and would fail together."""
+        trials = self.largest()
+        if not candidates:
+            return []
+        safest = max(self._room(trials[point]) for point in candidates)
+        rooms = sorted(room for room in map(self._room, trials.values()) if room >= safest + SAFER)
+        safer = (
+            [one for one in trials.values() if self._room(one) >= least]
+            for least in (*rooms[len(rooms) // 2 :][:1], *rooms[-1:])
+        )
+        return [min(own, key=lambda one: one.value(self._goal.minimize)).point for own in safer]
 
     def _candidate(self, trials: Iterable[Trial], spare: float) -> Trial | None:
         def is_small(trial: Trial) -> bool:
