@@ -17,6 +17,7 @@ FORM = "form"  # likewise: the items of the form, or of a longest test that meet
 BAND_ACCEPTANCE = "band_acceptance"  # likewise: ACCEPTANCE for one band of the estimate after another
 THRESHOLDS = "thresholds"  # likewise: the posterior error at which a test stops, by length and then class
 BOUNDARIES = "boundaries"  # likewise: an own stopping rule's lower ones by length, and then its upper ones
+STATISTIC = "statistic"  # likewise: the name of what those are on
 Fitted = Mapping[str, NDArray[Any]]  # what was fitted for a condition, as named one-dimensional arrays
 Records = np.recarray[Any, Any]
 

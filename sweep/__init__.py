@@ -24,8 +24,22 @@ if TYPE_CHECKING:
     from sweep.analysis.bank_report import BankReport
     from sweep.analysis.choosing import Choice
     from sweep.analysis.comparing import Comparison
-    from sweep.api import choose, compare, init, load, plan, prune, read_bank, report, run, status, tune
+    from sweep.api import (
+        choose,
+        compare,
+        export,
+        init,
+        load,
+        plan,
+        prune,
+        read_bank,
+        report,
+        run,
+        status,
+        tune,
+    )
     from sweep.execution.overview import Plan, Status
+    from sweep.handoff.folder import Export
     from sweep.results import Results
     from sweep.store.pruning import Unused
     from sweep.tuning.answer import Tuning
@@ -34,6 +48,7 @@ __all__ = [
     "BankReport",
     "Choice",
     "Comparison",
+    "Export",
     "InputError",
     "Plan",
     "Results",
@@ -42,6 +57,7 @@ __all__ = [
     "Unused",
     "choose",
     "compare",
+    "export",
     "init",
     "load",
     "plan",

@@ -15,6 +15,7 @@ from sweep.analysis.bank_report import BankReport
 from sweep.analysis.choosing import Choice
 from sweep.analysis.comparing import Comparison
 from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.lookup import Named
 from sweep.design.crossing import CrossedStudy, cross
 from sweep.design.describe import describe
 from sweep.design.loader import Loader
@@ -23,6 +24,7 @@ from sweep.design.study_file import StudyFile, StudySource, read_study_file, use
 from sweep.execution.driver import run_study
 from sweep.execution.overview import Plan, Status, plan_of, status_of
 from sweep.execution.progress import Progress
+from sweep.handoff.folder import Export, export_design
 from sweep.papers.catalogue import built_in_studies
 from sweep.results import Results
 from sweep.starter import write_starter
@@ -110,7 +112,7 @@ def prune(folder: Folder, *, yes: bool | Callable[[Unused], bool] = False) -> Un
 
 def compare(
     results: Folder | Results,
-    baseline: comparing.Baseline,
+    baseline: Named,
     *,
     at: str | None = None,
     along: Sequence[str] = (),
@@ -138,6 +140,11 @@ def report(
     from sweep.reporting.page import write_report
 
     return write_report(_designs(results), x=x, color=color, panel=panel, last=[replication_section])
+
+
+def export(results: Folder | Results, out: Folder, *, design: Named = ()) -> Export:
+    """Writes all that a delivery system needs to give one design, which is named as for `report`."""
+    return export_design(_designs(results), design, user_path(out))
 
 
 def read_bank(

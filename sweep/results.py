@@ -21,6 +21,7 @@ from sweep.store.conditions import StoredCondition, stored_conditions
 from sweep.store.folder import Store
 from sweep.store.runs import Run
 from sweep.tables.reader import TableReader
+from sweep.text.quantities import counted
 
 
 class Results:
@@ -28,18 +29,17 @@ class Results:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = user_path(folder)
-        self._run = Run.current(Store.existing(self.folder))
-        self._reader = TableReader(self._run)
+        self.run = Run.current(Store.existing(self.folder))
+        self._reader = TableReader(self.run)
 
     def __repr__(self) -> str:
-        return (
-            f"<Results {self.name}: {len(self.summary):,} of {self.planned:,} conditions, in {self.folder}>"
-        )
+        planned = counted(self.planned, "condition")
+        return f"<Results {self.name}: {len(self.summary):,} of {planned}, in {self.folder}>"
 
     @property
     def record(self) -> dict[str, Any]:
         """The latest run's study, factors, versions, host and times."""
-        return self._run.record
+        return self.run.record
 
     @property
     def name(self) -> str:
@@ -47,32 +47,32 @@ class Results:
 
     @property
     def keep(self) -> Keep:
-        return self._run.keep
+        return self.run.keep
 
     @cached_property
     def conditions(self) -> dict[str, StoredCondition]:
         """By id. Their cuts, theta and content targets are values here, where `summary` has them as text."""
-        return {condition.id: condition for condition in stored_conditions(self._run.conditions)}
+        return {condition.id: condition for condition in stored_conditions(self.run.conditions)}
 
     @property
     def overrides(self) -> list[str]:
         """The settings that the run took from --set, as KEY=VALUE."""
-        return self._run.overrides
+        return self.run.overrides
 
     @property
     def key(self) -> str:
         """A hash that changes whenever the results do."""
-        return self._run.results_key(len(self.summary))
+        return self.run.results_key(len(self.summary))
 
     @property
     def is_current(self) -> bool:
         """False once a later run has given the folder another study."""
-        return Run.current(self._run.store).results_key(len(self.summary)) == self.key
+        return Run.current(self.run.store).results_key(len(self.summary)) == self.key
 
     @property
     def planned(self) -> int:
         """Conditions in the study, finished or not."""
-        return int(self._run.conditions.num_rows)
+        return int(self.run.conditions.num_rows)
 
     @property
     def is_complete(self) -> bool:
@@ -91,8 +91,8 @@ class Results:
 
     @cached_property
     def has_recorded_answers(self) -> bool:
-        files = self._run.conditions["examinees"].drop_null().unique().to_pylist()
-        return any("answers" in self._run.input(name).column_names for name in files)
+        files = self.run.conditions["examinees"].drop_null().unique().to_pylist()
+        return any("answers" in self.run.input(name).column_names for name in files)
 
     @property
     def failures(self) -> dict[str, str]:
@@ -110,7 +110,7 @@ class Results:
 
         Cells that differ only in a setting that does not apply share a condition.
         """
-        cells: pd.DataFrame = self._run.cells.to_pandas()
+        cells: pd.DataFrame = self.run.cells.to_pandas()
         return cells.astype(
             {name: pd.CategoricalDtype(levels, ordered=True) for name, levels in self.factors.items()}
         )
@@ -220,10 +220,10 @@ class Results:
 
     def bank(self, condition: str) -> Bank:
         """The bank as that condition used it."""
-        ids = self._run.conditions["condition"]
+        ids = self.run.conditions["condition"]
         if (row := ids.index(condition).as_py()) < 0:
             raise InputError(f"{self.folder} has no condition {condition}")
-        return self._run.bank(self._run.conditions["bank"][row].as_py())
+        return self.run.bank(self.run.conditions["bank"][row].as_py())
 
     def arrow(
         self,

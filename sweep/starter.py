@@ -24,6 +24,11 @@ TAIL = """# With these lines, sweep tune searches each cell for the shortest tes
 # [tune]
 # require = ["error_rate<=0.06"]
 # vary = { test.alpha = [0.005, 0.4], test.max_items = [20, 80] }
+
+# With these, the report uses your own scale, and your own names for the classes.
+# [report]
+# scale = { name = "T", mean = 50, sd = 10 }
+# classes = ["negative", "positive"]
 """
 CHOSEN: dict[str, Any] = {
     "n": 5000,

@@ -45,9 +45,9 @@ def _apply_rule(
         for cut in range(len(statistics)):
             statistics[cut] = (test.estimate - stopping.cuts[cut]) / test.error
     elif stopping.rule == SE:
-        return _class_of_estimate(stopping.cuts, test.estimate) if test.error < limits.lower else UNSETTLED
+        return class_of_estimate(stopping.cuts, test.estimate) if test.error < limits.lower else UNSETTLED
     elif stopping.rule == FIXED:
-        return _class_of_estimate(stopping.cuts, test.estimate) if test.length == test.longest else UNSETTLED
+        return class_of_estimate(stopping.cuts, test.estimate) if test.length == test.longest else UNSETTLED
     elif stopping.rule == POSTERIOR:
         decision, error = likeliest_class(estimation.quadrature, lanes, test)
         if len(output.doubt_errors):
@@ -90,7 +90,7 @@ def forced_class(stopping: Stopping, estimation: Estimation, lanes: Lanes, test:
     if stopping.rule == POSTERIOR:
         return likeliest_class(estimation.quadrature, lanes, test)[0]
     if not stopping.forces_by_statistic:
-        return _class_of_estimate(stopping.cuts, test.estimate)
+        return class_of_estimate(stopping.cuts, test.estimate)
     passed = 0
     for statistic in lanes.statistics[test.lane]:
         passed += int(statistic >= stopping.limits[test.length].middle)
@@ -98,7 +98,7 @@ def forced_class(stopping: Stopping, estimation: Estimation, lanes: Lanes, test:
 
 
 @step
-def _class_of_estimate(cuts: Floats, theta: float) -> int:
+def class_of_estimate(cuts: Floats, theta: float) -> int:
     passed = 0
     for cut in cuts:
         passed += int(theta >= cut - CUT_TOLERANCE)

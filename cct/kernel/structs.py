@@ -365,3 +365,4 @@ class Sums(NamedTuple):
     lengths: Ints
     length_powers: Ints
     p_wrong: Ints
+    discordant: Ints

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from cct.arrays import Ints
+from cct.arrays import Floats, Ints
 from cct.kernel.compile import entry_point, step
+from cct.kernel.stop import class_of_estimate
 from cct.kernel.structs import FRACTION, PROBABILITY_FRACTION, Sums, Tallied
 
 
 @entry_point
-def add_up(simulees: Tallied, low: float, high: float, sums: Sums) -> None:
+def add_up(simulees: Tallied, low: float, high: float, cuts: Floats, sums: Sums) -> None:
     """`low` and `high` are the ends of the estimate's range."""
     for at, theta_bin in enumerate(simulees.theta_bin):
         length, estimate, own = np.int64(simulees.length[at]), simulees.theta_hat[at], sums.by_bin[theta_bin]
@@ -27,6 +28,7 @@ def add_up(simulees: Tallied, low: float, high: float, sums: Sums) -> None:
         add_split(sums.length_powers[theta_bin, 0], cube)
         add_split(sums.length_powers[theta_bin, 1], cube * length)
         sums.lengths[length] += 1
+        sums.discordant[theta_bin] += decision != class_of_estimate(cuts, estimate)
         sums.confusion[theta_bin, true_class, decision] += 1
         if len(sums.p_wrong):
             _add_powers(sums.p_wrong[theta_bin, true_class, decision], simulees.p_wrong[at])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cct.arrays import BOUNDARIES, FORM, Fitted, Floats
+from cct.arrays import BOUNDARIES, FORM, STATISTIC, Fitted, Floats
 from cct.distributions import Distribution
 from cct.errors import InputError
 from cct.irt.bank import Bank
@@ -56,6 +56,7 @@ def _stored_tables(bank: Bank, condition: Condition) -> Fitted:
         tables[FORM] = np.array(condition.form)
     if condition.boundaries is not None:
         tables[BOUNDARIES] = condition.boundaries.ravel()
+        tables[STATISTIC] = np.array([condition.test.own.statistic])
     return tables
 
 

@@ -39,6 +39,7 @@ class Tally:
     rule_sums: Ints  # (rules, RULE_SUMS)
     rule_extremes: Ints  # (rules, RULE_EXTREMES)
     routes: Ints  # (theta bins, routes, whether the decision is wrong); empty without a panel
+    discordant: Ints  # (theta bins,): decisions that are not the estimate's class
 
     @classmethod
     def of(cls, outcomes: Outcomes, test: TestSettings, panel: Panel | None = None) -> "Tally":
@@ -53,11 +54,13 @@ class Tally:
             lengths=np.zeros(outcomes.length.max() + 1, np.int64),
             length_powers=np.zeros((bins, 2, 2), np.int64),
             p_wrong=np.zeros((bins if has_p_wrong else 0, classes, classes, 2), np.int64),
+            discordant=np.zeros(bins, np.int64),
         )
         add_up(
             Tallied(*(getattr(outcomes, name) for name in Tallied._fields)),
             float(low),
             float(high),
+            np.array(test.all_cuts),
             sums,
         )
         cells, seen = np.flatnonzero(outcomes.exposure != 0), outcomes.leaks_seen
@@ -75,6 +78,7 @@ class Tally:
                 outcomes, [] if seen is None else [seen, np.square(seen, dtype=np.int64)]
             ),
             **_audited(outcomes),
+            discordant=sums.discordant,
             routes=_by_route(outcomes, panel.route_count) if panel else np.zeros(0, np.int64),
         )
 
@@ -102,6 +106,7 @@ class Tally:
             self.rule_sums + other.rule_sums,
             np.maximum(self.rule_extremes, other.rule_extremes),
             self.routes + other.routes,
+            _sum_if_known(self.discordant, other.discordant),
         )
 
     @staticmethod
@@ -154,6 +159,11 @@ class Tally:
         most = np.zeros(len(self.sums) // COLUMNS, np.int64)
         np.maximum.at(most, self.exposure_cells // items, self.exposure_counts)
         return most
+
+
+def _sum_if_known(one: Ints, other: Ints) -> Ints:
+    """A chunk that was stored before a part was added lacks it, and then so does the whole."""
+    return one + other if len(one) == len(other) else one[:0]
 
 
 def _over_attempts(outcomes: Outcomes, bins: int, classes: int) -> dict[str, Ints]:

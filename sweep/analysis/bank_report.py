@@ -9,9 +9,8 @@ import pandas as pd
 from cct.irt import models
 from cct.irt.bank import Bank
 from sweep.inputs.banks import BankFile
-from sweep.tables.bank_columns import parameters
-from sweep.text.spreadsheet import MARKED_COLUMN, mark_as_text
-from sweep.text.tables import Printed, csv_text, short_table
+from sweep.tables.bank_columns import bank_csv, bank_frame
+from sweep.text.tables import Printed, short_table
 
 AREAS_SHOWN = 15
 BAR_WIDTH = 40
@@ -29,17 +28,12 @@ class BankReport(Printed):
     @property
     def table(self) -> pd.DataFrame:
         """The bank in our own layout, with D folded into `a`; read it back with scaling = 1."""
-        table = pd.DataFrame({"id": self.bank.ids, **parameters(self.bank)})
-        table["c"] = table["c"].where(table["model"].isin(["3pl", "4pl"]))
-        table["upper"] = table["upper"].where(table["model"] == "4pl")
-        return table.dropna(axis=1, how="all")
+        return bank_frame(self.bank)
 
     @property
     def csv(self) -> str:
         """`table` as CSV that stays text in a spreadsheet, and that reads back as this bank."""
-        labels = zip(self.bank.ids.tolist(), self.bank.content.tolist(), strict=True)
-        marked = ["yes" * any(mark_as_text(text) != text for text in pair) for pair in labels]
-        return csv_text(self.table.assign(**{MARKED_COLUMN: marked}) if any(marked) else self.table)
+        return bank_csv(self.bank)
 
     def __str__(self) -> str:
         file, bank = self.file, self.bank

@@ -14,6 +14,7 @@ from sweep.analysis.conditional import with_designs
 from sweep.analysis.designs import BANK_LUCK, ResultsByDesign
 from sweep.analysis.limits import Limit, Verdict, growth_to_settle, verdict
 from sweep.metrics.summary import MASTERS, NON_MASTERS
+from sweep.text.quantities import counted
 from sweep.text.tables import Printed, short_table
 
 NEAREST = 3
@@ -123,7 +124,9 @@ class _Shortlist:
             names = dict.fromkeys(limit.metric for limit in self._limits)
             nulls = (name for name in names if np.isnan(self._designs.means(name)[self._by_length]).all())
             return [
-                f"none of the {total} designs meets the limits. The nearest are shown.",
+                f"none of the {total} designs meets the limits. The nearest are shown."
+                if total > 1
+                else "the only design does not meet the limits.",
                 *(
                     f"{name} is null for all of these designs, so none can meet a limit on it."
                     for name in nulls
@@ -139,7 +142,7 @@ class _Shortlist:
         close = [one for one in shorter if one not in self.meeting and self._may_meet(one)]
         labels = (self._designs.label(one, self._designs.design_factors) for one in close[:NEAREST])
         return [
-            f"{count} of {total} designs meet the limits. {first}",
+            f"{count} of {counted(total, 'design')} meet{'s' * (total == 1)} the limits. {first}",
             *(f"Shorter, and over a limit only by sampling error: {label}" for label in labels),
         ]
 

@@ -1,7 +1,6 @@
 """Differences from a baseline level, with the other factors held equal."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -9,20 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cct.errors import InputError, unknown
+from cct.errors import InputError
 from sweep.analysis import equal_accuracy
 from sweep.analysis.designs import BANK_LUCK, Contrast, ResultsByDesign
 from sweep.analysis.equal_accuracy import Pair, Target
+from sweep.analysis.lookup import Named, level_named, texts_of
 from sweep.analysis.names import listed_names, short_name
 from sweep.analysis.sampling import UNKNOWN
-from sweep.design.study import ALL_KEYS, value_text
 from sweep.metrics.summary import CLASS_RATES, METRICS
 from sweep.text.tables import Printed, short_table
 
 OVERALL, CELL = "overall", "cell"
 ALWAYS_SHOWN = "pass_rate"  # designs that are equally accurate can still pass different numbers of people
 
-Baseline = str | Sequence[str] | Mapping[str, object]
 Labels = tuple[str | None, ...]
 
 
@@ -50,7 +48,7 @@ class Comparison(Printed):
 
 def compare(
     designs: ResultsByDesign,
-    baseline: Baseline,
+    baseline: Named,
     at: str | None = None,
     along: Sequence[str] = (),
     metric: Sequence[str] = (),
@@ -155,31 +153,9 @@ def _notes(
     return tuple(notes)
 
 
-def _baseline_levels(designs: ResultsByDesign, baseline: Baseline) -> dict[str, str]:
-    if isinstance(baseline, Mapping):
-        baseline = [f"{key}={value_text(value)}" for key, value in baseline.items()]
-    texts = [baseline] if isinstance(baseline, str) else baseline
-    levels = dict(_level(designs, text) for text in texts)
+def _baseline_levels(designs: ResultsByDesign, baseline: Named) -> dict[str, str]:
+    texts = texts_of(baseline)
+    levels = dict(level_named(designs, text, "--baseline") for text in texts)
     if not levels or len(levels) < len(texts):
         raise InputError("give the baseline one level of each factor that is compared")
     return levels
-
-
-def _level(designs: ResultsByDesign, text: str) -> tuple[str, str]:
-    """The factor, and the label of the level that was named by its label or by its value."""
-    key, equals, written = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise InputError(
-            f"--baseline {text}: write it as KEY=VALUE; the factors are {', '.join(designs.factors)}"
-        )
-    factor = designs.factor_named(key)
-    labels = designs.all_factors[factor]
-    if written in labels:
-        return factor, written
-    record = next(one for one in designs.results.record["factors"] if one["name"] == factor)
-    for setting in (one for one in ALL_KEYS if one.column == factor):
-        for candidate in (written, pd.to_numeric(written, errors="coerce")):
-            with suppress(InputError, ValueError, KeyError):
-                values = [value_text(level[str(setting)]) for level in record["values"]]
-                return factor, labels[values.index(value_text(setting.setting.parse(candidate)))]
-    raise unknown(f"level of {factor}", written, labels)

@@ -16,6 +16,7 @@ from sweep.design.study import ALL_KEYS, value_text
 from sweep.metrics.keep import Keep
 from sweep.metrics.summary import AGREEMENT, METRICS, USES_EXPECTED
 from sweep.results import Results
+from sweep.text.quantities import counted
 
 # Designs with their weights, such as [(3, 1), (0, -1)]. They are compared on the units that all of them have.
 Contrast = Sequence[tuple[int, float]]
@@ -137,8 +138,9 @@ class ResultsByDesign:
     def partial_warning(self) -> str:
         """To stand before an answer; empty for a complete study."""
         done, planned = len(self.results.summary), self.results.planned
-        return f"Partial: only {done:,} of {planned:,} conditions are finished, and count here.\n" * (
-            done < planned
+        return (
+            f"Partial: only {done:,} of {counted(planned, 'condition')} finished, and no other counts here.\n"
+            * (done < planned)
         )
 
     @property
@@ -149,6 +151,12 @@ class ResultsByDesign:
             for name, levels in self.all_factors.items()
             if len(levels) > 1 and name not in POPULATION_COLUMNS
         ]
+
+    @cached_property
+    def departure_factors(self) -> list[str]:
+        """Those that vary nothing but [reality]."""
+        own = (one for one in self.results.record["factors"] if one["name"] in self.factors)
+        return [one["name"] for one in own if all(key.startswith("reality.") for key in one["settings"])]
 
     def level_if_applied(self, design: int, factor: str) -> str | None:
         label = str(self.levels.at[design, factor])
@@ -215,9 +223,36 @@ class ResultsByDesign:
         ]
         found: dict[str, list[int]] = {}
         for design, values in enumerate(columns[shown].itertuples(index=False)):
-            parts = (f"{n} = {value_text(v)}" for n, v in zip(shown, values, strict=True) if pd.notna(v))
-            found.setdefault(", ".join(parts), []).append(design)
+            parts = (self._given(design, n, v) for n, v in zip(shown, values, strict=True) if pd.notna(v))
+            found.setdefault(", ".join(dict.fromkeys(parts)), []).append(design)
         return found
+
+    def _given(self, design: int, column: str, value: object) -> str:
+        """By the level's name, if it has one that stands for nothing but what is given."""
+        if (factor := self._naming_factors.get(column)) and (level := self.level_if_applied(design, factor)):
+            return f"{factor} = {level}"
+        return f"{column} = {self._frame_names.get(value, value_text(value))}"
+
+    @cached_property
+    def _naming_factors(self) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for factor in self.results.record["factors"]:
+            columns = [key.removeprefix("test.").replace(".", "_") for key in factor["settings"]]
+            is_named = f"{factor['name']}_label" in self.settings or factor["name"] not in columns
+            if is_named and set(columns) <= set(POPULATION_COLUMNS):
+                found |= dict.fromkeys(columns, factor["name"])
+        return found
+
+    @cached_property
+    def _frame_names(self) -> dict[object, str]:
+        """A DataFrame has no name but that of the first level that holds it."""
+        return {
+            value: f"that of {label}"
+            for factor in self.results.record["factors"]
+            for label, values in reversed(list(zip(factor["levels"], factor["values"], strict=True)))
+            for value in values.values()
+            if isinstance(value, str) and value.startswith("<DataFrame") and value != label
+        }
 
     def distinct(self, designs: Iterable[int]) -> list[int]:
         """The first of each set of designs that differ only in a setting that does not apply."""

@@ -46,6 +46,7 @@ def _dispatch() -> None:
         answers.compare,
         answers.choose,
         answers.tune,
+        answers.export,
         running.prune,
     ):
         app.command()(command)

@@ -1,6 +1,7 @@
 """The commands that answer questions about designs."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -9,6 +10,16 @@ from sweep.cli.running import Folder, Out, Ray, Set, Study, Workers, workers_ahe
 from sweep.text.terminal import unguarded
 
 Csv = Annotated[bool, typer.Option("--csv", help="Print the whole table alone, as CSV.")]
+Require = Annotated[
+    list[str] | None,
+    typer.Option(metavar="LIMIT", help='A limit in double quotes, as in "error_rate<=0.04".'),
+]
+Design = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ID|KEY=VALUE", help="A condition's id, or a factor's level; repeat it for each factor."
+    ),
+]
 
 
 def _factor(role: str) -> Any:
@@ -58,10 +69,7 @@ def compare(
 
 def choose(
     folder: Folder,
-    require: Annotated[
-        list[str] | None,
-        typer.Option(metavar="LIMIT", help='A limit in double quotes, as in "error_rate<=0.04".'),
-    ] = None,
+    require: Require = None,
     csv: Csv = False,
 ) -> None:
     """List the designs that meet some limits, shortest test first."""
@@ -78,6 +86,17 @@ def tune(
         from sweep import api
 
         show(api.tune(study, out, workers=workers, ray=ray, set=set or ()), csv)
+
+
+def export(
+    folder: Folder,
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the files.")],
+    design: Design = None,
+) -> None:
+    """Write all that a delivery system needs to give one design's test."""
+    from sweep import api
+
+    print(api.export(folder, out, design=design or ()))
 
 
 def show(answer: Any, as_csv: bool) -> None:

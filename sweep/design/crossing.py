@@ -18,6 +18,7 @@ from sweep.design.loader import Loader
 from sweep.design.notes import notes_on
 from sweep.design.planned import Cell, PlannedCondition, check_planned, check_same_sources
 from sweep.design.study import Study
+from sweep.design.wording import Wording
 from sweep.inputs.examinees import Examinees
 
 MAX_CELLS = 1_000_000
@@ -40,6 +41,7 @@ def cross(study: Study, loader: Loader | None = None) -> CrossedStudy:
     loader = loader or Loader(study.file, study.seed)
     with located(study.file.place):
         conditions = conditions_of(study, loader)
+        Wording.of(study.file.content).check_cuts({len(one.condition.test.all_cuts) for one in conditions})
     banks: dict[str, int] = {}
     cuts: dict[tuple[float, ...], int] = {}
 

@@ -57,5 +57,5 @@ class Lists:
             panel = read_panel(self._study.source(file), bank, naming)
         shape = "-".join(str(len(stage)) for stage in panel.stages)
         lengths = " to ".join(map(str, dict.fromkeys((panel.shortest, panel.longest))))
-        self._notes[f"{file}: a panel of {shape} modules, with {lengths} items on a route."] = None
+        self._notes[f"{file}: a panel of {shape} modules, with routes of length {lengths}."] = None
         return Listed((), panel, digest([[module.rows for module in stage] for stage in panel.stages]))

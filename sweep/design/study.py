@@ -11,13 +11,14 @@ from cct.errors import InputError, located, unknown
 from cct.settings import BankSettings, RealitySettings, SimuleeSettings, TestSettings
 from cct.settings.declare import Setting, SettingsTable, integer
 from sweep.design.study_file import StudyFile
+from sweep.design.wording import Wording
 from sweep.metrics.keep import Keep
 from sweep.metrics.tables import RESERVED_COLUMNS
 
 SETTINGS_TABLES: dict[str, type[SettingsTable]] = {
     s.table: s for s in (SimuleeSettings, BankSettings, RealitySettings, TestSettings)
 }
-TOP_KEYS = ("name", "seed", "keep", *SETTINGS_TABLES, "factor", "exclude", "tune")
+TOP_KEYS = ("name", "seed", "keep", *SETTINGS_TABLES, "factor", "exclude", "tune", "report")
 # Natural names for a [factor.*] table. Its labels then take the place of the file's name in the tables.
 FILE_FACTORS = ("blueprint", "form", "panel")
 
@@ -91,6 +92,7 @@ def parse_study(file: StudyFile) -> Study:
                 raise _misplaced(name) or unknown("key", name, TOP_KEYS)
         settings, written = _settings(content), None
         _check_disjoint(settings.factors)
+        Wording.of(content)
         if file.as_written is not None:
             with suppress(InputError):  # an override may be what mends it
                 written = _settings(file.as_written.content)

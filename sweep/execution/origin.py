@@ -11,9 +11,7 @@ from sweep.design.crossing import CrossedStudy
 from sweep.design.study_file import StudyFile
 from sweep.store.folder import Store
 from sweep.store.index import Index
-from sweep.store.runs import Run
-
-TUNED_FILE = "tuned.toml"
+from sweep.store.runs import TUNED_FILE, Run
 
 
 def addresses(file: StudyFile, store: Store) -> list[str]:

@@ -78,6 +78,10 @@ class Statistics:
         """From a term's sums by bin."""
         return self._strata.mean(sums, squares)
 
+    def discordance(self) -> WithError:
+        counts = self.tally.discordant.astype(np.float64)
+        return self.mean_of(counts, counts) if len(counts) else NULL
+
     def root_mean(self, term: str, square: str) -> WithError:
         return _root(self.mean(term, square))
 

@@ -218,6 +218,14 @@ SUMMARY = (
         better="lower",
     ),
     Metric(
+        "discordant_rate",
+        "The share of simulees whose decision is not the class of their final estimate.",
+        formula=lambda s: s.discordance(),
+        share_of=EVERYONE,
+        better="lower",
+        is_in_rows=False,
+    ),
+    Metric(
         "loss_100",
         "`mean_length` plus 100 times `error_rate`.",
         formula=lambda s: s.loss(100),

@@ -3,8 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cct.irt.bank import FAMILIES, LOGISTIC, Bank
+from sweep.text.spreadsheet import MARKED_COLUMN, mark_as_text
+from sweep.text.tables import csv_text
 
 
 def max_steps(bank: Bank) -> int:
@@ -22,6 +25,20 @@ def parameters(bank: Bank) -> dict[str, Any]:
         **{f"b{k + 1}": np.where(dichotomous, np.nan, bank.steps[:, k]) for k in range(max_steps(bank))},
         "content": [area or None for area in bank.content.tolist()],
     }
+
+
+def bank_frame(bank: Bank) -> pd.DataFrame:
+    table = pd.DataFrame({"id": bank.ids, **parameters(bank)})
+    table["c"] = table["c"].where(table["model"].isin(["3pl", "4pl"]))
+    table["upper"] = table["upper"].where(table["model"] == "4pl")
+    return table.dropna(axis=1, how="all")
+
+
+def bank_csv(bank: Bank) -> str:
+    """It stays text in a spreadsheet, and reads back as this bank."""
+    table, labels = bank_frame(bank), zip(bank.ids.tolist(), bank.content.tolist(), strict=True)
+    marked = ["yes" * any(mark_as_text(text) != text for text in pair) for pair in labels]
+    return csv_text(table.assign(**{MARKED_COLUMN: marked}) if any(marked) else table)
 
 
 def _is_dichotomous(bank: Bank) -> Any:

@@ -9,6 +9,7 @@ from cct.settings import FULL_BANK, SEARCH
 from sweep.design.crossing import CrossedStudy, cross
 from sweep.design.loader import Loader
 from sweep.design.study import Key, Study
+from sweep.design.wording import Wording
 from sweep.execution.evaluator import Evaluator
 from sweep.execution.executors import check_choice
 from sweep.execution.origin import check_same_study
@@ -39,6 +40,8 @@ def tune_study(
         cells = tuned_cells(study, written, loader)
         for cell in cells:
             check_cell(cell, written)
+        cuts = {len(cell.example(SEARCH).condition.test.all_cuts) for cell in cells}
+        Wording.of(study.file.content).check_cuts(cuts)
     twins = EXPECTED if all(cell.example(SEARCH).condition.has_p_wrong for cell in cells) else {}
     goal, n, store = written.renamed(twins), confirmation_n(cells), Store(folder)
     sizes = {cell: Sizes(cell, n) for cell in cells}

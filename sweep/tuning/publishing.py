@@ -13,7 +13,7 @@ from sweep.design.crossing import CrossedStudy, cross
 from sweep.design.describe import describe
 from sweep.design.study import Study, parse_study
 from sweep.execution.driver import retire_report
-from sweep.execution.origin import TUNED_FILE, addresses
+from sweep.execution.origin import addresses
 from sweep.execution.progress import Progress
 from sweep.metrics.keep import Keep
 from sweep.store.chunks import ChunkReader
@@ -22,18 +22,16 @@ from sweep.store.files import check_free, checksum, delete
 from sweep.store.folder import Store
 from sweep.store.index import Index, gaps
 from sweep.store.precision import PrecisionCheck
-from sweep.store.runs import Requirement, Run, now
+from sweep.store.runs import TUNED, TUNED_FILE, TUNED_FOLDER, TUNED_FOR, Requirement, Run, now
 from sweep.tables.publish import check_room, publish
 from sweep.tuning import tuned_file
-from sweep.tuning.goal import Goal
-
-MARK = "is_tuned"  # in the record of a run that shows winners
+from sweep.tuning.goal import Goal, limit_text
 
 
 class Publisher:
     def __init__(self, study: Study, store: Store, progress: Progress) -> None:
         self._study, self._store, self._progress = study, store, progress
-        self.file, self.own_store = store.folder / TUNED_FILE, Store(store.folder / "tuned")
+        self.file, self.own_store = store.folder / TUNED_FILE, Store(store.folder / TUNED_FOLDER)
 
     @property
     def takes_the_folder(self) -> bool:
@@ -52,7 +50,7 @@ class Publisher:
 
     def _shows_winners(self, run: Run) -> bool:
         own_file = os.path.relpath(self.file, run.store.folder).replace(os.sep, "/")
-        return bool(run.record.get(MARK)) or own_file in run.record.get("addresses", [])
+        return bool(run.record.get(TUNED)) or own_file in run.record.get("addresses", [])
 
     def withdraw(self) -> None:
         """For a search with no winner, so that nobody runs an earlier search's design by mistake."""
@@ -67,10 +65,10 @@ class Publisher:
         crossed = cross(parse_study(replace(self._study.file, content=named, overrides=(), as_written=None)))
         with self.own_store.writing():
             self._copy_work(crossed, index)
-            self._write_tables(crossed, self.own_store, Index(self.own_store, RESULTS_VERSION))
+            self._write_tables(crossed, goal, self.own_store, Index(self.own_store, RESULTS_VERSION))
             self._store.write(self.file, tuned_file.encoded(self._with_frames_saved(content), goal))
         if self.takes_the_folder:
-            self._write_tables(crossed, self._store, index)
+            self._write_tables(crossed, goal, self._store, index)
 
     def _copy_work(self, crossed: CrossedStudy, index: Index) -> None:
         store, reader = self.own_store, ChunkReader(self._store)
@@ -84,10 +82,11 @@ class Publisher:
                 for file in chunk_files([ChunkData(id, 0, n, reader.tally(chunks), {})], RESULTS_VERSION):
                     store.write(store.file(file.kind, file.name), file.data)
 
-    def _write_tables(self, crossed: CrossedStudy, store: Store, index: Index) -> None:
+    def _write_tables(self, crossed: CrossedStudy, goal: Goal, store: Store, index: Index) -> None:
         description = describe(crossed)
         check_room(store, Requirement(description.conditions, Keep.SUMMARY))
-        marked = replace(description, study=description.study | {MARK: True})
+        aim = {"minimize": goal.minimize, "require": list(map(limit_text, goal.limits))}
+        marked = replace(description, study=description.study | {TUNED: True, TUNED_FOR: aim})
         run = Run.start(
             store, marked, "the workers of sweep tune", addresses(crossed.study.file, store), None
         )

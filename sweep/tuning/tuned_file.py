@@ -47,7 +47,7 @@ def tuned_study(study: Study, winners: Mapping[TunedCell, Point], n: int | None)
     unused = {cell.name: [draw for draw in draws if draw not in cell.draws] for cell in winners}
     if exclusions := [{FACTOR: name, str(DRAW): own} for name, own in unused.items() if own]:
         content["exclude"] = exclusions
-    return content
+    return content | {name: table for name, table in study.file.content.items() if name == "report"}
 
 
 def _written(key: Key, value: Any, file: StudyFile) -> Any:

@@ -26,6 +26,7 @@ from sweep.inputs.naming import Naming
 from sweep.inputs.programs import read_person_file
 from sweep.inputs.programs.table import ProgramTable
 from sweep.inputs.sheet import Source
+from sweep.text.quantities import counted
 
 KEY_LINES = ("KEY", "NFN", "OMIT")  # the ids that BILOG-MG's data files give their keys
 
@@ -49,7 +50,7 @@ def read_examinees(source: Source, bank: Bank, who: SimuleeSettings, naming: Nam
     if who.where is not None:
         known = {role: at for role, at in (roles.given | named).items() if at is not None}
         rows, table = len(table), table.filtered(who.where, known)
-        notes.append(f"the filter kept {len(table):,} of {rows:,} rows ({who.where})")
+        notes.append(f"the filter kept {len(table):,} of {counted(rows, 'row')} ({who.where})")
 
     if program is not None:
         is_faulty = np.isin(table.lines, list(program.faults))
@@ -117,7 +118,7 @@ def _examinees(
     recorded = "answers are simulated"
     if answers is not None:
         notes = answers.notes + notes
-        recorded = f"answers to {answers.items:,} of the bank's {len(bank):,} items"
+        recorded = f"answers to {answers.items:,} of the bank's {counted(len(bank), 'item')}"
         recorded += f", scored from {answers.first_score}"
     if theta_at is not None:
         theta = found[theta_at]
@@ -134,7 +135,7 @@ def _examinees(
         ids=None if ids is None else [ids.texts[code] for code in ids.codes[first_rows]],
         lines=table.lines[first_rows].tolist(),
         reading="; ".join(
-            [f"{len(first_rows):,} examinees", *notes, recorded, f"truth is {truth}", *truth_notes]
+            [counted(len(first_rows), "examinee"), *notes, recorded, f"truth is {truth}", *truth_notes]
         ),
     )
 

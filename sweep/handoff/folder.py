@@ -1,0 +1,78 @@
+"""Writes the files of an export."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from cct.errors import InputError
+from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.lookup import Named, design_named
+from sweep.design.wording import Wording
+from sweep.handoff.cases import MAX_TREE_TESTS, cases, draws_at_random, tree
+from sweep.handoff.delivered import Delivered, delivered
+from sweep.handoff.specification import FORMAT, own_scores, specification
+from sweep.store.files import check_free, checksum, file_checksum
+from sweep.store.versions import versions
+from sweep.tables.bank_columns import bank_csv
+from sweep.text.tables import Printed, csv_text
+
+
+@dataclass(frozen=True, repr=False)
+class Export(Printed):
+    folder: Path
+    condition: str
+    files: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [f"The design {self.condition} is in {self.folder}: {', '.join(self.files)}.", *self.notes]
+        )
+
+
+def export_design(designs: ResultsByDesign, named: Named, folder: Path) -> Export:
+    id, results = design_named(designs, named).condition, designs.results
+    test = delivered(results.run, id)
+    texts = {"bank.csv": bank_csv(test.bank), "cases.csv": csv_text(cases(test))}
+    notes = [f"Its bank, and all that was fitted, are those of draw {test.condition.draw}."] * (
+        designs.draws > 1
+    )
+    if (scores := own_scores(test)) is not None:
+        texts["scores.csv"] = csv_text(scores)
+    if (reason := _without_tree(test)) is None and (nodes := tree(test)) is not None:
+        texts["tree.csv"] = csv_text(nodes)
+    else:
+        notes.append(f"There is no tree.csv, because {reason or f'over {MAX_TREE_TESTS:,} tests can occur'}.")
+    heading = {"format": FORMAT, "cct-sweep": versions()["cct-sweep"], "study": results.name, "condition": id}
+    design = heading | specification(test, Wording.of(results.record["study"]))
+    files = {"design.json": _json(design).encode()} | {
+        name: text.encode("utf-8-sig") for name, text in texts.items()
+    }
+    _write(folder, files)
+    return Export(folder, id, tuple(files), tuple(notes))
+
+
+def _without_tree(test: Delivered) -> str | None:
+    if test.test.is_planned:
+        return "a blueprint's test is not fixed by its answers alone"
+    return "the test draws at random" if draws_at_random(test) else None
+
+
+def _json(content: dict[str, object]) -> str:
+    """A line for each key, as a line for each number would bury the settings."""
+    lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in content.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """A hand-off may be in use, so only an identical file is ever written over."""
+    for name in files:
+        if (folder / name).exists() and file_checksum(folder / name) != checksum(files[name]):
+            raise InputError(f"{folder / name} exists already, and differs; give --out another folder")
+    check_free(folder, files, lambda name: (folder / name).is_file())
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, data in files.items():
+            (folder / name).write_bytes(data)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}; give --out another folder") from None

@@ -1,0 +1,177 @@
+"""design.json: every setting of a test, and every number that was derived or fitted for it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, FORM, Floats
+from cct.blueprint import rules
+from cct.blueprint.blueprint import Blueprint
+from cct.irt.content import areas_of
+from cct.methods import stopping
+from cct.methods.criteria import CUT_TOLERANCE
+from cct.methods.exposure import ESTIMATE_BANDS
+from cct.settings.shared import PATH_SETTINGS
+from cct.simulation import prepare
+from cct.simulation.forms import first_rows
+from cct.tabulation.own_rule import NodeTable, RuleTable
+from cct.tabulation.routing import stage_rules
+from sweep.design.wording import Wording
+from sweep.handoff.delivered import Delivered
+from sweep.text.paths import file_name
+
+FORMAT = 1
+STATISTICS = {
+    stopping.SPRT: "likelihood-ratio",
+    stopping.GLR: "generalized-ratio",
+    stopping.CI: "distance",
+    stopping.LOG_ODDS: "log-odds",
+    stopping.SE: "standard-error",
+    stopping.POSTERIOR: "posterior-error",
+    stopping.FIXED: "none",
+}
+RULE_KINDS = {
+    rules.TOTAL: "sum",
+    rules.BAR: "sum",
+    rules.MEAN: "mean",
+    rules.PER_SET: "sum if any is given",
+    rules.ALL_OR_NONE: "all or none",
+}
+TIES = {
+    "items": "Of items with equal scores, the one in the earlier row of bank.csv is given.",
+    "estimate": f"An estimate within {CUT_TOLERANCE:g} below a cut counts as above it.",
+    "nearest cut": "Halfway between two cuts, the lower one is the nearest.",
+    "limits": "A statistic that equals a limit has reached it. One that equals middle passes.",
+    "classes": "Of equally likely classes, the highest is the decision.",
+}
+
+
+def specification(test: Delivered, wording: Wording) -> dict[str, Any]:
+    settings, bank = test.test, test.bank
+    low, high = settings.estimate_range
+    return {
+        "settings": {
+            name: _setting(name, value)
+            for name, value in settings.applied().items()
+            if name not in PATH_SETTINGS
+        },
+        "cuts": settings.all_cuts,
+        "classes": wording.class_names(len(settings.all_cuts)),
+        "scale": wording.scale._asdict(),
+        "items": bank.ids.tolist(),
+        "estimation": {"first_estimate": settings.first_estimate, "lowest": low, "highest": high},
+        "selection": _selection(test),
+        "stopping": _stopping(test),
+        "blueprint": _blueprint(test.condition.blueprint, settings.is_enforced)
+        if settings.is_audited
+        else None,
+        "ties": TIES,
+    }
+
+
+def own_scores(test: Delivered) -> pd.DataFrame | None:
+    """An own selector's table, with a column for each row of the bank."""
+    table = test.condition.selector.criterion.formula
+    if not isinstance(table, RuleTable):
+        return None
+    cuts, theta = np.array(test.test.all_cuts), table.theta
+    if isinstance(table, NodeTable):
+        cut, theta = cuts.repeat(len(theta)), np.tile(theta, len(cuts))
+    else:
+        cut = cuts[np.searchsorted((cuts[:-1] + cuts[1:]) / 2, theta)]
+    scores = pd.DataFrame(table.scores.reshape(len(theta), -1)).rename(columns=lambda row: f"row {row + 1}")
+    return pd.concat([pd.DataFrame({"cut": cut, "theta": theta}), scores], axis=1)
+
+
+def _setting(name: str, value: object) -> object:
+    if isinstance(value, int | float | tuple):
+        return value
+    return file_name(str(value)) if name in ("selector", "stop") else str(value)
+
+
+def _rows(rows: Any) -> list[int]:
+    return [int(row) + 1 for row in rows]
+
+
+def _selection(test: Delivered) -> dict[str, Any]:
+    settings, bank, fitted, panel = test.test, test.bank, test.fitted, test.condition.panel
+    found: dict[str, Any] = {"first_rows": _rows(first_rows(bank, settings))}
+    if settings.has_own_rule:
+        found["over_posterior"] = settings.own.over_posterior
+    if settings.gives_form:
+        found["form"] = _rows(fitted[FORM])
+    if panel is not None:
+        found["stages"] = [
+            {
+                "modules": [{"name": module.name, "rows": _rows(module.rows)} for module in stage],
+                "route_cuts": lows[1:].tolist(),
+                "route": [stage[module].name for module in modules],
+            }
+            for stage, (lows, modules) in zip(panel.stages, stage_rules(bank, panel, settings), strict=True)
+        ]
+    if settings.content is not None:
+        names, area_of, targets = areas_of(bank, settings.content)
+        found["areas"] = [
+            {"name": str(name), "target": float(target), "rows": _rows(np.flatnonzero(area_of == area))}
+            for area, (name, target) in enumerate(zip(names, targets, strict=True))
+        ]
+    for key in fitted.keys() & {ACCEPTANCE, BAND_ACCEPTANCE}:
+        found["band_cuts"] = ESTIMATE_BANDS * (key == BAND_ACCEPTANCE)
+        found["probabilities"] = fitted[key].reshape(-1, len(bank)).tolist()
+    return found
+
+
+def _stopping(test: Delivered) -> dict[str, Any]:
+    rule = prepare.stopping(test.bank, test.condition, test.fitted)
+    found: dict[str, Any] = {
+        "statistic": STATISTICS[rule.rule],
+        "shortest": rule.min_items,
+        "longest": rule.max_items,
+    }
+    found["forced_by"] = "statistic" if rule.forces_by_statistic else "estimate"
+    if rule.rule == stopping.POSTERIOR:
+        found |= {"forced_by": "posterior", "thresholds": rule.thresholds[1:].tolist()}
+    elif rule.rule == stopping.SE:
+        found["target"] = test.test.target_se
+    elif rule.rule != stopping.FIXED:
+        found |= {name: _finite(rule.limits[name][1:]) for name in ("lower", "upper", "middle")}
+    if test.test.curtail is not None:
+        found["curtail_z"] = None if test.test.curtail == 1 else rule.curtailment.z
+    return found
+
+
+def _finite(values: Floats) -> list[float | None]:
+    return [value if np.isfinite(value) else None for value in values.tolist()]
+
+
+def _blueprint(blueprint: Blueprint | None, is_enforced: bool) -> dict[str, Any]:
+    assert blueprint is not None
+    records, starts, row, weight = blueprint.audited
+    items = len(blueprint.set_of)
+    variable, order = np.repeat(np.arange(len(starts) - 1), np.diff(starts)), np.argsort(row, kind="stable")
+    entries = np.split(order, np.searchsorted(row[order], np.arange(1, len(records))))
+    counts = [
+        {
+            "rule": blueprint.names[one.rule],
+            "of": "sets" if one.is_on_sets and one.kind != rules.PER_SET else "rows",
+            "kind": RULE_KINDS[one.kind],
+            **{name: float(one[name]) for name in ("lower", "lower_share", "upper", "upper_share")},
+            "rounded_outward": bool(one.is_whole),
+            "members": _rows(np.where(variable[own] < items, variable[own], variable[own] - items)),
+            "weights": weight[own].tolist(),
+        }
+        for one, own in zip(records, entries, strict=True)
+        if one.kind in RULE_KINDS
+    ]
+    return {
+        "is_enforced": is_enforced,
+        "rules": [
+            dict(zip(("rule", "definition"), one, strict=True))
+            for one in zip(blueprint.names, blueprint.definitions, strict=True)
+        ],
+        "counts": counts,
+        "set_of_row": [number + 1 or None for number in blueprint.set_of.tolist()],
+        "rank_of_row": blueprint.ranks[:items].tolist(),
+        "rank_of_set": blueprint.ranks[items:].tolist(),
+    }

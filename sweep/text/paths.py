@@ -1,0 +1,21 @@
+"""Paths as they are shown to people on other machines."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import PureWindowsPath
+
+
+def file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # which takes either kind of slash
+
+
+def shortened(paths: Iterable[str]) -> dict[str, str]:
+    """For each absolute one, the fewest last parts that tell it from the others."""
+    parts = {path: PureWindowsPath(path).parts for path in paths}
+    left = {path for path in parts if PureWindowsPath(path).root or path.startswith("~")}
+    short: dict[str, str] = {}
+    for depth in range(1, max(map(len, parts.values()), default=0) + 1):
+        tails = {path: "/".join(own[-depth:]) for path, own in parts.items()}
+        counts = Counter(tails.values())
+        short |= {path: tails[path] for path in left - short.keys() if counts[tails[path]] == 1}
+    return short
