@@ -1,6 +1,6 @@
 """One condition, in memory."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from operator import index
 from typing import Any
 
@@ -19,6 +19,7 @@ from cct.methods.selectors import BEST
 from cct.settings import DEFAULT_SIMULEES, MAX_THETA, RealitySettings, SimuleeSettings, TestSettings
 from cct.simulation.condition import Condition, Simulees
 from cct.simulation.fitting import check_population, fit, quantiles_of
+from cct.simulation.forms import most_items
 from cct.simulation.outcomes import Outcomes
 from cct.simulation.reality import Reality, matched_truth
 from cct.simulation.retakes import check_answers, run_attempts
@@ -66,9 +67,10 @@ def simulate(
     check_table_size(size.bytes, bank)
     with located("selector"):
         own_rule = tabulate(rule, bank, settings)[0] if rule else None
-    with located("stop"):
-        own_stop = boundaries(stop, bank, settings) if stop else None
     form, panel = _listed(bank, settings, test)
+    with located("stop"):
+        longest = most_items(bank, settings, form, panel)
+        own_stop = boundaries(stop, longest, settings.alpha, settings.beta) if stop else None
     condition = Condition(
         "",
         seed,
@@ -119,7 +121,7 @@ def _listed(
 ) -> tuple[tuple[int, ...], Panel | None]:
     if settings.form not in (None, BEST):
         with located("form"):
-            if isinstance(test["form"], str) or np.ndim(test["form"]) != 1:
+            if isinstance(test["form"], str) or not isinstance(test["form"], Iterable):
                 raise InputError(f'give a list of item ids, or "{BEST}"; a file needs sweep.run')
             return rows_named(bank, ((f"entry {at}", str(id)) for at, id in enumerate(test["form"], 1))), None
     if settings.panel is None:

@@ -15,7 +15,7 @@ from sweep.analysis.bank_report import BankReport
 from sweep.analysis.choosing import Choice
 from sweep.analysis.comparing import Comparison
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.lookup import Named
+from sweep.analysis.lookup import Named, design_named
 from sweep.design.crossing import CrossedStudy, cross
 from sweep.design.describe import describe
 from sweep.design.loader import Loader
@@ -132,14 +132,31 @@ def choose(results: Folder | Results, require: Sequence[str] = ()) -> Choice:
 
 
 def report(
-    results: Folder | Results, *, x: str | None = None, color: str | None = None, panel: str | None = None
+    results: Folder | Results,
+    *,
+    require: Sequence[str] = (),
+    design: Named | None = None,
+    x: str | None = None,
+    color: str | None = None,
+    panel: str | None = None,
 ) -> Path:
-    """Writes the report, and returns its page. The options name the factors that lay out the figures."""
+    """Writes the study's page, or else one design's, and returns it.
+
+    `require` holds limits, as for `choose`. `design` is a condition's id, or levels such as "selector=elr".
+    The other options name the factors that lay out the study's figures.
+    """
     # Matplotlib is slow to import.
     from sweep.papers.replication import replication_section
-    from sweep.reporting.page import write_report
+    from sweep.reporting.design_page import write_design_page
+    from sweep.reporting.roles import choose_roles
+    from sweep.reporting.shown import ShownResults
+    from sweep.reporting.study_page import write_study_page
 
-    return write_report(_designs(results), x=x, color=color, panel=panel, last=[replication_section])
+    designs, limits = _designs(results), [require] if isinstance(require, str) else require
+    shown = ResultsByDesign(ShownResults(designs.results))
+    if design is not None:
+        return write_design_page(shown, design_named(designs, design), limits)
+    return write_study_page(shown, choose_roles(shown, x, color, panel), limits, [replication_section])
 
 
 def export(results: Folder | Results, out: Folder, *, design: Named = ()) -> Export:

@@ -51,7 +51,9 @@ class Panel:
         found: dict[int, dict[str, list[int]]] = {}
         for entry, row in zip(entries, rows, strict=True):
             found.setdefault(entry.stage, {}).setdefault(entry.module, []).append(row)
-        for number, stage in enumerate(sorted(found), min(1, *found)):
+        for entry in (entry for entry in entries if entry.stage < 0):
+            raise InputError(f"{entry.place}: its stage is {entry.stage}; give a whole number from 1")
+        for number, stage in enumerate(sorted(found), int(0 not in found)):
             if stage != number:
                 later = next(entry.place for entry in entries if entry.stage == stage)
                 raise InputError(

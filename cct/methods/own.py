@@ -1,6 +1,7 @@
 """What a user's own functions declare about themselves."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from cct.errors import InputError, unknown
@@ -30,6 +31,8 @@ def over_posterior(selector: Function) -> Function:
 
 def stopping_rule(statistic: str) -> Callable[[Function], Function]:
     """Names the statistic that a stopping rule's boundaries are on."""
+    if callable(statistic):
+        raise InputError(f'name the statistic, as in @cct.stopping_rule("{RATIO}")')
     if statistic not in OWN_STOPS:
         raise unknown("statistic", statistic, OWN_STOPS)
 
@@ -42,10 +45,15 @@ def stopping_rule(statistic: str) -> Callable[[Function], Function]:
 
 def declared_by(selector: object, stop: object) -> Declared:
     """Each is a function, or None where the method is built in."""
-    statistic = RATIO if stop is None else getattr(stop, "statistic", None)
+    statistic = RATIO if stop is None else _mark(stop, "statistic")
     if statistic not in OWN_STOPS:
         raise InputError(
             f'test.stop: the function names no statistic; put @cct.stopping_rule("{RATIO}") above it, '
             f"with one of: {', '.join(OWN_STOPS)}"
         )
-    return Declared(getattr(selector, "over_posterior", False), statistic)
+    return Declared(bool(_mark(selector, "over_posterior")), str(statistic))
+
+
+def _mark(function: object, name: str) -> object:
+    found = getattr(function, name, None)
+    return _mark(function.func, name) if found is None and isinstance(function, partial) else found

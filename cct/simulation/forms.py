@@ -1,5 +1,7 @@
 """Forms and panels: assembling the best form, and what their tests need of recorded answers."""
 
+from collections.abc import Sized
+
 import numpy as np
 
 from cct.arrays import FORM, Fitted, Ints
@@ -7,7 +9,7 @@ from cct.blueprint.assembly import best_form
 from cct.errors import InputError
 from cct.irt import models
 from cct.irt.bank import NO_ANSWER, Bank
-from cct.irt.panel import rows_named
+from cct.irt.panel import Panel, rows_named
 from cct.methods.selectors import BEST
 from cct.settings import TestSettings
 from cct.simulation.condition import Condition
@@ -24,6 +26,11 @@ def form_of(bank: Bank, condition: Condition) -> Ints:
         assert condition.blueprint is not None
         return best_form(condition.blueprint, information, len(condition.form))
     return np.argsort(-information, kind="stable")[: test.longest]
+
+
+def most_items(bank: Bank, test: TestSettings, form: Sized, panel: Panel | None) -> int:
+    """That a test can have scored. `form` is listed, or is a longest one that meets a blueprint."""
+    return min(test.longest, panel.longest if panel else len(form) or len(bank))
 
 
 def first_rows(bank: Bank, test: TestSettings) -> tuple[int, ...]:

@@ -41,11 +41,13 @@ def fit_thresholds(bank: Bank, condition: Condition, theta: Floats, fitted: Fitt
     ).doubts
     assert doubts is not None
     thresholds = np.full((longest, classes), 1 / test.error_cost)  # one more item costs that much already
+    is_fitted = np.zeros(longest, np.bool_)
     loss = np.full(n, np.nan)  # from here on, until the test's last step has been met
     for step in reversed(range(doubts.errors.shape[1])):
         loss += 1
         errors = np.array(doubts.errors[:, step])  # NaN where the test may not stop, or is over
         if_stopped, is_last = test.error_cost * errors, np.isnan(loss)
+        is_fitted[step] = (~np.isnan(errors) & ~is_last).any()
         for decision in range(classes):
             own = np.flatnonzero(~np.isnan(errors) & ~is_last & (doubts.classes[:, step] == decision))
             best = _best_threshold(errors, own, loss - if_stopped)
@@ -53,9 +55,9 @@ def fit_thresholds(bank: Bank, condition: Condition, theta: Floats, fitted: Fitt
             stops = own[errors[own] <= limit]
             loss[stops] = if_stopped[stops]
         loss[is_last] = if_stopped[is_last]
-    # Every test ends at its last item. It counts as settled if it would have been so just before.
-    last = doubts.errors.shape[1] - 1
-    thresholds[last:] = thresholds[max(last - 1, 0)]
+    # No test had a choice at its last item or within a module; but a gap in answers can end a module early.
+    for column in thresholds.T if is_fitted.any() else ():
+        column[:] = np.interp(np.arange(longest), np.flatnonzero(is_fitted), column[is_fitted])
     return {THRESHOLDS: thresholds.ravel()}
 
 

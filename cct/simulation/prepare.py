@@ -13,7 +13,7 @@ from cct.methods.method import FastPath, Needs
 from cct.methods.selectors import BY_RANK
 from cct.settings import RealitySettings, TestSettings
 from cct.simulation.condition import Condition
-from cct.simulation.forms import first_rows
+from cct.simulation.forms import first_rows, most_items
 from cct.simulation.sizes import LARGE_BANK, ON_CURVES
 from cct.tabulation import grids, ranking, scores
 from cct.tabulation.cache import CACHE
@@ -143,18 +143,15 @@ def aberrance(condition: Condition, fitted: Fitted, purpose: str) -> Aberrance:
 
 
 def stopping(bank: Bank, condition: Condition, fitted: Fitted) -> Stopping:
-    test, panel = condition.test, condition.panel
+    test = condition.test
     rule, cuts = test.methods.stop, test.all_cuts
     reads_curve = Needs.LIKELIHOOD in rule.needs
-    longest = (
-        len(fitted[FORM]) if FORM in fitted else min(test.longest, panel.longest if panel else len(bank))
-    )
-    # A form or a route that has been given whole is a test of its fixed length.
-    whole = panel.shortest if panel else longest
+    longest = most_items(bank, test, fitted.get(FORM, ()), condition.panel)
     return Stopping(
         is_plain=FastPath.ONE_RATIO in test.fast_paths,
         rule=rule.code,
-        min_items=min(test.shortest, whole) if test.lists_items and test.is_fixed_length else test.shortest,
+        # A form or a route that is over is a test of its fixed length, however many were answered.
+        min_items=1 if test.lists_items and test.is_fixed_length else test.shortest,
         max_items=longest,
         limits=limits(test, fitted, longest),
         thresholds=thresholds(test, fitted, longest),

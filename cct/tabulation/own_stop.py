@@ -7,17 +7,15 @@ import numpy as np
 
 from cct.arrays import Floats
 from cct.errors import InputError
-from cct.irt.bank import Bank
-from cct.settings import TestSettings
 from cct.tabulation.own_rule import called
 
 FORM = "rule(length, alpha, beta)"
 
 
-def boundaries(rule: Callable[..., Any], bank: Bank, test: TestSettings) -> Floats:
+def boundaries(rule: Callable[..., Any], longest: int, alpha: float, beta: float | None) -> Floats:
     """(2, lengths), from one scored item on."""
-    length = np.arange(1, test.longest + 1)
-    returned = called(lambda: _pair(rule(length.copy(), test.alpha, test.beta)), FORM)
+    length = np.arange(1, longest + 1)
+    returned = called(lambda: _pair(rule(length.copy(), alpha, beta)), FORM)
     if len(returned) != 2 or any(part.shape not in ((), length.shape) for part in returned):
         shapes = ", ".join(str(part.shape) for part in returned[:3]) + ", ..." * (len(returned) > 3)
         raise InputError(
@@ -30,7 +28,7 @@ def boundaries(rule: Callable[..., Any], bank: Bank, test: TestSettings) -> Floa
             f"at length {length[at]} it returned lower = {lower[at]:g} and upper = {upper[at]:g}; return "
             "numbers with lower <= upper, or -inf and inf where a test must not stop"
         )
-    return table[:, : len(bank)]
+    return table
 
 
 def _pair(returned: Any) -> list[Floats]:

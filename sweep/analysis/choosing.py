@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,13 @@ OUTCOMES = (*WITH_ERRORS, *SHOWN_RATES, "sd_length", "forced_rate", "max_exposur
 FALSE_CLEARANCE = 0.05  # the most chance that luck clears any of the designs that are tried for first place
 
 
+class Leader(NamedTuple):
+    """The design in a shortlist's first row."""
+
+    design: int
+    is_sure: bool  # to meet the limits
+
+
 @dataclass(frozen=True, repr=False)
 class Choice(Printed):
     """`table` lists, for each cut and population, the designs that meet the limits or else the nearest."""
@@ -35,6 +42,7 @@ class Choice(Printed):
     heading: str
     remarks: dict[str, str]  # by cut and population
     notes: tuple[str, ...]
+    leaders: dict[str, Leader]  # by cut and population
 
     def __str__(self) -> str:
         parts = [self.heading]
@@ -50,11 +58,11 @@ def choose(designs: ResultsByDesign, require: Sequence[str]) -> Choice:
     for limit in limits:
         designs.column_named(limit.metric)
     class_shares = _class_shares(designs)
-    rows, remarks, is_lucky = [], {}, False
+    rows, remarks, leaders, is_lucky = [], {}, {}, False
     for within, members in designs.populations().items():
         if usable := list(filter(designs.is_usable, members)):
             shortlist = _Shortlist(designs, usable, limits)
-            shares = class_shares.loc[usable].mean()
+            shares, leaders[within] = class_shares.loc[usable].mean(), shortlist.leader
             remarks[within] = "\n".join([*shortlist.remarks(), *_context(designs, usable[0], shares)])
             rows += [
                 {"within": within, **row, "no_test_error_rate": 1 - shares.max()} for row in shortlist.rows()
@@ -75,7 +83,7 @@ def choose(designs: ResultsByDesign, require: Sequence[str]) -> Choice:
     if not all(map(designs.is_usable, range(len(designs)))):
         notes.append("Designs with elr-true are left out: no real test knows the true theta.")
     heading = f"{designs.partial_warning}Limits: {'; '.join(map(str, limits)) or 'none'}"
-    return Choice(table, heading, remarks, (*notes, *designs.notes, *[BANK_LUCK] * is_lucky))
+    return Choice(table, heading, remarks, (*notes, *designs.notes, *[BANK_LUCK] * is_lucky), leaders)
 
 
 class _Shortlist:
@@ -146,8 +154,16 @@ class _Shortlist:
             *(f"Shorter, and over a limit only by sampling error: {label}" for label in labels),
         ]
 
+    @property
+    def _listed(self) -> list[int]:
+        return self.meeting or sorted(self._by_length, key=self._shortfall)[:NEAREST]
+
+    @property
+    def leader(self) -> Leader:
+        return Leader(self._listed[0], self._winner is not None)
+
     def rows(self) -> list[dict[str, Any]]:
-        return list(map(self._row, self.meeting or sorted(self._by_length, key=self._shortfall)[:NEAREST]))
+        return list(map(self._row, self._listed))
 
     def _shortfall(self, design: int) -> float:
         pairs = zip(self._limits, self._verdicts(design, self._quantile), strict=True)

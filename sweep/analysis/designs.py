@@ -13,6 +13,7 @@ from cct.settings.reality import MOST_EXPOSED
 from sweep.analysis.names import metric_named
 from sweep.analysis.sampling import Estimate, Sampling, Term
 from sweep.design.study import ALL_KEYS, value_text
+from sweep.design.wording import Wording
 from sweep.metrics.keep import Keep
 from sweep.metrics.summary import AGREEMENT, METRICS, USES_EXPECTED
 from sweep.results import Results
@@ -68,6 +69,7 @@ class ResultsByDesign:
         self.settings = results.summary.iloc[self.members.max(axis=1)].reset_index(drop=True)
         self.is_balanced = self.members.min() >= 0 and len(self) == math.prod(self.levels.nunique())
         self._conditions = self.settings["condition"].tolist()
+        self._ids: list[str] = results.summary["condition"].tolist()
         self.cuts = [results.conditions[condition].cuts for condition in self._conditions]
         self._sampling = sampling = Sampling(results, self.members)
         self.by_draw, self.means = sampling.by_draw, sampling.means
@@ -79,6 +81,14 @@ class ResultsByDesign:
 
     def __len__(self) -> int:
         return len(self.members)
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording.of(self.results.record["study"])
+
+    def condition_of(self, design: int) -> str:
+        """That of its first finished draw."""
+        return self._ids[int(self.members[design][self.members[design] >= 0][0])]
 
     @property
     def error_source(self) -> str:
@@ -151,6 +161,11 @@ class ResultsByDesign:
             for name, levels in self.all_factors.items()
             if len(levels) > 1 and name not in POPULATION_COLUMNS
         ]
+
+    @property
+    def chosen_factors(self) -> list[str]:
+        """As `design_factors`, less any [factor.*] table that only says what is given."""
+        return [name for name in self.design_factors if name not in self._naming_factors.values()]
 
     @cached_property
     def departure_factors(self) -> list[str]:

@@ -1,7 +1,9 @@
 """How results vary with the factors."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations
+from itertools import combinations, permutations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,8 @@ import pandas as pd
 from sweep.analysis.designs import Contrast, ResultsByDesign
 from sweep.analysis.sampling import Estimate
 from sweep.metrics.summary import METRICS
+
+EXTREMES = 3
 
 
 def means_by(
@@ -97,6 +101,51 @@ def variation_explained(designs: ResultsByDesign, metrics: Sequence[str]) -> pd.
     for one, other in combinations(designs.factors, 2):
         shares[f"{one} x {other}"] = (between([one, other]) - shares[one] - shares[other]).clip(lower=0)
     return pd.DataFrame(shares, index=list(metrics)).T.rename_axis("effect").reset_index()
+
+
+class Swing(NamedTuple):
+    """How far a factor moves a result: from its lowest level to its highest, with all else equal."""
+
+    lowest: str
+    highest: str
+    gap: Estimate
+    is_clear: bool | None  # None where the gap has no standard error
+
+
+def swing(designs: ResultsByDesign, factor: str, metric: str) -> Swing | None:
+    """Over the designs to which the factor applies. None if no two differ in it alone."""
+    values, labels = designs.means(metric), designs.levels[factor].tolist()
+    peers = designs.groups([name for name in designs.factors if name != factor]).values()
+    groups = [{labels[one]: one for one in own} for own in peers if len(designs.distinct(own)) > 1]
+
+    def pairs(ends: tuple[str, ...]) -> list[tuple[int, int]]:
+        return [(group[ends[0]], group[ends[1]]) for group in groups if group.keys() >= set(ends)]
+
+    def gap(ends: tuple[str, ...]) -> float:
+        return float(np.mean([values[high] - values[low] for low, high in pairs(ends)] or -np.inf))
+
+    # Among many levels, only those that are the lowest or the highest on average need be tried.
+    centred = pd.DataFrame([{label: values[one] for label, one in group.items()} for group in groups])
+    ordered = centred.sub(centred.mean(axis=1), axis=0).mean().sort_values(kind="stable").index.tolist()
+    ends = max(
+        permutations(dict.fromkeys(ordered[:EXTREMES] + ordered[-EXTREMES:]), 2), key=gap, default=None
+    )
+    if ends is None or not pairs(ends):
+        return None
+    estimate = designs.average([[(high, 1.0), (low, -1.0)] for low, high in pairs(ends)], metric)
+    if estimate.value < 0:  # as the simulees that the two share can have it
+        ends, estimate = ends[::-1], Estimate(-estimate.value, estimate.se, -estimate.high, -estimate.low)
+    # The widest of many gaps is partly luck.
+    margin = designs.quantile_for(0.025 / math.comb(len(ordered), 2)) * estimate.se
+    return Swing(ends[0], ends[1], estimate, None if math.isnan(margin) else estimate.value > margin)
+
+
+def fronts(designs: ResultsByDesign) -> dict[str, list[int]]:
+    """The efficient designs of each cut and population."""
+    return {
+        within: efficient(designs, list(filter(designs.is_usable, members)))
+        for within, members in designs.populations().items()
+    }
 
 
 def efficient(designs: ResultsByDesign, members: Sequence[int], metric: str = "error_rate") -> list[int]:

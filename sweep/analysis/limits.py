@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from cct.errors import InputError, unknown
 from sweep.analysis.designs import ResultsByDesign
 from sweep.metrics.exposure import held_columns
 from sweep.metrics.summary import METRICS
+from sweep.store.runs import TUNED_FOR
 
 COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
@@ -53,6 +55,19 @@ class Limit:
         if math.isnan(value):
             return math.inf
         return 0.0 if self.holds(value) else abs(value - self.bound) / (abs(self.bound) or 1)
+
+
+def limits_text(limits: Iterable[Limit]) -> str:
+    return " and ".join(f"{limit.metric} {limit.sign} {limit.bound:g}" for limit in limits)
+
+
+def limits_for(designs: ResultsByDesign, require: Sequence[str]) -> list[Limit]:
+    """Those that are asked for, or else those that these results were tuned to."""
+    tuned = designs.results.record.get(TUNED_FOR, {}).get("require", ())
+    limits = list(map(Limit.parse, require or tuned))
+    for limit in limits:
+        designs.column_named(limit.metric)
+    return limits
 
 
 class Verdict(NamedTuple):

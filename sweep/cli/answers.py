@@ -28,14 +28,17 @@ def _factor(role: str) -> Any:
 
 def report(
     folder: Folder,
+    require: Require = None,
+    design: Design = None,
     x: Annotated[str | None, _factor("along the x axis")] = None,
     color: Annotated[str | None, _factor("that sets the colours")] = None,
     panel: Annotated[str | None, _factor("that makes the panels")] = None,
 ) -> None:
-    """Write DIR/report/index.html, with its figures and tables as files."""
+    """Write DIR/report/index.html, or with --design one design's page, with figures and tables as files."""
     from sweep import api
 
-    print(f"The report is {api.report(folder, x=x, color=color, panel=panel)}")
+    page = api.report(folder, require=require or (), design=design or None, x=x, color=color, panel=panel)
+    print(f"The report is {page}")
 
 
 def compare(

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
 from sweep.execution.overview import failures_text, status_of
@@ -10,7 +11,7 @@ from sweep.results import Results
 from sweep.text.quantities import counted
 
 MAX_ROWS = 12
-MAX_LEVELS = 10
+MAX_LEVELS = 15
 DECIMALS = {"mean_length": 2, "error_rate": 4, "forced_rate": 3, "max_exposure": 3}
 
 
@@ -41,14 +42,22 @@ def _short_table(results: Results) -> str:
     """Every cell of a small study, and each factor's marginal means for a larger one."""
     columns = _columns(results)
     cells = results.cells.merge(results.summary[["condition", *columns]], on="condition")
-    factors = [name for name in results.factors if cells[name].nunique() > 1]
+    draws = [factor["name"] for factor in results.record["factors"] if factor["settings"] == ["bank.draw"]]
+    factors = [name for name in results.factors if cells[name].nunique() > 1 and name not in draws]
+    pooled = "".join(
+        f"Means over the {cells[name].nunique()} draws:\n" for name in draws if cells[name].nunique() > 1
+    )
+    if pooled:
+        cells = cells.groupby(factors or (lambda _: 0), observed=True)[columns].mean().reset_index()
     if len(cells) <= MAX_ROWS:
-        return _text(cells[[*factors, *columns]])
-    means = [
-        cells.groupby(name, observed=True)[columns].mean().reset_index(names="level").assign(factor=name)
-        for name in factors
-        if cells[name].nunique() <= MAX_LEVELS
-    ]
+        return pooled + _text(cells[[*factors, *columns]])
+    means, thinned = [], ""
+    for name in factors:
+        own = (
+            cells.groupby(name, observed=True)[columns].mean().reset_index(names="level").assign(factor=name)
+        )
+        means.append(own.iloc[np.unique(np.linspace(0, len(own) - 1, MAX_LEVELS).round().astype(int))])
+        thinned += f"\n{MAX_LEVELS} of the {len(own):,} levels of {name} are shown." * (len(own) > MAX_LEVELS)
     overall = cells[columns].mean().to_frame().T.assign(factor="all", level="")
     table = pd.concat([*means, overall])[["factor", "level", *columns]]
     is_by_class = any(name.startswith("false_") for name in columns)
@@ -58,6 +67,7 @@ def _short_table(results: Results) -> str:
     return (
         f"Means over the other factors (rates are shares of {whole}):\n"
         + _text(table)
+        + thinned
         + caution * (not is_balanced)
     )
 

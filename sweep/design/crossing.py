@@ -11,6 +11,7 @@ from cct.errors import InputError, located
 from cct.settings import HELD_OUT, BankSettings, RealitySettings, SimuleeSettings, TestSettings
 from cct.settings.declare import SettingsTable
 from cct.simulation.condition import Condition
+from cct.simulation.forms import most_items
 from cct.simulation.sizes import check_table_size, table_size
 from sweep.design import identity
 from sweep.design.listed import Listed
@@ -91,8 +92,10 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
         size = table_size(bank, test, theta, areas=areas, follows_model=not (is_recorded or departs))
         check_table_size(size.bytes, bank)
         rule = loader.own_rules.selector(bank, test) if test.has_own_rule else None
-        boundaries, stop_part = loader.own_rules.stop(bank, test) if test.has_own_stop else (None, "")
         listed = loader.listed(test, bank, bank_settings) if test.lists_items else Listed((), None, "")
+        boundaries, stop_part, form = None, "", listed.form or form
+        if test.has_own_stop:
+            boundaries, stop_part = loader.own_rules.stop(test, most_items(bank, test, form, listed.panel))
         test_part += (rule.digest if rule else "") + stop_part + listed.id_part
         key = identity.condition_id(study.seed, bank_part, simulees_part, test_part)
         condition = Condition(
@@ -107,7 +110,7 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
             attempts=who.attempts,
             retake_gain=who.retake_gain,
             blueprint=blueprint,
-            form=listed.form or form,
+            form=form,
             panel=listed.panel,
             boundaries=boundaries,
         )

@@ -40,6 +40,8 @@ class Lists:
                 f"{file}: its tests have up to {counted(longest, 'item')}, but max_items ends them after "
                 f"{test.longest:,} of those."
             ] = None
+        if longest < test.shortest and not test.is_fixed_length:
+            self._notes[f"{file}: its tests end before min_items, so every decision is forced."] = None
         if test.is_audited:
             self._notes[f"{file}: it is given as it is, and only checked against the blueprint or sets."] = (
                 None
@@ -57,5 +59,5 @@ class Lists:
             panel = read_panel(self._study.source(file), bank, naming)
         shape = "-".join(str(len(stage)) for stage in panel.stages)
         lengths = " to ".join(map(str, dict.fromkeys((panel.shortest, panel.longest))))
-        self._notes[f"{file}: a panel of {shape} modules, with routes of length {lengths}."] = None
+        self._notes[f"{file}: a {shape} panel, with routes of length {lengths}."] = None
         return Listed((), panel, digest([[module.rows for module in stage] for stage in panel.stages]))

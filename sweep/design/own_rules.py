@@ -20,7 +20,6 @@ from sweep.inputs.rules import load_rule
 # Only what a table depends on, so that conditions share it.
 _OF_SCORES = ("selector", "cut", "cuts", "delta", "theta_min", "theta_max")
 _OF_NODES = ("max_items", "pretest_items", "prior", "own")
-_OF_BOUNDARIES = ("selector", "stop", "max_items", "pretest_items", "alpha", "beta")
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,9 @@ class OwnRules:
     def selector(self, bank: Bank, test: TestSettings) -> OwnRule:
         return self._rule(bank, _only(test, _OF_SCORES + _OF_NODES * test.own.over_posterior))
 
-    def stop(self, bank: Bank, test: TestSettings) -> tuple[Floats, str]:
+    def stop(self, test: TestSettings, longest: int) -> tuple[Floats, str]:
         """Its boundaries, and their part of the condition's id."""
-        table = self._stop(bank, _only(test, _OF_BOUNDARIES))
+        table = self._stop(test.stop, longest, test.alpha, test.beta)
         return table, test.own.statistic + hashlib.sha256(table.round(12).tobytes()).hexdigest()
 
     def _load(self, name: str) -> Any:
@@ -81,9 +80,9 @@ class OwnRules:
         selector()
         return OwnRule(digest, table.scores.nbytes, selector)
 
-    def _own_stop(self, bank: Bank, test: TestSettings) -> Floats:
-        with located(f"stop {test.stop}"):
-            table, again = (boundaries(self._function(test.stop), bank, test) for _ in range(2))
+    def _own_stop(self, name: str, longest: int, alpha: float, beta: float | None) -> Floats:
+        with located(f"stop {name}"):
+            table, again = (boundaries(self._function(name), longest, alpha, beta) for _ in range(2))
             if (table != again).any():
                 raise InputError("it gives other boundaries on each call; take out its randomness")
         return table

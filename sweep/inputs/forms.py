@@ -1,14 +1,16 @@
 """Reads a form, which lists items in order, or a panel, which also gives each a stage and a module."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 
 from cct.errors import InputError, located
 from cct.irt.bank import MAX_ITEMS, MAX_TEXT, Bank
 from cct.irt.panel import Entry, Panel, rows_named
 from sweep.inputs import cells, layouts
 from sweep.inputs.examinees.items import LEFT_OUT, Items
-from sweep.inputs.naming import Naming, id_column, names_ids
+from sweep.inputs.naming import Naming, names_ids
 from sweep.inputs.sheet import Row, Source, read_sheet
 
 POSITIONS = ("position", "pos", "order", "sequence", "seq", "itemposition", "itemorder")
@@ -33,7 +35,10 @@ def read_form(source: Source, bank: Bank, naming: Naming) -> tuple[int, ...]:
     else:
         header, rows = ["item"], [(line, list(filter(None, row))) for line, row in (sheet.first, *sheet.rest)]
         for row in sheet.above[-1:]:
-            raise InputError(f"{row[0][:60]!r} is no item of the bank; if it is a heading, write item there")
+            raise InputError(
+                f"{row[0][:60]!r}, above row {sheet.first[0]}, is no item of the bank; if it is a heading, "
+                "write item there"
+            )
         for line, _ in (row for row in rows if len(row[1]) > 1):
             raise InputError(
                 f"row {line} has several cells; give one id in each row, or head their column item"
@@ -57,7 +62,14 @@ def read_panel(source: Source, bank: Bank, naming: Naming) -> Panel:
             if not 0 < len(module) <= MAX_TEXT:
                 raise InputError(f"its module needs a name, of up to {MAX_TEXT} characters")
         entries.append(
-            Entry(f"row {line}", id, stage, spellings.setdefault((stage, module.casefold()), module))
+            Entry(
+                f"row {line}",
+                id,
+                stage,
+                spellings.setdefault(
+                    (stage, unicodedata.normalize("NFKC", module).casefold().rstrip(".")), module
+                ),
+            )
         )
     return Panel.of(bank, entries)
 
@@ -71,21 +83,29 @@ def _column(header: Sequence[str], names: Sequence[str]) -> int | None:
     return next((keys.index(name) for name in names if name in keys), None)
 
 
-def _id_column(header: list[str]) -> int | None:
-    """A column named item wins, as one named id may only number the rows."""
+def _id_columns(header: list[str]) -> list[int]:
     headings = layouts.headings_of(header, {})
-    named = [
-        at
-        for at, one in enumerate(headings)
-        if names_ids(one) and not re.match("form|panel|stage|module", one.name)
-    ]
-    if of_items := [at for at in named if headings[at].name.startswith("item")]:
-        named = of_items
-    return named[id_column([headings[at] for at in named]) or 0] if named else None
+    named = (at for at, one in enumerate(headings) if names_ids(one))
+    return [at for at in named if not re.match("form|panel|stage|module", headings[at].name)]
 
 
 def _header_fit(row: list[str]) -> float:
-    return _id_column(row) is not None and sum(map(bool, row))
+    return bool(_id_columns(row)) and sum(map(bool, row))
+
+
+def _names(header: list[str], rows: list[Row], items: Items) -> list[str]:
+    """From the column that fits the bank best. Of two that fit, one may only number the rows."""
+    columns = {header[at]: items.respelled([row[at] for _, row in rows]) for at in _id_columns(header)}
+    found = {name: tuple(map(items.find, own)) for name, own in columns.items()}
+    fewest = min(own.count(None) for own in found.values())
+    best = [name for name in columns if found[name].count(None) == fewest]
+    numbers = {str(number) for number in range(len(rows) + 1)}
+    best = [name for name in best if not set(columns[name]) <= numbers] or best
+    if not fewest and len({found[name] for name in best}) > 1:
+        raise InputError(
+            f"the columns {' and '.join(best)} could each hold the items' ids; remove or rename one"
+        )
+    return columns[best[0]]
 
 
 def _in_order(header: list[str], rows: list[Row], kind: str) -> list[Row]:
@@ -100,13 +120,18 @@ def _in_order(header: list[str], rows: list[Row], kind: str) -> list[Row]:
         with located(f"row {row[0]}"):
             return cells.number(row[1][position_at], header[position_at])
 
-    return sorted(rows, key=position)
+    ordered = sorted(rows, key=position)
+    # In a panel, each module can count its own.
+    for one, other in (
+        pair for pair in pairwise(ordered) if kind == "form" and len(set(map(position, pair))) == 1
+    ):
+        raise InputError(f"row {other[0]} has the {header[position_at]} of row {one[0]}; give each its own")
+    return ordered
 
 
 def _ids(header: list[str], rows: list[Row], items: Items) -> list[str]:
     """As the bank spells them."""
-    at = _id_column(header) or 0
-    names = items.respelled([row[at] for _, row in rows])
+    names = _names(header, rows, items)
     items.check_names(names)
     found = list(map(items.find, names))
     for (line, _), name, item in zip(rows, names, found, strict=True):

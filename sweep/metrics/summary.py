@@ -246,7 +246,7 @@ SUMMARY = (
     ),
     Metric(
         "rmse",
-        "The root mean square error of the final estimate.",
+        "The root mean square error of the final estimate of theta.",
         formula=lambda s: s.root_mean("error_squared", "error_fourth"),
         better="lower",
         also_in=("conditional",),

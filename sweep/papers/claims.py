@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from sweep.papers.evidence import Evidence
-from sweep.reporting.blocks import Block, Table
+from sweep.reporting.blocks import Table
+from sweep.reporting.methods import listed
+from sweep.text.quantities import counted
 
 Claim = dict[str, Any]
 HOLDS, FAILS, UNTESTED = "holds", "does not hold", "not tested"
@@ -74,14 +76,21 @@ def item_gap(rows: pd.DataFrame, claim: Claim) -> float:
 
 
 MEASURES: dict[str, tuple[Callable[[pd.DataFrame, Claim], float], str]] = {
-    "saving": (saving, "items saved"),
-    "share_shortest": (share_shortest, "share of cases"),
+    "saving": (saving, "items that {of} saves over {against}"),
+    "share_shortest": (share_shortest, "share of cases in which {of} is as short as {against}"),
     "error_range": (error_range, "highest minus lowest error rate"),
     "same_ranking": (same_ranking, "share of cases with one order"),
     "same_pairs": (same_pairs, "share of pairs"),
     "item_place": (item_place, "mean b / mean estimate"),
-    "item_gap": (item_gap, "difference in mean b"),
+    "item_gap": (item_gap, "mean b under {of}, minus that under {against}"),
 }
+
+
+def _selectors_text(names: str | list[str], measure: str) -> str:
+    if isinstance(names, str):
+        return "the best of the others"
+    pooled = "the best of" if measure == "share_shortest" else "the mean of"
+    return names[0] if len(names) == 1 else f"{pooled} {listed(names, 'and')}"
 
 
 def judge(claim: Claim, rows: pd.DataFrame) -> dict[str, str]:
@@ -99,7 +108,9 @@ def judge(claim: Claim, rows: pd.DataFrame) -> dict[str, str]:
         if "least" in claim
         else f"at most {most:g}"
     )
-    row = {"claim": claim["text"], "measure": unit, "measured": "", "holds if": needed, "verdict": UNTESTED}
+    sides = {key: _selectors_text(claim.get(key, "best"), claim["measure"]) for key in ("of", "against")}
+    unit = unit.format_map(sides) + f", to within {claim.get('within')} items" * ("within" in claim)
+    row = {"verdict": UNTESTED, "claim": claim["text"], "measure": unit, "measured": "", "holds if": needed}
     if values and not any(map(math.isnan, values)):
         low, high = f"{min(values):.3g}", f"{max(values):.3g}"
         row["measured"] = low if low == high else f"from {low} to {high}"
@@ -107,11 +118,14 @@ def judge(claim: Claim, rows: pd.DataFrame) -> dict[str, str]:
     return row
 
 
-def claims_table(paper: dict[str, Any], evidence: Evidence) -> list[Block]:
+def claims_table(paper: dict[str, Any], evidence: Evidence) -> list[Table]:
+    """Its caption gives the verdict on the whole."""
     claims = [{"table": "summary"} | claim for claim in paper.get("claim", ())]
     rows = [judge(c, evidence.rows(c["table"], c.get("where"))) for c in claims if evidence.has(c["table"])]
     if not rows:
         return []
     verdicts = [row["verdict"] for row in rows]
-    caption = f"The paper's claims: {verdicts.count(HOLDS)} hold here, and {verdicts.count(FAILS)} do not."
-    return [Table("claims", caption, pd.DataFrame(rows))]
+    held, failed, untested = map(verdicts.count, (HOLDS, FAILS, UNTESTED))
+    caption = f"Of the claims of {paper['paper']} that were tested here, {held} of {held + failed} hold."
+    caption += f" These results do not test {counted(untested, 'other')}." * bool(untested)
+    return [Table("claims", caption, pd.DataFrame(rows), is_amiss=[one == FAILS for one in verdicts])]

@@ -35,7 +35,9 @@ def replication_section(designs: ResultsByDesign) -> Section:
     blocks: list[Block] = list(paper["notes"])
     if len(ours) < wanted:
         blocks.append(
-            Notice(f"Only {len(ours):,} of the paper's {wanted:,} conditions are here, and only they count.")
+            Notice(
+                f"Only {len(ours):,} of the paper's {wanted:,} conditions finished here, and no other counts."
+            )
         )
     if "trajectories" in paper and not is_trajectories:
         blocks.append(
@@ -43,12 +45,9 @@ def replication_section(designs: ResultsByDesign) -> Section:
             f"built-in study {paper['trajectories']}."
         )
     evidence = Evidence(designs, ours, is_trajectories=is_trajectories)
-    blocks += [
-        *claims_table(paper, evidence),
-        *printed_tables(paper, evidence),
-        *redrawn_figures(paper, evidence),
-    ]
-    return Section(title, blocks)
+    claims, (agreement, tables) = claims_table(paper, evidence), printed_tables(paper, evidence)
+    blocks += [*claims, *agreement, *tables, *redrawn_figures(paper, evidence)]
+    return Section(title, blocks, findings=[*(table.caption for table in claims), *agreement])
 
 
 def _papers_designs(designs: ResultsByDesign, study: str) -> tuple[pd.DataFrame, int]:

@@ -1,7 +1,8 @@
 """The parts that a report is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -12,6 +13,8 @@ class Chart:
     name: str  # of its files
     caption: str
     draw: Callable[[], Figure]
+    stamp: str = ""  # written into the figure, for what a reader of its file alone must know
+    theta_axis: Literal["x", "y", None] = None  # which is put on the reporting scale
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Table:
     caption: str
     frame: pd.DataFrame
     max_rows: int = 60  # on the page; the file has them all
+    labels: int | None = None  # how many columns name a row; without it, those before the first number
+    by: str | None = None  # a column whose values each get a table of their own, and so are no label
+    is_amiss: Sequence[bool] = ()  # by row: whether it fails or breaks something
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,22 @@ class Notice:
     text: str
 
 
-Block = str | Notice | Chart | Table
+@dataclass(frozen=True)
+class Points:
+    texts: list[str]
+    lead: str = ""  # a paragraph before them
+
+
+@dataclass(frozen=True)
+class Explorer:
+    content: dict[str, Any]
+
+
+Block = str | Notice | Points | Chart | Table | Explorer
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     blocks: list[Block]
+    findings: Sequence[str] = ()  # for the top of the page

@@ -10,7 +10,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
+from sweep.design.wording import Scale
 from sweep.reporting.roles import MAX_COLORS, MAX_PANELS, NEUTRAL, Style, is_numeric, spread
 
 WIDTH = 10.0  # inches
@@ -61,6 +63,15 @@ def panels(
 def name_axes(figure: Figure, x: str, y: str) -> None:
     figure.supxlabel(clipped(x, 80), fontsize=10)
     figure.supylabel(y, fontsize=10)
+
+
+def put_on_scale(figure: Figure, along: str, scale: Scale) -> None:
+    """Gives an axis of theta the reporting scale's own round numbers."""
+    for axis in (getattr(axes, f"{along}axis") for axes in figure.axes):
+        low, high = scale.of(axis.get_view_interval())
+        ticks = [tick for tick in MaxNLocator(6).tick_values(low, high) if low <= tick <= high]
+        axis.set_ticks([(tick - scale.mean) / scale.sd for tick in ticks], [f"{tick:.6g}" for tick in ticks])
+    getattr(figure, f"sup{along}label")(clipped(scale.name, 80), fontsize=10)
 
 
 def legend(figure: Figure, title: str | None, styles: Mapping[str, Style]) -> None:

@@ -10,6 +10,7 @@ from sweep.analysis.designs import ResultsByDesign
 from sweep.reporting.blocks import Block, Chart, Section, Table
 from sweep.reporting.drawing import series_chart
 from sweep.reporting.roles import FigureRoles
+from sweep.reporting.sections import averaged_over
 
 
 def by_cut_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
@@ -49,12 +50,11 @@ def _blocks(
     color = None if roles.color == panel else roles.color
     options: dict[str, Any] = {"x": x, "color": color, "panel": panel, "styles": roles.styles}
     blocks: list[Block] = []
+    stamp = averaged_over(designs, [color, panel])
     for metric, title in titles.items():
         frame = conditional.averaged(designs, rows, [*filter(None, (panel, color)), x], metric)
         draw = partial(series_chart, frame, **options, y_title=title)
-        blocks.append(
-            Chart(f"{table}-{metric}".replace("_", "-"), f"{title}, averaged over the other factors.", draw)
-        )
+        blocks.append(Chart(f"{table}-{metric}".replace("_", "-"), f"{title}. {stamp}".rstrip(), draw, stamp))
     numbers = [name for name in published.columns[2:] if not name.endswith("_mcse")]
     means = rows.groupby([*designs.factors, x], observed=True)[numbers].mean().reset_index()
-    return [*blocks, Table(table.replace("_", "-"), caption, means, max_rows=30)]
+    return [*blocks, Table(table.replace("_", "-"), caption, means, 30, labels=len(designs.factors) + 1)]

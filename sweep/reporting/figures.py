@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cct.arrays import Floats
 from cct.irt import models
 from cct.irt.bank import Bank
+from sweep.analysis.limits import Limit
 from sweep.reporting.drawing import PLAIN, clipped, legend, name_axes, panels
 from sweep.reporting.roles import MAX_COLORS, MAX_PANELS, NEUTRAL, FigureRoles, Style, spread
 
 MAX_LEVELS = 12
-LIGHT = "#aaaaaa"
+LIGHT, LIMIT = "#aaaaaa", "#b33a00"
 MAX_VECTOR_POINTS = 2000  # more would make a PDF slow to open
 
 
@@ -55,8 +57,13 @@ def variation_chart(table: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
     return figure
 
 
-def frontier_chart(populations: Mapping[str, pd.DataFrame], roles: FigureRoles, error_title: str) -> Figure:
-    """Each frame has a row per design: `length`, `error`, `is_efficient` and its colour's `level`."""
+def frontier_chart(
+    populations: Mapping[str, pd.DataFrame], roles: FigureRoles, error_title: str, limits: Sequence[Limit]
+) -> Figure:
+    """Each frame has a row per design: `length`, `error`, its colour's `level`, and `meets` for the limits.
+
+    An efficient design also has its `number`, and 95% margins in `length_margin` and `error_margin`.
+    """
     figure, grid = panels(list(populations))
     for axes, rows in zip(grid, populations.values(), strict=True):
         many = len(rows) > MAX_VECTOR_POINTS
@@ -67,10 +74,23 @@ def frontier_chart(populations: Mapping[str, pd.DataFrame], roles: FigureRoles, 
                 "marker": style.marker,
                 "markersize": 2 if many else 4,
             }
-            axes.plot(own["length"], own["error"], linestyle="", alpha=0.8, rasterized=many, **look)
-        front = rows[rows["is_efficient"]].sort_values("length")
+            for meets, some in own.groupby("meets"):
+                fill = style.color if meets else "none"
+                axes.plot(
+                    some["length"], some["error"], linestyle="", alpha=0.8, rasterized=many, mfc=fill, **look
+                )
+        front = rows.dropna(subset="number").sort_values("number")
+        x, y, across, up = (front[name] for name in ("length", "error", "length_margin", "error_margin"))
+        axes.hlines(y, x - across, x + across, color=NEUTRAL, linewidth=0.8)
+        axes.vlines(x, y - up, y + up, color=NEUTRAL, linewidth=0.8)
+        for number, *place in front[["number", "length", "error"]].to_numpy().tolist():
+            offset = (6, 6) if number % 2 else (-12, -12)
+            axes.annotate(f"{number:.0f}", (place[0], place[1]), offset, textcoords="offset points")
         ring: dict[str, Any] = {"marker": "o", "markersize": 10, "markerfacecolor": "none", "linewidth": 0.8}
         axes.plot(front["length"], front["error"], color=NEUTRAL, drawstyle="steps-post", **ring)
+        for limit in limits:
+            if line := {"mean_length": axes.axvline, "error_rate": axes.axhline}.get(limit.metric):
+                line(limit.bound, color=LIMIT, linestyle="--", linewidth=1)
         axes.margins(0.08)
     name_axes(figure, "Mean test length", error_title)
     legend(figure, roles.color, {name: roles.styles[name] for name in spread(list(roles.styles), MAX_COLORS)})
@@ -121,4 +141,22 @@ def trajectory_chart(paths: Mapping[str, tuple[pd.DataFrame, Style]]) -> Figure:
             axes.axhline(cut, color=LIGHT, linestyle="--")
         axes.locator_params(axis="x", integer=True, nbins=6)
     name_axes(figure, "Position in the test", "Theta")
+    return figure
+
+
+def lengths_chart(shares: "pd.Series[float]") -> Figure:
+    figure, (axes,) = panels([""], height=1.8)
+    axes.bar(shares.index, shares, width=0.9 if np.ptp(shares.index) < 100 else 1, color=NEUTRAL)
+    axes.locator_params(axis="x", integer=True, nbins=10)
+    name_axes(figure, "Test length", "Share of simulees")
+    return figure
+
+
+def exposure_chart(rates: Floats, cap: float) -> Figure:
+    """`rates` descend."""
+    figure, (axes,) = panels([""], height=1.8)
+    axes.stairs(rates, np.arange(len(rates) + 1) + 0.5, fill=True, color=NEUTRAL)
+    axes.axhline(cap, color=LIMIT, linestyle="--", linewidth=1)
+    axes.locator_params(axis="x", integer=True, nbins=10)
+    name_axes(figure, "Items, from the most exposed", "Share of simulees who saw it")
     return figure

@@ -20,8 +20,8 @@ WORDS = {
     "full-bank": "the N(0, 1) EAP of all of an examinee's answers",
     "likelihood-ratio": "the decision limit nearer to their log-likelihood ratio",
     "estimate": "their final estimate",
-    "enforce": "kept to those rules",
-    "audit": "only checked against those rules",
+    "enforce": "kept to the blueprint or sets",
+    "audit": "only checked against the blueprint or sets",
     "common": "A simulee gave the same answer to an item in every condition that used that bank.",
     "independent": "Answers were drawn anew in each condition.",
 }
@@ -30,6 +30,7 @@ UNSAID = {
     ("exposure", "none"),
     ("min_items", "1"),
     ("start_items", "1"),
+    ("reserve_items", "0"),
     ("pretest_items", "0"),
     ("reality_careless", "0"),
     ("reality_testlet_sd", "0"),
@@ -37,6 +38,18 @@ UNSAID = {
     ("simulees_retake_gain", "0"),
 }
 # A sentence is said where its first setting applies; a part in [brackets] likewise.
+DEPARTURES = (
+    "Where answers came from other parameters than the test's, those were read from {reality_file}.",
+    "Where items had drifted, {reality_b_error} was added to their true locations.",
+    "Where the test used estimates, each item was calibrated on {reality_calibration_n} examinees.",
+    "Any leaked items were chosen as {reality_leak_items}[, at a share of {reality_leak_share}].",
+    "A simulee knew them with probability {reality_leak_examinees}, and then gave the top response with "
+    "probability {reality_leak_correct}.",
+    "The share of answers given at random was {reality_careless}.",
+    "Each simulee's theta shifted from set to set, with an SD of {reality_testlet_sd}.",
+    "Each simulee made {simulees_attempts} attempts[, gaining {simulees_retake_gain} in theta after each]"
+    "[, with repeated items {repeat_items}]. Results describe the first, unless they are about retakes.",
+)
 PARAGRAPHS = (
     (
         "Each condition tested {n} simulees[ with true theta from {simulees_theta}][ from {simulees_file}].",
@@ -64,7 +77,7 @@ PARAGRAPHS = (
         "The target standard error was {target_se}.",
         "Where tests were curtailed, they stopped once the decision would stand with probability {curtail}.",
         "Where content was balanced, the targets were {content}.",
-        "Where there was a blueprint or there were sets, tests were {blueprint_mode}"
+        "Tests were {blueprint_mode}, where they had any"
         "[, with {blueprint_counts} counts][, and with the sets that {set_column} names].",
         "Tests had at most {max_items}[ and at least {min_items}] items.",
         "Of those, {pretest_items} were unscored pretest items.",
@@ -73,18 +86,7 @@ PARAGRAPHS = (
         "Sympson-Hetter cap of "
         "{exposure_cap}][ and {reserve_items} reserved items][, calibrated on {calibration_theta}].",
     ),
-    (
-        "Where answers came from other parameters than the test's, those were read from {reality_file}.",
-        "Where items had drifted, {reality_b_error} was added to their true locations.",
-        "Where the test used estimates, each item was calibrated on {reality_calibration_n} examinees.",
-        "Any leaked items were chosen as {reality_leak_items}[, at a share of {reality_leak_share}].",
-        "A simulee knew them with probability {reality_leak_examinees}, and then gave the top response with "
-        "probability {reality_leak_correct}.",
-        "The share of answers given at random was {reality_careless}.",
-        "Each simulee's theta shifted from set to set, with an SD of {reality_testlet_sd}.",
-        "Each simulee made {simulees_attempts} attempts[, gaining {simulees_retake_gain} in theta after each]"
-        "[, with repeated items {repeat_items}]. Results describe the first, unless they are about retakes.",
-    ),
+    DEPARTURES,
 )
 
 
@@ -98,11 +100,7 @@ def listed(things: Iterable[str], last: str = "or") -> str:
 def methods_section(designs: ResultsByDesign) -> Section:
     results, record = designs.results, designs.results.record
     summary = results.summary
-    values = {
-        name: _in_words(summary[name])
-        for name in summary.columns
-        if summary[name].notna().any() and "_mcse" not in name
-    }
+    values = values_in_words(summary)
     crossed = [
         f"{name} ({len(levels)} levels)" for name, levels in results.factors.items() if len(levels) > 1
     ]
@@ -111,10 +109,9 @@ def methods_section(designs: ResultsByDesign) -> Section:
         f"We simulated {counted(len(summary), 'condition')} with cct-sweep "
         f"{record['versions']['cct-sweep']} (seed {record['seed']})"
         + (f", crossing {listed(crossed, 'and')}." if crossed else ".")
-        + f" {left_out:,} cells of that cross were excluded or are unfinished." * (left_out > 0)
+        + f" That leaves out {counted(left_out, 'excluded or unfinished cell')}." * (left_out > 0)
     )
-    values = {name: text for name, text in values.items() if (name, text) not in UNSAID}
-    paragraphs = [" ".join(filter(None, (_filled(text, values) for text in texts))) for texts in PARAGRAPHS]
+    paragraphs = [paragraph(sentences, values) for sentences in PARAGRAPHS]
     answers = " ".join(
         WORDS[kind]
         for kind in summary["simulees_responses"].unique()
@@ -122,10 +119,6 @@ def methods_section(designs: ResultsByDesign) -> Section:
     )
     if results.has_recorded_answers:
         answers = "Answers were not simulated: the examinees' recorded answers were replayed."
-    provenance = {name: record[name] for name in ("name", "started", "ended", "host", "platform", "executor")}
-    if results.overrides:
-        provenance["overrides"] = "; ".join(results.overrides)
-    provenance |= {"results version": record["results_version"], **record["versions"]}
     blocks: list[Block] = [
         f"{opening} {paragraphs[0]} {answers if len(summary) > 1 or results.has_recorded_answers else ''}",
         *filter(None, paragraphs[1:]),
@@ -133,13 +126,32 @@ def methods_section(designs: ResultsByDesign) -> Section:
     ]
     if factors := [_factor_row(factor) for factor in record["factors"]]:
         blocks.append(Table("factors", "The factors and their levels.", pd.DataFrame(factors)))
-    table = pd.DataFrame(
-        {"item": list(provenance), "value": [str(value or "") for value in provenance.values()]}
-    )
-    return Section("What was run", [*blocks, Table("provenance", "Provenance of the latest run.", table)])
+    return Section("What was run", blocks)
 
 
-def _in_words(column: "pd.Series[Any]") -> str:
+def provenance_section(designs: ResultsByDesign, **more: str) -> Section:
+    record = designs.results.record
+    facts = {
+        name: record[name] for name in ("name", "seed", "started", "ended", "host", "platform", "executor")
+    }
+    facts |= {"overrides": "; ".join(designs.results.overrides), **more}
+    facts |= {"results version": record["results_version"], **record["versions"]}
+    rows = [(name, str(value)) for name, value in facts.items() if value not in (None, "")]
+    table = Table("provenance", "The latest run.", pd.DataFrame(rows, columns=["fact", "value"]))
+    return Section("Provenance", [table])
+
+
+def values_in_words(summary: pd.DataFrame) -> dict[str, str]:
+    """Of the columns that some row has, and that are worth a mention."""
+    names = (name for name in summary.columns if summary[name].notna().any() and "_mcse" not in name)
+    return {name: text for name in names if (name, text := in_words(summary[name])) not in UNSAID}
+
+
+def paragraph(sentences: Iterable[str], values: dict[str, str]) -> str:
+    return " ".join(filter(None, (_filled(text, values) for text in sentences)))
+
+
+def in_words(column: "pd.Series[Any]") -> str:
     values = column.dropna().unique().tolist()
     if pd.api.types.is_numeric_dtype(column):
         return listed(

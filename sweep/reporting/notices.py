@@ -1,33 +1,63 @@
-"""Plain warnings where a result needs care."""
+"""Plain warnings where a result needs care. Each names the designs concerned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from cct.arrays import Bools, Floats
+from cct.methods.combination import selector_named
+from cct.methods.method import Needs
 from sweep.analysis.designs import BANK_LUCK, ResultsByDesign
 from sweep.metrics.summary import AGREEMENT
-from sweep.reporting.blocks import Notice
+from sweep.reporting.blocks import Block, Notice, Section, Table
+from sweep.text.quantities import counted
 
 MOSTLY_FORCED = 0.5
 MANY_AT_BOUND = 0.1
 FEW_ERRORS = 10
 NEAR_THE_CUT = 0.3
 FAR_MORE = 1.5
+NEARLY_EVERYONE = 0.9
+MANY_DISCORDANT = 0.02
+PASS_GAP = 0.05  # or, for a small class, a pass rate that makes it FAR_MORE times too large or too small
+MAX_NAMED = 3
 
 
-def notices(designs: ResultsByDesign) -> list[Notice]:
-    return [Notice(text) for text in (*_about_the_study(designs), *_about_conditions(designs))]
+class Caution(NamedTuple):
+    text: str
+    details: dict[int, str]  # by design, worst first
 
 
-def _about_the_study(designs: ResultsByDesign) -> Iterator[str]:
+def care_section(designs: ResultsByDesign, found: Sequence[Caution]) -> Section:
+    blocks: list[Block] = [Notice(text) for text in about_the_study(designs)]
+    total, rows = len(designs.distinct(range(len(designs)))), []
+    for text, details in found:
+        labels = {
+            designs.label(design, designs.factors): details[design] for design in designs.distinct(details)
+        }
+        rows += [(text, label, detail) for label, detail in labels.items()]
+        named = "; ".join(f"{label} ({detail})" for label, detail in list(labels.items())[:MAX_NAMED])
+        which = "The worst are" if len(labels) > MAX_NAMED else "They are" if len(labels) > 1 else "It is"
+        where = f"In {len(labels):,} of {counted(total, 'design')}, {text}. {which} {named}."
+        blocks.append(Notice(where if total > 1 else for_one(text, next(iter(details.values())))))
+    if rows and total > 1:
+        frame = pd.DataFrame(rows, columns=["caution", "design", "detail"])
+        blocks.append(Table("cautions", "Every design that a caution concerns", frame, max_rows=0))
+    return Section("Take care", blocks)
+
+
+def for_one(text: str, detail: str) -> str:
+    return f"{text[0].upper()}{text[1:]} ({detail})."
+
+
+def about_the_study(designs: ResultsByDesign) -> Iterator[str]:
     results = designs.results
     if not results.is_complete:
         failed = f", and {len(results.failures):,} failed (see sweep status)" if results.failures else ""
-        yield (
-            f"This report is partial: {len(results.summary):,} of {results.planned:,} conditions are "
-            f"finished{failed}."
-        )
+        planned = counted(results.planned, "condition")
+        yield f"This report is partial: {len(results.summary):,} of {planned} finished{failed}."
     if results.is_agreement:
         yield AGREEMENT
     if designs.luck_factors:
@@ -38,81 +68,102 @@ def _about_the_study(designs: ResultsByDesign) -> Iterator[str]:
         )
     if not designs.is_balanced:
         yield (
-            "Some cells of the design are excluded or unfinished. The levels of a factor are "
-            "averaged over the cells "
-            "that they all have; where they have none in common, over all of their own, which is "
-            "no fair comparison."
+            "Some combinations of levels are excluded or unfinished. The levels of a factor are averaged "
+            "over the combinations that they all have; where they have none in common, over all of their "
+            "own, which is no fair comparison."
         )
 
 
-def _about_conditions(designs: ResultsByDesign) -> Iterator[str]:
-    summary = designs.results.summary
-    near = _exposure_near_cuts(designs)
-    overall = summary["max_exposure"]
-    checks = [
-        (
-            summary["forced_rate"].where(summary["forced_rate"] > MOSTLY_FORCED),
-            "most tests ended unsettled and were forced, so the stopping rule's nominal error "
-            "rates do not hold",
-            "{:.0%} of simulees",
+def cautions(designs: ResultsByDesign) -> list[Caution]:
+    means, highest, near = designs.means, designs.means("max_exposure"), _exposure_near_cuts(designs)
+    chooses = [Needs.LISTED_ITEMS not in selector_named(name).needs for name in designs.settings["selector"]]
+    passed, base, errors = (
+        means("pass_rate"),
+        means("base_rate"),
+        means("error_rate") * means("n") * designs.draws,
+    )
+    broken = 1 - means("blueprint_met_rate")
+
+    def share(name: str, least: float) -> tuple[Bools, Floats, str]:
+        return means(name) > least, means(name), "{:.0%} of simulees"
+
+    checks: dict[str, tuple[Bools, Floats, str]] = {
+        "some tests do not meet the blueprint": (broken > 0, broken, "{:.1%} of tests"),
+        "the pass rate is far from the share of masters, so the test favours one decision": (
+            _is_far(passed, base, means("pass_rate_mcse")),
+            np.abs(passed - base),
+            "{passed:.1%} pass, and {base:.1%} are masters",
         ),
-        (
-            summary["at_bound_rate"].where(summary["at_bound_rate"] > MANY_AT_BOUND),
-            f"over {MANY_AT_BOUND:.0%} of the final estimates are at a bound of the theta range, "
-            "so bias and RMSE "
-            "depend on that range",
-            "{:.0%} of simulees",
+        "many decisions disagree with the final estimate, so a reported score would contradict them": share(
+            "discordant_rate", MANY_DISCORDANT
         ),
-        (
-            overall.where(summary["cap_met"].eq(False)),
-            "the exposure cap was missed: the bank or a content area is too small for it, or "
-            "a blueprint or reserved items pass it",
-            "an item seen by {:.0%} of simulees",
+        "most tests ended unsettled and were forced, so nominal error rates do not hold": share(
+            "forced_rate", MOSTLY_FORCED
         ),
-        (
-            (1 - summary["blueprint_met_rate"]).where(summary["blueprint_met_rate"] < 1),
-            "some tests do not meet the blueprint",
-            "{:.1%} of tests that break a rule",
+        "the exposure cap was missed: the bank or a content area is too small for it, or a blueprint, first "
+        "items or reserved items pass it": (means("cap_met") < 1, highest, "an item seen by {:.0%}"),
+        "nearly everyone sees the same item": (
+            (highest > NEARLY_EVERYONE) & chooses,
+            highest,
+            "item {item}, seen by {:.0%}",
         ),
-        (
-            near.where(near > FAR_MORE * overall),
-            "simulees near the cut see some item far more often than the overall exposure rate suggests",
-            "an item seen by at least {:.0%} of them",
+        "simulees near the cut see some item far more often than the overall exposure rate suggests": (
+            near > FAR_MORE * highest,
+            near,
+            "at least {:.0%} of them",
         ),
-    ]
-    owner = {row: design for design, rows in enumerate(designs.members.tolist()) for row in rows}
-    for values, text, worst in checks:
-        if count := int(values.count()):
-            where = designs.label(owner[int(np.nanargmax(values))], designs.factors)
-            yield (
-                f"In {count:,} of {len(summary):,} conditions, {text}. "
-                f"The worst has {worst.format(values.max())}{f' ({where})' if where else ''}."
-            )
-    if short := int(summary["precision_met"].eq(False).sum()):
-        yield (
-            f"{short:,} of {len(summary):,} conditions reached max_n short of the precision that was "
-            "asked for."
+        "many final estimates are at a bound of the theta range, so bias and RMSE depend on it": share(
+            "at_bound_rate", MANY_AT_BOUND
+        ),
+        "max_n was reached short of the precision that was asked for": (
+            means("precision_met") < 1,
+            means("n"),
+            "n = {:,.0f}",
+        ),
+        f"fewer than {FEW_ERRORS} simulees were misclassified, so the interval of the error rate is too "
+        "narrow; "
+        "more simulees would mend that": (errors < FEW_ERRORS, -errors, "about {errors:.0f}"),
+    }
+    items, found = _most_exposed(designs), []
+    for text, (is_due, badness, detail) in checks.items():
+        worst_first = sorted(np.flatnonzero(is_due).tolist(), key=lambda design: -badness[design])
+        facts = (
+            {"passed": passed[one], "base": base[one], "errors": errors[one], "item": items[one]}
+            for one in worst_first
         )
-    if few := int((summary["error_rate"] * summary["n"] < FEW_ERRORS).sum()):
-        yield (
-            f"In {few:,} of {len(summary):,} conditions, fewer than {FEW_ERRORS} simulees were "
-            "misclassified, so the "
-            "intervals of their error rates are too narrow. More simulees would mend that."
-        )
+        details = {
+            one: detail.format(badness[one], **own) for one, own in zip(worst_first, facts, strict=True)
+        }
+        found += [Caution(text, details)] * bool(details)
+    return found
 
 
-def _exposure_near_cuts(designs: ResultsByDesign) -> "pd.Series[float]":
-    """By row of the summary: the highest exposure rate near a cut, less three standard errors."""
-    summary = designs.results.summary
+def _is_far(passed: Floats, base: Floats, error: Floats) -> Bools:
+    is_rare = base < 0.5
+    rare, put = np.where(is_rare, base, 1 - base), np.where(is_rare, passed, 1 - passed)
+    gap = np.abs(passed - base)
+    is_large = (gap > PASS_GAP) | (put > FAR_MORE * rare) | (rare > FAR_MORE * put)
+    return np.asarray(is_large & (gap > 3 * error))
+
+
+def _most_exposed(designs: ResultsByDesign) -> list[str]:
+    """Each design's, in its first draw."""
+    rates = designs.results.arrow("exposure", columns=["condition", "item", "rate"])
+    high = rates.filter(rates["rate"].to_numpy() > NEARLY_EVERYONE / 2).to_pandas()
+    items = high.sort_values("rate", ascending=False, kind="stable").groupby("condition")["item"].first()
+    return [items.get(designs.condition_of(design), "") for design in range(len(designs))]
+
+
+def _exposure_near_cuts(designs: ResultsByDesign) -> Floats:
+    """By design: the highest exposure rate near a cut, less three standard errors."""
+    ids = designs.results.summary["condition"]
     columns = ["condition", "theta_low", "theta_high", "n", "max_exposure"]
     bins = designs.results.arrow("conditional", columns=columns).to_pandas().query("n > 0")
-    cuts = pd.DataFrame(
-        {
-            "condition": summary["condition"],
-            "cut": [designs.results.conditions[id].cuts for id in summary["condition"]],
-        }
-    ).explode("cut")
-    bins = bins.merge(cuts.astype({"cut": float}), on="condition")
+    cuts = pd.DataFrame({"condition": ids, "cut": [designs.results.conditions[id].cuts for id in ids]})
+    bins = bins.merge(cuts.explode("cut").astype({"cut": float}), on="condition")
     bins = bins[((bins["theta_low"] + bins["theta_high"]) / 2 - bins["cut"]).abs() <= NEAR_THE_CUT]
     surely = bins["max_exposure"] - 3 * np.sqrt(0.25 / bins["n"])
-    return summary["condition"].map(surely.groupby(bins["condition"]).max()).astype(float)
+    by_row = ids.map(surely.groupby(bins["condition"]).max()).to_numpy(float)
+    return (
+        pd.DataFrame(np.where(designs.members >= 0, by_row[designs.members], np.nan)).mean(axis=1).to_numpy()
+    )

@@ -1,12 +1,16 @@
 """The sections that any study's report has."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sweep.analysis import conditional, effects
+from sweep.analysis.choosing import SHOWN_RATES, Choice
 from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.limits import Limit, limits_text, verdict
 from sweep.metrics.keep import Keep
 from sweep.reporting import figures, trajectories
 from sweep.reporting.blocks import Block, Chart, Section, Table
@@ -14,10 +18,12 @@ from sweep.reporting.drawing import PLAIN, series_chart
 from sweep.reporting.roles import MAX_COLORS, MAX_PANELS, FigureRoles, spread
 
 LENGTH = "Mean test length"
+DATA = "The figure's data"
 DEVIANCE = "Length minus the median"
 BIN_NAMES = ["0", "(0, .1)", *(f"[.{k}, .{k + 1})" for k in range(1, 9)), "[.9, 1]"]
 MAX_BANKS = 18
 MAX_PATHS = 16
+MAX_CHOICES = 5
 
 
 def error_title(designs: ResultsByDesign) -> str:
@@ -25,10 +31,34 @@ def error_title(designs: ResultsByDesign) -> str:
     return f"{wrong} (share of all simulees)"
 
 
-def _averaged_over(designs: ResultsByDesign, shown: list[str]) -> str:
+def theta_words(designs: ResultsByDesign) -> str:
+    name = designs.wording.scale.name
+    return f"the full-bank estimate of {name}" if designs.results.is_agreement else f"true {name}"
+
+
+def averaged_over(designs: ResultsByDesign, shown: Sequence[str | None]) -> str:
+    """For a figure's stamp and caption; empty where each series is one design's own."""
     matched = "" if designs.is_balanced else ", in the cells that all the colours have"
     rest = [name for name in designs.factors if name not in shown]
-    return f" Averaged over {', '.join(rest)}{matched}." if rest else ""
+    return f"No single design: these are means over the levels of {', '.join(rest)}{matched}." if rest else ""
+
+
+def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
+    hidden = ["meets", "no_test_error_rate", "same_results", *(f"{name}_se" for name in SHOWN_RATES)]
+    hidden += [name for name in designs.design_factors if name not in designs.chosen_factors]
+    best = choice.table.groupby("within", sort=False).head(MAX_CHOICES)
+    table = best.drop(columns=hidden).dropna(axis=1, how="all")
+    caption = (
+        "The designs that meet the limits, with the chosen one first, or else those that come nearest. "
+        "Standard errors are in brackets. A doubt names what holds only within sampling error: a limit, that "
+        "the first row leads the next in length, or that a row trails the first. The last column says how "
+        "many simulees or draws would settle that."
+    )
+    labels = list(table).index("mean_length") - 1
+    return Section(
+        "The choice",
+        [Table("choice", caption, table, labels=labels, by="within", is_amiss=(~best["meets"]).tolist())],
+    )
 
 
 def _thinned(levels: int, most: int) -> str:
@@ -39,7 +69,8 @@ def factor_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     titles = {"mean_length": LENGTH, "error_rate": error_title(designs)}
     means = effects.marginal_means(designs, [*titles, "false_positive_share", "false_negative_share"])
     caption = (
-        "Marginal means: each level's mean over the other factors. Every rate is a share of all simulees."
+        "Marginal means: each level's mean over the other factors. Every rate is a share of all simulees, "
+        "and standard errors are in brackets."
     )
     blocks: list[Block] = [Table("marginal-means", caption, means.dropna(axis=1, how="all"))]
     if designs.factors:
@@ -68,7 +99,9 @@ def factor_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     return Section("Effects of the factors" if designs.factors else "Result", blocks)
 
 
-def length_and_error_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
+def length_and_error_section(
+    designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit]
+) -> Section:
     shown, levels = roles.factors, designs.all_factors
     frames = {
         "length": (LENGTH, effects.means_by(designs, shown, roles.color, "mean_length")),
@@ -76,50 +109,66 @@ def length_and_error_section(designs: ResultsByDesign, roles: FigureRoles) -> Se
     }
     if roles.color:
         frames["deviance"] = DEVIANCE, effects.deviance_by(designs, shown, roles.color)
-    note = _averaged_over(designs, shown) + _thinned(len(roles.styles), MAX_COLORS)
+    stamp = averaged_over(designs, shown)
+    note = f" Bars are 95% intervals. {stamp}".rstrip() + _thinned(len(roles.styles), MAX_COLORS)
     note += _thinned(len(levels[roles.panel]), MAX_PANELS) if roles.panel else ""
-    blocks: list[Block] = []
+    blocks = _frontier(designs, roles, limits) if len(designs) > 1 else []
     for name in (name for name in ("length", "deviance", "error") if name in frames and shown):
         title, frame = frames[name]
         options = {"x": roles.x, "color": roles.color, "panel": roles.panel, "styles": roles.styles}
         draw = partial(series_chart, frame, **options, y_title=title, is_deviance=name == "deviance")  # type: ignore[arg-type]
         caption = f"{title} over the levels of {roles.color}" if name == "deviance" else title
-        blocks += [Chart(name, f"{caption}.{note}", draw), Table(name, f"{caption}.", frame, max_rows=0)]
-    if len(designs) > 1:
-        blocks += _frontier(designs, roles)
+        blocks += [Chart(name, f"{caption}.{note}", draw, stamp), Table(name, DATA, frame, max_rows=0)]
     return Section("Length and error", blocks)
 
 
-def _frontier(designs: ResultsByDesign, roles: FigureRoles) -> list[Block]:
-    populations = designs.populations()
-    fronts = {
-        within: effects.efficient(designs, list(filter(designs.is_usable, members)))
-        for within, members in populations.items()
-    }
-    rows = [
-        {
-            "within": within,
-            **{name: designs.level_if_applied(design, name) for name in designs.design_factors},
-        }
-        | {metric: designs.means(metric)[design] for metric in ("mean_length", "error_rate")}
-        for within, front in fronts.items()
-        for design in front
+def _frontier(designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit]) -> list[Block]:
+    populations, rows = designs.populations(), {}
+    for within, front in effects.fronts(designs).items():
+        for number, design in enumerate(front, 1):
+            row: dict[str, Any] = {"within": within, "number": number}
+            row |= {name: designs.level_if_applied(design, name) for name in designs.chosen_factors}
+            for metric in ("mean_length", "error_rate"):
+                row[metric], row[f"{metric}_se"], *_ = designs.mean([design], metric)
+            rows[design] = row
+    columns = [
+        "within",
+        "number",
+        *designs.chosen_factors,
+        "mean_length",
+        "mean_length_se",
+        "error_rate",
+        "error_rate_se",
     ]
+    table = pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
     caption = (
-        "Length against error. Rings mark the efficient designs: no other with the same cut and "
-        "population is both "
-        "shorter and less often wrong. Sampling error is not allowed for here; `sweep choose` does that."
+        "Length against error. Rings mark the efficient designs: by their estimates, no other with the same "
+        "cut and population is both shorter and less often wrong. They have 95% intervals, and are numbered "
+        "as in the table below."
     )
+    if limits:
+        caption += f" Hollow points miss {limits_text(limits)}, and dashed lines are limits."
     if not all(map(designs.is_usable, range(len(designs)))):
         caption += " Designs that select at the true theta get no ring, since no real test can."
     points = pd.DataFrame({"length": designs.means("mean_length"), "error": designs.means("error_rate")})
     points["level"] = designs.levels[roles.color] if roles.color else ""
-    points["is_efficient"] = points.index.isin([design for front in fronts.values() for design in front])
+    points["meets"] = [all(verdict(designs, one, limit, 0).meets for limit in limits) for one in points.index]
+    points["number"] = table["number"]
+    points["length_margin"], points["error_margin"] = (
+        designs.quantile * table[f"{name}_se"] for name in ("mean_length", "error_rate")
+    )
     shown = {within: points.iloc[populations[within]] for within in spread(list(populations), MAX_PANELS)}
-    draw = partial(figures.frontier_chart, shown, roles, error_title(designs))
+    draw = partial(figures.frontier_chart, shown, roles, error_title(designs), limits)
     return [
         Chart("frontier", caption + _thinned(len(populations), MAX_PANELS), draw),
-        Table("efficient-designs", "The efficient designs.", pd.DataFrame(rows), max_rows=20),
+        Table(
+            "efficient-designs",
+            "The efficient designs, with standard errors in brackets.",
+            table,
+            200,
+            labels=len(columns) - 5,
+            by="within",
+        ),
     ]
 
 
@@ -128,7 +177,7 @@ def conditional_section(designs: ResultsByDesign, roles: FigureRoles) -> Section
     if rows.empty:
         return Section("Conditional on theta", ["No bin of theta holds enough simulees; raise n."])
     cuts = designs.cuts
-    names = np.array([f"cut = {', '.join(f'{cut:g}' for cut in own)}" for own in cuts])
+    names = np.array([f"cut = {', '.join(map(designs.wording.theta_text, own))}" for own in cuts])
     marks = dict(zip(names.tolist(), cuts, strict=True))
     rows["within"] = pd.Categorical(names[rows["design"]], list(marks))
     color = None if roles.color in ("cut", "cuts") else roles.color
@@ -150,16 +199,18 @@ def conditional_section(designs: ResultsByDesign, roles: FigureRoles) -> Section
         charts["deviance"] = DEVIANCE, "deviance"
     charts["error"] = error_title(designs).replace("all simulees", "simulees at theta"), "error_rate"
     if rows["pass_rate"].notna().any():
-        charts["operating-characteristic"] = "Passed (share of simulees at theta)", "pass_rate"
+        charts["operating-characteristic"] = f"Share of simulees {designs.wording.passed}", "pass_rate"
     keys = ["within", *filter(None, [color])]
-    note = _averaged_over(designs, ["cut", "cuts", *keys]) + _thinned(len(marks), MAX_PANELS)
+    stamp = averaged_over(designs, ["cut", "cuts", *keys])
+    note = f" {stamp}".rstrip() + _thinned(len(marks), MAX_PANELS)
     blocks: list[Block] = [
         f"Dashed lines are the cuts. Bins with fewer than {conditional.MIN_SIMULEES} simulees "
         "are left out. "
         + "Intervals are the mean of the conditions' own intervals, which errs on the wide side."
         * (designs.draws == 1)
+        + " For one design's own curves, open it under Explore the designs." * bool(stamp)
     ]
-    theta = "the full-bank estimate of theta" if designs.results.is_agreement else "true theta"
+    theta = theta_words(designs)
     for name, (title, metric) in charts.items():
         frame = conditional.averaged(designs, rows, [*keys, "theta"], metric).dropna(subset="value")
         draw = partial(
@@ -176,8 +227,8 @@ def conditional_section(designs: ResultsByDesign, roles: FigureRoles) -> Section
         )
         caption = f"{'The operating characteristic' if metric == 'pass_rate' else title}, by {theta}."
         blocks += [
-            Chart(f"theta-{name}", caption + note, draw),
-            Table(f"theta-{name}", caption, frame, max_rows=0),
+            Chart(f"theta-{name}", caption + note, draw, stamp, theta_axis="x"),
+            Table(f"theta-{name}", DATA, frame, max_rows=0),
         ]
     return Section("Conditional on theta", blocks)
 
@@ -204,9 +255,10 @@ def exposure_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     }
     means = effects.marginal_means(designs, list(titles))
     caption = "The share of the bank's items in each band of exposure rate."
+    stamp = averaged_over(designs, [factor])
     draw = partial(figures.histogram_chart, by_factor[factor or "all"], factor, roles)
     blocks: list[Block] = [
-        Chart("exposure-histogram", caption + _averaged_over(designs, [factor or ""]), draw),
+        Chart("exposure-histogram", f"{caption} {stamp}".rstrip(), draw, stamp),
         Table("exposure-histogram", caption, pd.concat(by_factor, names=["factor", "level"]).reset_index()),
     ]
     caption = "Marginal means of the highest exposure rate, utilization and overlap."
@@ -219,7 +271,12 @@ def exposure_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
             )
         )
     blocks.append(
-        Table("exposure-means", caption, means.dropna(axis=1, how="all"), max_rows=int(not designs.factors))
+        Table(
+            "exposure-means",
+            DATA if designs.factors else caption,
+            means.dropna(axis=1, how="all"),
+            max_rows=int(not designs.factors),
+        )
     )
     return Section("Item exposure", blocks)
 
@@ -242,7 +299,10 @@ def bank_section(designs: ResultsByDesign) -> Section:
         f"({designs.settings['max_items'].max()})."
     )
     caption += " One draw of each is shown." * (designs.draws > 1)
-    return Section("The banks", [Chart("information", caption, partial(figures.information_chart, banks))])
+    return Section(
+        "The banks",
+        [Chart("information", caption, partial(figures.information_chart, banks), theta_axis="x")],
+    )
 
 
 def trajectory_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
@@ -258,4 +318,7 @@ def trajectory_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     caption = (
         f"The first simulee's test in each design.{_thinned(len(distinct), MAX_PATHS)} {trajectories.KEY}"
     )
-    return Section("Trajectories", [Chart("trajectories", caption, partial(figures.trajectory_chart, tests))])
+    return Section(
+        "Trajectories",
+        [Chart("trajectories", caption, partial(figures.trajectory_chart, tests), theta_axis="y")],
+    )

@@ -1,6 +1,7 @@
 """Writes a report's files beside any that a user keeps there, and marks a report that is out of date."""
 
 import json
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -16,6 +17,20 @@ _BANNER = (
     b'<p class="notice"><strong>This report is out of date.</strong> A later run has changed the results in '
     b"this folder. Run <code>sweep report</code> for the current page, figures and tables.</p>"
 )
+
+
+def design_page(condition: str) -> str:
+    return f"design-{condition}.html"
+
+
+def prefix_of(name: str) -> str:
+    """What the names of a design's figures and tables begin with. The study's own have none."""
+    match = re.match(r"design-[0-9a-f]{16}", name.rpartition("/")[2])
+    return f"{match[0]}-" if match else ""
+
+
+def _is_page(name: str) -> bool:
+    return name in (PAGE, f"{prefix_of(name)[:-1]}.html") and name != ".html"
 
 
 def marked_out_of_date(page: bytes) -> bytes:
@@ -50,19 +65,48 @@ class ReportFiles:
 
     def _is_unchanged(self, name: str, listed: str | None) -> bool:
         path = self.folder / name
-        is_in_report = name == PAGE or path.parent in (self.folder / "figures", self.folder / "tables")
+        is_in_report = _is_page(name) or path.parent in (self.folder / "figures", self.folder / "tables")
         if not is_in_report or not is_plain_file(self._base, f"report/{name}"):
             return False
         if listed is not None:
             return file_checksum(path) == listed
-        page = path.read_bytes() if name == PAGE else b""
+        page = path.read_bytes() if _is_page(name) else b""
         return _IN_EVERY_PAGE in page or not page
 
     def check_free(self, names: Iterable[str]) -> None:
         ours = {f"report/{name}" for name in [*self._ours, *[LISTING] * self._owns_listing]}
         check_free(self._base, (f"report/{name}" for name in [*names, LISTING]), ours.__contains__)
 
-    def write(self, files: Mapping[str, bytes], results_key: str | None) -> None:
+    def write(self, page: str, files: Mapping[str, bytes], results_key: str | None) -> None:
+        """Replaces one page and its files. The other pages stay, and are marked if they are out of date."""
+        others = {name: one for name, one in self._ours.items() if prefix_of(name) != prefix_of(page)}
+        if results_key is not None and self._shows == results_key:
+            self._replace(files, others, results_key)
+        else:
+            self._replace(self._marked(others) | dict(files), {}, results_key)
+
+    def retire_unless_it_shows(self, results_key: str) -> bool:
+        """Marks the pages, which hold their own figures, and deletes the files that cannot be marked.
+
+        Returns whether that changed anything.
+        """
+        if self._shows == results_key:
+            return False
+        marked = self._marked(self._ours)
+        if all(name in marked and marked[name] == (self.folder / name).read_bytes() for name in self._ours):
+            return False
+        self._replace(marked, {}, None)
+        return True
+
+    def _marked(self, names: Iterable[str]) -> dict[str, bytes]:
+        return {
+            name: marked_out_of_date((self.folder / name).read_bytes()) for name in names if _is_page(name)
+        }
+
+    def _replace(
+        self, files: Mapping[str, bytes], kept: Mapping[str, str | None], results_key: str | None
+    ) -> None:
+        """Of our own files, only these and the `kept` ones are left."""
         self.check_free(files)
         if self._lacks_checksums:  # so we cannot tell which of its files a user has edited
             copy = mkdtemp(prefix="report-0.1.0-", dir=self._base)
@@ -74,22 +118,9 @@ class ReportFiles:
             delete(path := self.folder / name)  # and not written over: a hard link to it is a user's copy
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(data)
-        for name in self._ours.keys() - files.keys():
+        for name in self._ours.keys() - files.keys() - kept.keys():
             delete(self.folder / name)
-        self._list(results_key, {name: checksum(data) for name, data in files.items()})
-
-    def retire_unless_it_shows(self, results_key: str) -> bool:
-        """Marks the page, which holds its own figures, and deletes the files that cannot be marked.
-
-        Returns whether that changed anything.
-        """
-        if self._shows == results_key:
-            return False
-        page = (self.folder / PAGE).read_bytes() if PAGE in self._ours else None
-        if self._ours.keys() <= {PAGE} and (page is None or _BANNER in page):
-            return False
-        self.write({} if page is None else {PAGE: marked_out_of_date(page)}, None)
-        return True
+        self._list(results_key, {**kept, **{name: checksum(data) for name, data in files.items()}})
 
     def _list(self, results_key: str | None, checksums: Mapping[str, str | None]) -> None:
         listing = {"results": results_key, "checksums": dict(sorted(checksums.items()))}

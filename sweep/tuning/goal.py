@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cct.errors import InputError, located, unknown
-from sweep.analysis.limits import Limit
+from sweep.analysis.limits import Limit, limits_text
 from sweep.design.study import Study, by_key
 from sweep.metrics.summary import METRICS
 from sweep.tuning.ranges import Range
@@ -30,12 +30,12 @@ class Goal:
         return Goal(names.get(self.minimize, self.minimize), limits, self.ranges)
 
     def __str__(self) -> str:
-        limits = " and ".join(map(limit_text, self.limits))
+        limits = limits_text(self.limits)
         return f"least {self.minimize}" + f" with {limits}" * bool(limits)
 
 
 def limit_text(limit: Limit) -> str:
-    return f"{limit.metric} {limit.sign} {limit.bound:g}"
+    return limits_text([limit])
 
 
 def side(limit: Limit) -> int:

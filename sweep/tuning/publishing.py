@@ -86,6 +86,7 @@ class Publisher:
         description = describe(crossed)
         check_room(store, Requirement(description.conditions, Keep.SUMMARY))
         aim = {"minimize": goal.minimize, "require": list(map(limit_text, goal.limits))}
+        aim["searched"] = [one.key.column for one in goal.ranges]
         marked = replace(description, study=description.study | {TUNED: True, TUNED_FOR: aim})
         run = Run.start(
             store, marked, "the workers of sweep tune", addresses(crossed.study.file, store), None

@@ -38,7 +38,7 @@ class Listed:
     def __init__(self, bank, design, answerable):
         self.bank, self.design, self.answerable = bank, design, set(answerable)
         self.stages, self.waiting = stages_of(bank, design), []
-        self.shortest = sum(min(map(len, modules)) for modules in self.stages)
+        self.longest = sum(max(map(len, modules)) for modules in self.stages)
 
     def move_on(self, theta):
         """Returns whether the test may stop here, which a multistage one may only between modules."""

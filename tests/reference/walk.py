@@ -141,7 +141,8 @@ class Walker:
         if listed is None:
             self.check_ending(design, ending, likelihood, current, unused)
         elif listed.move_on(current.theta) or length == design.max_items:
-            if design.stop == "fixed" and not listed.waiting and length >= listed.shortest:
+            design = replace(design, max_items=min(design.max_items, listed.longest))
+            if design.stop == "fixed" and not listed.waiting:
                 design = replace(design, max_items=length)
             self.check_ending(design, ending, likelihood, current, set(listed.waiting))
         else:

@@ -1,11 +1,14 @@
 """The posterior and optimal rules, and rules of one's own."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import cct
 from cct.arrays import THRESHOLDS
 from cct.settings import BankSettings
+from cct.tabulation.cache import CACHE, TableCache
 from tests import own_rules
 from tests.cct.simulation.test_reference_agreement import simulated_with_fit
 from tests.reference.optimum import exact_loss
@@ -95,5 +98,48 @@ def test_an_own_rule_must_name_a_known_statistic():
         cct.simulate(BANK, 10, **USUAL, stop=lambda length, alpha, beta: (-1, 1))
     with pytest.raises(cct.InputError, match='did you mean "log-odds"'):
         cct.stopping_rule("logodds")
-    with pytest.raises(cct.InputError, match="statistic"):
-        cct.stopping_rule(lambda length, alpha, beta: (-1, 1))
+    with pytest.raises(cct.InputError, match="name the statistic"):
+        cct.stopping_rule(own_rules.wald)
+
+
+def test_a_partial_function_keeps_its_marks():
+    own = {"selector": own_rules.mean_information, "stop": own_rules.odds}
+    wrapped = {name: partial(function) for name, function in own.items()}
+    assert_same(*(cct.simulate(BANK, 300, **USUAL | one) for one in (own, wrapped)))
+
+
+@pytest.mark.usefixtures("small_fits")
+def test_lengths_at_which_no_fitted_test_could_stop_take_their_neighbours_thresholds():
+    """A missing answer ends a module at such a length."""
+    panel = [(row + 1, row // 5 + 1, "only") for row in range(15)]
+    settings = USUAL | {"selector": "multistage", "panel": panel, "stop": "optimal"}
+    thresholds = simulated_with_fit(BANK, n=1, **settings)[1][THRESHOLDS].reshape(-1, 2)
+    first, second = thresholds[[4, 9]]
+    assert min(*first, *second) > 0.02
+    assert (thresholds[:4] == first).all()
+    assert (thresholds[10:] == second).all()
+    np.testing.assert_allclose(thresholds[5], 0.8 * first + 0.2 * second)
+
+
+def test_curtailment_looks_ahead_along_each_forms_own_order():
+    settings = USUAL | {"selector": "form", "curtail": 0.8}
+    cct.simulate(BANK, 300, **settings, form=BANK.ids[:20])
+    second = cct.simulate(BANK, 300, **settings, form=BANK.ids[:-21:-1])
+    CACHE.forget(BANK.digest)
+    assert_same(second, cct.simulate(BANK, 300, **settings, form=BANK.ids[:-21:-1]))
+
+
+def test_a_large_bank_tabulates_first_items_that_no_ranking_lists(monkeypatch):
+    worst = BANK.ids[cct.information(BANK, np.array([0.3]))[0].argmin()]
+    settings = USUAL | {"selector": "fi-bound", "max_items": 4, "first_items": worst}
+    usual = cct.simulate(BANK, 100, **settings)
+    monkeypatch.setattr("cct.simulation.prepare.LARGE_BANK", 0)
+    assert_same(usual, cct.simulate(BANK, 100, **settings))
+
+
+def test_the_cache_forgets_one_banks_tables_alone():
+    cache = TableCache()
+    kept, _ = (cache.get(("table", digest), lambda: (np.zeros(3),)) for digest in "ab")
+    cache.forget("b")
+    assert cache.get(("table", "a"), tuple) is kept
+    assert cache.get(("table", "b"), tuple) == ()

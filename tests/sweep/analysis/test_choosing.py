@@ -160,3 +160,18 @@ def test_the_largest_of_many_rates_is_not_ruled_out_by_its_luck(tmp_path):
 def test_a_limit_on_a_column_that_is_null_everywhere_is_refused(tmp_path):
     with pytest.raises(sweep.InputError, match="null in every condition of this study; use error_rate"):
         sweep.choose(run(small(simulees={"theta": 1}), tmp_path), ["expected_error_rate<=0.1"])
+
+
+@pytest.mark.parametrize("is_joint", [False, True])
+def test_a_population_goes_by_its_levels_name(is_joint, tmp_path):
+    frames = {
+        name: pd.DataFrame({"theta": np.linspace(-1, top, 30)}) for name, top in (("spring", 1), ("fall", 2))
+    }
+    study = small() | {"simulees": {} if is_joint else {"file": frames}}
+    study["factor"] = (
+        {"term": {name: {"simulees.file": one} for name, one in frames.items()}} if is_joint else {}
+    )
+    factor = "term" if is_joint else "simulees_file"
+    choice = sweep.choose(run(study, tmp_path))
+    assert list(choice.remarks) == [f"cut = 0.2, {factor} = {name}" for name in frames]
+    assert "DataFrame" not in str(choice)

@@ -77,7 +77,7 @@ def test_a_blueprint_is_a_factor_of_comparisons_and_reports(tmp_path, out):
     lengths = results.summary.set_index("blueprint")["mean_length"]
     assert lengths["with"] == 12 > lengths["without"]
     assert results.table("blueprint", blueprint="with")["mean"].tolist() == [3]
-    assert "tests were kept to those rules" in sweep.report(out).read_text("utf-8")
+    assert "Tests were kept to the blueprint or sets" in sweep.report(out).read_text("utf-8")
 
 
 def test_the_error_of_a_sets_exposure_is_that_of_a_share(tmp_path, out):
@@ -93,9 +93,7 @@ def test_a_design_that_breaks_its_blueprint_is_never_offered_in_silence(tmp_path
     rates = run(study, out).summary.set_index("blueprint_mode")["blueprint_met_rate"]
     chosen = sweep.choose(out, []).table.set_index("blueprint_mode")
     assert chosen["blueprint_met_rate"].to_dict() == rates.to_dict()
-    assert "In 1 of 2 conditions, some tests do not meet the blueprint" in sweep.report(out).read_text(
-        "utf-8"
-    )
+    assert "In 1 of 2 designs, some tests do not meet the blueprint" in sweep.report(out).read_text("utf-8")
 
 
 def test_pruning_keeps_the_rules(tmp_path, out):

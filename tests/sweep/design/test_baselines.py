@@ -67,6 +67,7 @@ def test_a_form_is_given_whole_on_the_answers_that_adaptive_tests_get(out):
         "q07\nq03\nq21\nq12\nq28\n",
         "\ufeffForm A\r\n\r\nItem ID;Key\r\nQ07;a\r\nQ03;b\r\nQ21;c\r\nQ12;d\r\nQ28;a\r\n;\r\n",
         "id,item,position\n1,q28,10\n2,q07,1\n3,q21,3\n4,q03,2\n5,q12,9\n",
+        "item,id\n1,q07\n2,q03\n3,q21\n4,q12\n5,q28\n",
         '"","form_id","item"\n"1","A","q07"\n"2","A","q03"\n"3","A","q21"\n"4","A","q12"\n"5","A","q28"\n',
     ],
 )
@@ -88,8 +89,9 @@ def test_a_panel_as_users_save_it_is_the_same_panel():
 def test_the_items_and_their_order_count_in_an_id():
     Path("reversed.csv").write_text("\n".join(FORM[::-1]))
     Path("moved.csv").write_text(Path("panel.csv").read_text().replace("q03,2,easy", "q03,2,hard"))
+    Path("staged.csv").write_text(Path("panel.csv").read_text().replace("3,hard", "4,hard"))
     assert len(ids(STUDY, AS_FORM | {"test.form": ["form.csv", "reversed.csv", "best"]})) == 3
-    assert len(ids(STUDY, AS_PANEL | {"test.panel": ["panel.csv", "moved.csv"]})) == 2
+    assert len(ids(STUDY, AS_PANEL | {"test.panel": ["panel.csv", "moved.csv", "staged.csv"]})) == 3
 
 
 def test_what_leaves_a_form_no_choice_does_not_apply_to_it(out):
@@ -103,7 +105,9 @@ def test_what_leaves_a_form_no_choice_does_not_apply_to_it(out):
     [
         ("form", "item\nq01\nq99\n", "row 3: the bank has no item 'q99'"),
         ("form", "q01\nq02\nq01\n", "row 3: the item q01 repeats that of row 1"),
-        ("form", "qq1\nq02\nq03\n", "'qq1' is no item of the bank"),
+        ("form", "qq1\nq02\nq03\n", "'qq1', above row 2, is no item of the bank"),
+        ("form", "item,id\nq01,q02\n", "the columns item and id could each hold"),
+        ("form", "item,order\nq01,1\nq02,1\n", "row 3 has the order of row 2"),
         ("form", "item,key\nq01,a\n,b\n", "row 3 names no item"),
         ("form", "q01,q02,q03\n", "no header was found"),
         ("form", "item\n", "no rows under it"),
@@ -324,3 +328,45 @@ def test_each_can_be_tuned(method, vary, out, tmp_path, monkeypatch):
     if not callable(method.get("test.selector")):
         monkeypatch.chdir(tmp_path.parent)
         assert ids(tuning.file) == set(winner["condition"])
+
+
+def test_a_column_that_numbers_the_rows_is_not_taken_for_numeric_ids(out):
+    Path("numbered.csv").write_text("item,id\n1,17\n2,23\n3,9\n")
+    results = run(
+        STUDY | {"bank": {"model": "2pl", "size": 30}}, out, set=AS_FORM | {"test.form": "numbered.csv"}
+    )
+    assert set(results.exposure.query("rate == 1")["item"]) == {"17", "23", "9"}
+
+
+def test_a_list_of_first_items_is_pointed_out():
+    assert any(
+        'write "q01, q02"' in note for note in crossed(STUDY, {"test.first_items": ["q01", "q02"]}).notes
+    )
+
+
+def test_own_rules_get_each_conditions_own_settings(out):
+    settings = {"test.prior": ["normal(0, 1)", "uniform(-1, 2)"], "test.beta": [0.05, 0.3]}
+    settings |= {
+        "test.selector": ["posterior-fi", own_rules.mean_information],
+        "test.stop": ["sprt", own_rules.wald],
+    }
+    lengths = run(STUDY, out, set=settings).summary.groupby(["prior", "beta"])["mean_length"]
+    assert (lengths.nunique() == 1).all()
+    assert lengths.first().nunique() == 4
+
+
+@pytest.mark.parametrize("method", [AS_FORM, BLUEPRINT])
+def test_an_own_rules_lengths_end_where_the_test_must(method):
+    (planned,) = crossed(STUDY, method | {"test.stop": OWN_STOP, "test.max_items": 14}).conditions
+    assert planned.condition.boundaries.shape == (2, 5 if method is AS_FORM else 4)
+
+
+def test_a_plain_cap_settles_no_limit_on_conditional_exposure(out, small_fits):
+    results = run(
+        STUDY, out, set={"test.exposure": "sympson-hetter", "test.exposure_cap": 0.5, "test.max_items": 4}
+    )
+    meets = [
+        sweep.choose(results, f"{name}<=0.5").table["meets"].item()
+        for name in ("max_exposure", "max_conditional_exposure")
+    ]
+    assert meets == [True, False]

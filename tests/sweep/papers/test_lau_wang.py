@@ -104,8 +104,16 @@ def test_the_reports_tables_set_our_results_beside_the_papers(section, measured,
 def test_the_report_says_how_far_we_are_from_the_paper(section, measured):
     theirs = printed("tables-1-3", FACTORS)
     gaps = measured - theirs
-    length = (gaps["test_length"].abs() / theirs["test_length"]).mean()
+    lengths, is_fitted = gaps["test_length"].abs() / theirs["test_length"], theirs["table"] == 3
     first, second, total = (gaps[["type1", "type2", "total_error"]] ** 2).mean() ** 0.5
-    text = " ".join(block for block in section.blocks if isinstance(block, str))
-    assert f"these 48 conditions, our lengths are {length:.1%} from" in text
-    assert f"are {first:.4f}, {second:.4f} and {total:.4f};" in text
+    unfitted, fitted = section.findings
+    assert unfitted.startswith("Not fitted")
+    assert (
+        f"Tables 1 and 2 are {lengths[~is_fitted].mean():.1%} from the paper's on average, over 32"
+        in unfitted
+    )
+    assert f"Table 3 are {lengths[is_fitted].mean():.1%} from the paper's on average, over 16" in fitted
+    assert f"are {first:.4f}, {second:.4f} and {total:.4f}," in fitted
+    shares = drawn.charts_and_tables(section)[1]["paper-table-5"].filter(like="difference")
+    assert f"Table 5 differ by {shares.abs().max().max():.3f} at most" in fitted
+    assert "prediction" not in str(section.blocks)

@@ -20,6 +20,10 @@ def test_a_claim_that_fails_is_shown_as_failing():
         "does not hold",
     ]
     assert judge(claim | {"against": ["z"]}, rows)["verdict"] == "not tested"
+    assert (
+        judge(claim | {"against": ["y", "z"]}, rows)["measure"]
+        == "items that x saves over the mean of y and z"
+    )
 
 
 def replication(study, folder, **overrides):

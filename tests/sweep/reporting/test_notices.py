@@ -1,14 +1,25 @@
 """The numbers in the report's warnings, against direct computation."""
 
+import re
+
 import numpy as np
+import pytest
 
 from sweep.analysis.designs import ResultsByDesign
-from sweep.reporting.notices import notices
+from sweep.reporting.blocks import Notice
+from sweep.reporting.notices import care_section, cautions
 from tests.studies import run, small
 from tests.sweep import direct
 
 
-def test_each_notice_counts_its_conditions_and_names_the_worst(tmp_path):
+def notices(results):
+    designs = ResultsByDesign(results)
+    return [
+        block.text for block in care_section(designs, cautions(designs)).blocks if isinstance(block, Notice)
+    ]
+
+
+def test_each_notice_counts_its_designs_and_names_the_worst(tmp_path):
     test = {
         "selector": "fi-ability",
         "estimator": "mle",
@@ -19,16 +30,19 @@ def test_each_notice_counts_its_conditions_and_names_the_worst(tmp_path):
         "max_items": [2, 40],
     }
     results = run(small(keep="paths", simulees={"n": 4000}, bank={"size": 200}, test=test), tmp_path)
-    texts = [notice.text for notice in notices(ResultsByDesign(results))]
+    texts = notices(results)
     rows, cell = direct.simulees(tmp_path), ["cut", "max_items"]
     rows = rows.assign(bin=direct.bin_middles(rows["theta"]), at_bound=rows["theta_hat"].abs() == 6)
     paths = direct.published(tmp_path, "paths").merge(rows[["condition", "simulee", "bin"]])
 
     def assert_said(words, values):
-        (text,), (cut, longest) = [text for text in texts if words in text], values.idxmax()
-        assert text.startswith(f"In {len(values)} of 4 conditions")
-        assert f" {values.max():.0%} of " in text.partition("The worst")[2]
-        assert text.endswith(f"(cut = {cut}, max_items = {longest}).")
+        (text,) = (text for text in texts if words in text)
+        assert text.startswith(f"In {len(values)} of 4 designs")
+        named = re.findall(r"cut = ([\d.]+), max_items = (\d+) \(\D*(\d+)%", text)
+        worst = values.sort_values(ascending=False, kind="stable")[:3]
+        assert named == [
+            (str(cut), str(longest), f"{100 * value:.0f}") for (cut, longest), value in worst.items()
+        ]
 
     means = rows.groupby(cell)[["forced", "at_bound", "error_rate"]].mean()
     assert_said("were forced", means["forced"][means["forced"] > 0.5])
@@ -41,4 +55,46 @@ def test_each_notice_counts_its_conditions_and_names_the_worst(tmp_path):
     assert_said("near the cut", near[near > 1.5 * overall])
 
     few = (4000 * means["error_rate"] < 10).sum()
-    assert f"In {few} of 4 conditions, fewer than 10 simulees" in texts[-1]
+    assert f"In {few} of 4 designs, fewer than 10 simulees" in texts[-1]
+
+
+def test_the_cautions_on_decisions_and_on_one_item(tmp_path):
+    test = {
+        "selector": "fi-bound",
+        "cut": 1.2,
+        "max_items": 4,
+        "forced_decision": ["likelihood-ratio", "estimate"],
+    }
+    results = run(small(simulees={"n": 4000}, test=test, keep="paths"), tmp_path)
+    rows, text = results.simulees.query("forced_decision == 'likelihood-ratio'"), " ".join(notices(results))
+    discordant = ((rows["theta_hat"] >= 1.2) != rows["decision"]).mean()
+    assert results.summary["discordant_rate"].tolist() == [pytest.approx(discordant), 0]
+    assert discordant > 0.05
+    assert (
+        f"contradict them. It is forced_decision = likelihood-ratio ({discordant:.0%} of simulees)." in text
+    )
+    shares = f"{rows['decision'].mean():.1%} pass, and {rows['true_class'].mean():.1%} are masters"
+    assert f"forced_decision = likelihood-ratio ({shares})" in text
+    assert f"(item {min(results.paths['item'], key=int)}, seen by 100%)" in text
+
+
+@pytest.mark.parametrize(
+    ("test", "words"),
+    [
+        ({"max_items": 3}, "were forced"),
+        ({"max_items": 2, "estimator": "mle"}, "at a bound"),
+        ({"exposure": "sympson-hetter", "exposure_cap": 0.02}, "cap was missed"),
+        ({"exposure": "none"}, "early everyone sees"),
+        (
+            {"exposure": "sympson-hetter", "max_items": 40, "delta": 0.6, "cut": 1.5, "exposure_cap": 0.15},
+            "near the cut",
+        ),
+        ({"max_items": 60, "delta": 0.5}, None),
+        ({"selector": "form", "form": "best", "stop": "fixed"}, None),
+    ],
+)
+@pytest.mark.usefixtures("small_fits")
+def test_notices_appear_only_where_due(test, words, tmp_path):
+    test = {"selector": "fi-ability", "exposure": "randomesque", "group_size": 30} | test
+    texts = notices(run(small(simulees={"n": 5000}, bank={"size": 200}, test=test), tmp_path))
+    assert words in " ".join(texts) if words else not texts

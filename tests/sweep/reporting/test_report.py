@@ -1,27 +1,19 @@
-"""The report: its files, its notices, and the page in a real browser."""
+"""The report: its files, and the order of its page."""
 
+import re
 import shutil
 
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
 import sweep
 from sweep.analysis.designs import ResultsByDesign
-from sweep.reporting.notices import notices
 from sweep.reporting.roles import choose_roles
-from tests.studies import run, small
-
-ODD_LABELS = {
-    "</script><img src=x onerror=alert(1)>": "fi-bound",
-    "=1+$\\frac{$": "elr",
-    "_é 中": "fi-middle",
-}
-
-
-@pytest.fixture(scope="module")
-def page_file(tmp_path_factory):
-    study = small(name="a & b's", keep="paths", test={"selector": ODD_LABELS, "cut": [0, 1]})
-    return sweep.report(run(study, tmp_path_factory.mktemp("report")))
+from sweep.text.paths import shortened
+from tests import own_rules
+from tests.studies import ROOT, crossed, ids, run, small
+from tests.sweep.reporting.conftest import LIMIT
 
 
 def test_every_figure_and_table_is_also_a_file(page_file):
@@ -45,41 +37,15 @@ def test_every_figure_and_table_is_also_a_file(page_file):
     assert means["'=1+$\\frac{$"] == pytest.approx(summary.query("selector == 'elr'")["mean_length"].mean())
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_page_works_offline_in_a_browser(page_file):
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, trouble = browser.new_page(offline=True), []
-        for event in ("pageerror", "dialog", "requestfailed"):
-            page.on(event, lambda cause: trouble.append(cause))
-        page.goto(page_file.as_uri())
-
-        def column(number):
-            return page.locator(f"#conditions tbody td:nth-child({number})").all_text_contents()
-
-        assert page.title() == "a & b's"
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 500)")
-        assert set(column(1)) == set(ODD_LABELS)
-        for is_descending in (False, True):
-            page.get_by_role("button", name="mean_length").first.click()
-            lengths = list(map(float, column(4)))
-            assert lengths == sorted(lengths, reverse=is_descending)
-        page.get_by_label("Filter mean_length", exact=True).fill(f"<{(lengths[2] + lengths[3]) / 2}")
-        assert list(map(float, column(4))) == lengths[3:]
-        page.get_by_label("Filter mean_length", exact=True).fill("")
-        page.get_by_label("Filter cut").select_option("1")
-        assert column(2) == ["1"] * 3
-        assert not trouble
-
-
 def test_figures_drawn_in_several_processes_are_the_same(page_file, tmp_path, monkeypatch):
-    monkeypatch.setattr("sweep.reporting.page.LARGE", 1)
+    monkeypatch.setattr("sweep.reporting.study_page.LARGE", 1)
     monkeypatch.setattr("sweep.reporting.images.usable_cores", lambda: 2)
     again = sweep.report(
-        shutil.copytree(page_file.parents[1], tmp_path / "copy", ignore=lambda *_: ["report"])
+        shutil.copytree(page_file.parents[1], tmp_path / "copy", ignore=lambda *_: ["report"]),
+        require=LIMIT,
     )
-    for image in page_file.parent.glob("figures/*.png"):
-        assert (again.parent / "figures" / image.name).read_bytes() == image.read_bytes()
+    for image in again.parent.glob("figures/*.png"):
+        assert (page_file.parent / "figures" / image.name).read_bytes() == image.read_bytes()
 
 
 def test_one_condition_gets_a_report_that_replaces_only_our_files(page_file, tmp_path):
@@ -98,27 +64,6 @@ def test_a_larger_unfinished_store_is_reported_as_partial(tmp_path):
     assert "partial: 50 of 100 conditions" in sweep.report(tmp_path).read_text("utf-8")
 
 
-@pytest.mark.parametrize(
-    ("test", "words"),
-    [
-        ({"max_items": 3}, "were forced"),
-        ({"max_items": 2, "estimator": "mle"}, "at a bound"),
-        ({"exposure": "sympson-hetter", "exposure_cap": 0.02}, "cap was missed"),
-        (
-            {"exposure": "sympson-hetter", "max_items": 40, "delta": 0.6, "cut": 1.5, "exposure_cap": 0.15},
-            "near the cut",
-        ),
-    ],
-)
-def test_notices_appear_only_where_due(test, words, tmp_path):
-    def texts(test):
-        study = small(simulees={"n": 5000}, bank={"size": 200}, test={"selector": "fi-ability", **test})
-        return " ".join(notice.text for notice in notices(ResultsByDesign(run(study, tmp_path))))
-
-    assert words in texts(test)
-    assert not texts({"max_items": 60, "delta": 0.5})
-
-
 def test_layout_follows_the_factors_unless_told(tmp_path):
     designs = ResultsByDesign(
         run(small(simulees={"n": 5}, bank={"size": [30, 40]}, test={"cut": [0, 1]}), tmp_path)
@@ -126,3 +71,104 @@ def test_layout_follows_the_factors_unless_told(tmp_path):
     assert choose_roles(designs, None, None, None).factors == ["bank_size", "selector", "cut"]
     told = choose_roles(designs, "bank.size", None, "none")
     assert (told.x, told.color, told.panel) == ("bank_size", "selector", None)
+
+
+def text_of(page):
+    soup = BeautifulSoup(page.read_text("utf-8"), "html.parser")
+    for unseen in soup(["script", "style"]):
+        unseen.decompose()
+    return soup
+
+
+def test_the_findings_come_first_and_the_provenance_last(page_file):
+    page, results = text_of(page_file), sweep.load(page_file.parents[1])
+    headings = [heading.text for heading in page("h2")]
+    assert (headings[:2], headings[-1]) == (["Findings", "Take care"], "Provenance")
+    answers = [point.text for point in page.find("ul")("li")[:2]]
+    chosen = sweep.choose(results, LIMIT).table.groupby("within").first()
+    for answer, row in zip(answers, chosen.itertuples(), strict=True):
+        assert f"selector = {row.selector}, where {row.Index}. It is the shortest design that meets" in answer
+        assert f"{row.mean_length:.1f} items on average, and misclassify {row.error_rate:.1%}" in answer
+
+
+def test_each_method_and_column_is_explained_once_where_it_first_appears(page_file):
+    page = text_of(page_file)
+    page.find("details").decompose()  # each of its boxes has its meaning beside it
+    explained = {term.text: term for term in page("dt")}
+    assert len(explained) == len(page("dt"))
+    assert {
+        "selector",
+        "error_rate",
+        "max_exposure",
+        "false_positive_share",
+        "false_fail_rate",
+    } <= explained.keys()
+    for name in ("error_rate", "max_exposure", "false_positive_share"):
+        first = next(
+            one
+            for one in page.body(recursive=False)
+            if re.search(rf"\b{name}\b", one.get_text(" ").replace("_ ", "_"))
+        )
+        assert first.find_next_sibling("dl") is explained[name].parent
+
+
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [("error_rate<=0.01", "No design meets error_rate <= 0.01. The nearest is"), (None, "beyond doubt yet")],
+)
+def test_the_findings_do_not_recommend_what_is_not_sure(limit, words, out):
+    results = run(small(), out)
+    limit = limit or f"error_rate<={results.summary['expected_error_rate'].min() + 1e-3}"
+    first = text_of(sweep.report(results, require=limit)).find("li").text
+    assert words in first
+    assert "Use " not in first
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_after_a_search_the_findings_give_its_winner_and_no_folder(tmp_path, out):
+    shutil.copy(ROOT / "docs/example-bank.csv", tmp_path / "bank.csv")
+    tune = {"require": ["error_rate<=0.15"], "vary": {"test.alpha": [0.05, 0.4]}}
+    study = small(
+        test={"selector": f"{own_rules.__file__}:mean_elr"}, tune=tune, report={"classes": ["no", "yes"]}
+    )
+    study["bank"] = {"file": tmp_path / "bank.csv", "scaling": 1.7}
+    winner = sweep.tune(study, out, workers=0, quiet=True).table.iloc[0]
+    pages = [text_of(sweep.report(out)), text_of(sweep.report(out, design=()))]
+    run(study, out, set={"bank.file": tmp_path / "bank.csv"})
+    pages.append(text_of(sweep.report(out)))
+    for page in (pages[0], pages[2]):
+        assert page.find("li").text.startswith(f"Use alpha = {winner['alpha']:g}: sweep tune found")
+        assert f"tested on {winner['n']:,} simulees that the search never saw" in page.find("li").text
+    assert "It meets the limit error_rate <= 0.15, beyond doubt" in pages[1].text
+    assert "the classes no and yes" in pages[1].text
+    for page in pages:
+        assert "read from bank.csv" in page.text
+        assert "own_rules.py:mean_elr" in page.text
+        assert not {tmp_path.name, "tests"} & set(re.findall(r"([^/\\\s]+)[/\\]", page.text))
+
+
+def test_two_files_of_one_name_keep_the_folders_that_tell_them_apart():
+    paths = ["/home/a/2024/bank.csv", r"C:\Users\a\2025\bank.csv", "/home/a/rules.py:mine", "data/other.csv"]
+    assert shortened(paths) == dict(
+        zip(paths, ["2024/bank.csv", "2025/bank.csv", "rules.py:mine"], strict=False)
+    )
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"scale": {"name": "T", "mean": 50}}, "report.scale: .* give a table such as"),
+        ({"scale": {"name": "T", "mean": 50, "sd": 0}}, "report.scale: 0 is not allowed"),
+        ({"classes": ["a", "a"]}, "its own name"),
+        ({"classes": ["a", "b", "c"]}, "3 names for 2 classes"),
+        ({"class": ["a", "b"]}, 'did you mean "classes"'),
+    ],
+)
+def test_a_faulty_report_table_is_refused_before_any_work(table, message):
+    with pytest.raises(sweep.InputError, match=message):
+        crossed(small(report=table))
+
+
+def test_the_report_table_changes_no_condition():
+    assert ids(small(report={"classes": ["a", "b"]})) == ids(small())

@@ -1,5 +1,6 @@
 """The numbers that the report's sections draw and tabulate, against direct computation."""
 
+import re
 from itertools import combinations
 
 import numpy as np
@@ -7,7 +8,11 @@ import pandas as pd
 import pytest
 
 from sweep.analysis.designs import ResultsByDesign
-from sweep.reporting import page
+from sweep.design.wording import THETA
+from sweep.reporting import study_page
+from sweep.reporting.blocks import Explorer, Notice
+from sweep.reporting.findings import findings_section
+from sweep.reporting.images import finished
 from sweep.reporting.roles import choose_roles
 from tests.studies import run, small
 from tests.sweep import direct, drawn
@@ -32,7 +37,7 @@ class Report:
     def __init__(self, results):
         self.designs, self.folder = ResultsByDesign(results), results.folder
         roles = choose_roles(self.designs, x="cut", color="selector", panel="max_items")
-        self.sections = list(page._sections(self.designs, roles, ()))
+        self.sections = list(study_page._sections(self.designs, roles, [], None, ()))
         self.charts, self.tables = drawn.charts_and_tables(*self.sections)
         self.counted = direct.simulees(self.folder)
         self.rows = direct.with_deviance(direct.sharpened(self.counted), list(TEST))
@@ -111,7 +116,15 @@ def test_the_frontier(report):
             [not ((own <= one).all(axis=1) & (own < one).any(axis=1)).any() for one in own.to_numpy()]
         ]
         np.testing.assert_allclose(rings.get_xydata(), front.sort_values("mean_length"))
-        assert_same(table[table["within"] == f"cut = {cut}"].set_index(own.index.names)[outcomes], front)
+        listed = table[table["within"] == f"cut = {cut}"]
+        assert_same(listed.set_index(own.index.names)[outcomes], front)
+        numbers = {int(text.get_text()): text.xy for text in axes.texts}
+        assert numbers == {row.number: (row.mean_length, row.error_rate) for row in listed.itertuples()}
+        of_first = report.rows.merge(front.sort_values("mean_length").reset_index().iloc[:1][own.index.names])
+        expected = direct.mean_of(of_first[of_first["cut"] == cut], "mean_length")
+        assert axes.collections[0].get_segments()[0][:, 0] == pytest.approx(
+            expected[["low", "high"]].tolist()
+        )
 
 
 @pytest.mark.parametrize(
@@ -207,20 +220,34 @@ def test_the_trajectories(report):
         drawn.assert_shows_test(axes, path, report.rows.query(first)["theta"].iloc[0], wanted["cut"])
 
 
-def test_the_table_of_all_conditions(report):
-    shown = page._condition_rows(report.designs)
-    table = pd.DataFrame(shown["rows"], columns=shown["columns"]).set_index("condition").sort_index()
-    expected = report.summary.set_index("condition").sort_index()
-    assert table.index.equals(expected.index)
-    assert table["selector"].tolist() == expected["selector"].tolist()
-    numbers = table.columns.drop("selector")
-    np.testing.assert_allclose(
-        table[numbers].astype(float), expected[numbers].astype(float), atol=1e-6, rtol=0
+def test_what_the_explorer_is_given(report):
+    (shown,) = (
+        block.content for one in report.sections for block in one.blocks if isinstance(block, Explorer)
     )
+    levels = [
+        tuple(factor["levels"][at] for factor, at in zip(shown["factors"], own, strict=True))
+        for own in shown["levels"]
+    ]
+    index = pd.MultiIndex.from_tuples(levels, names=[factor["name"] for factor in shown["factors"]])
+    table = pd.DataFrame(shown["values"], index, [column["name"] for column in shown["columns"]])
+    expected = report.rows.groupby(index.names)[["mean_length", "error_rate", "pass_rate"]].mean()
+    assert_same(table[expected.columns], expected)
+    assert {"max_exposure", "kappa", "overlap"} < set(table)
+    design = levels.index(next(own for own in levels if own[0] == "elr"))
+    rows = report.counted[report.counted["condition"].isin(ids_of(report, design))]
+    bins = rows.groupby([direct.bin_middles(rows["theta"]), "bank_draw"])[
+        ["mean_length", "error_rate", "pass_rate"]
+    ]
+    curves = bins.mean()[bins.size() >= 10].groupby(level=0).mean().reset_index()
+    np.testing.assert_allclose(shown["curves"][design], curves, atol=5.1e-4)
+
+
+def ids_of(report, design):
+    return set(report.designs.results.summary["condition"].iloc[report.designs.members[design]])
 
 
 def test_what_was_run(report):
-    text = " ".join(block for block in report.sections[1].blocks if isinstance(block, str))
+    text = " ".join(block for block in report.sections[-1].blocks if isinstance(block, str))
     for words in (
         f"We simulated {report.rows['condition'].nunique()} conditions",
         f"selector ({report.rows['selector'].nunique()} levels)",
@@ -236,9 +263,53 @@ def test_what_was_run(report):
 
 
 def test_the_counts_in_the_notices(report):
-    text = " ".join(notice.text for notice in report.sections[0].blocks)
-    each = report.rows.groupby("condition")
-    forced = each["forced"].mean()
+    text = " ".join(block.text for block in report.sections[0].blocks if isinstance(block, Notice))
+    forced = report.rows.groupby(FACTORS)["forced"].mean()
     assert 0 < (forced > 0.5).sum() < len(forced)
-    assert f"In {(forced > 0.5).sum()} of {len(forced)} conditions, most tests ended unsettled" in text
-    assert f"do not hold. The worst has {forced.max():.0%} of simulees" in text
+    assert f"In {(forced > 0.5).sum()} of {len(forced)} designs, most tests ended unsettled" in text
+    assert (
+        f"({forced.max():.0%} of simulees)"
+        in text.partition("do not hold. The worst are")[2].partition(";")[0]
+    )
+
+
+def test_a_figure_that_averages_designs_says_so_itself(report):
+    for name, rest in (("length", "delta"), ("theta-length", "delta, max_items"), ("frontier", "")):
+        stamp = finished(report.charts[name], THETA).get_suptitle()
+        assert stamp == f"No single design: these are means over the levels of {rest}." * bool(rest)
+
+
+def test_the_findings_say_how_much_each_factor_matters(report):
+    (points,) = findings_section(report.designs, []).blocks
+    cells = report.rows.groupby(FACTORS)[["mean_length", "error_rate"]].mean()
+    assert f"tried {len(cells)} designs" in points.lead
+    assert (
+        f"from {cells['mean_length'].min():.1f} to {cells['mean_length'].max():.1f} items" in points.texts[0]
+    )
+    means = {name: cells.groupby(name).mean() for name in FACTORS}
+    order = sorted(FACTORS, key=lambda name: -np.ptp(means[name]["mean_length"]))
+    assert [text.split()[0] for text in points.texts[1:]] == order
+    assert "matters most for length" in points.texts[1]
+    unit = direct.unit(report.rows)
+    for name, text in zip(order, points.texts[1:], strict=True):
+        sentences = text.split(". It ")[-2:]
+        for sentence, (metric, factor) in zip(
+            sentences, (("mean_length", 1), ("error_rate", 100)), strict=True
+        ):
+            low, high = means[name][metric].idxmin(), means[name][metric].idxmax()
+            value, error = re.search(r"([\d.]+) [a-z ]+ \(standard error ([\d.]+)\)", sentence).groups()
+            assert float(value) == pytest.approx(
+                factor * np.ptp(means[name][metric]), abs=half_a_digit(value)
+            )
+            if unit == "bank_draw":
+                by_draw = report.rows.pivot_table(metric, unit, name)
+                se = factor * (by_draw[high] - by_draw[low]).sem()
+                assert float(error) == pytest.approx(se, abs=half_a_digit(error))
+            if float(value) < 1.9 * float(error):
+                assert "no clear difference" in sentence
+            elif float(value) > 20 * float(error):
+                assert f"its lowest at {low} to its highest at {high}" in sentence
+
+
+def half_a_digit(text):
+    return 0.501 * 10 ** -len(text.partition(".")[2])

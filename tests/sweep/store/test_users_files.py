@@ -35,7 +35,7 @@ def reported(tmp_path_factory):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes seconds; the fixture `reported` has real figures."""
-    monkeypatch.setattr("sweep.reporting.page._sections", lambda *_: iter(()))
+    monkeypatch.setattr("sweep.reporting.study_page._sections", lambda *_: iter(()))
 
 
 def outside_the_store(folder):

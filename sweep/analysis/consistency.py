@@ -1,0 +1,36 @@
+"""Decision consistency where simulees made only one attempt."""
+
+import math
+
+import numpy as np
+
+from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.sampling import UNKNOWN, Estimate
+from sweep.metrics.keep import Keep
+
+MIN_SIMULEES = 500  # with fewer, neighbours are too far apart
+
+
+def consistency_of_neighbours(designs: ResultsByDesign, design: int) -> Estimate:
+    """Two simulees of all but the same theta are like one who takes the test twice, with fresh answers.
+
+    That fails for recorded answers, whose theta is an estimate, and under leaks and testlet effects.
+    """
+    results, settings = designs.results, designs.settings.iloc[design]
+    is_personal = isinstance(settings["reality_leak_items"], str) or settings["reality_testlet_sd"] > 0
+    if (
+        results.keep < Keep.SIMULEES
+        or settings["n"] < MIN_SIMULEES
+        or results.has_recorded_answers
+        or is_personal
+    ):
+        return UNKNOWN
+    agreements = []
+    for row in designs.members[design][designs.members[design] >= 0]:
+        rows = results.arrow("simulees", [results.summary["condition"].iloc[row]], ["theta", "decision"])
+        decisions = rows["decision"].to_numpy()[np.argsort(rows["theta"].to_numpy(), kind="stable")]
+        agreements.append(decisions[:-1:2] == decisions[1::2])
+    pairs = np.concatenate(agreements)
+    value = float(pairs.mean())
+    se = math.sqrt(value * (1 - value) / len(pairs))
+    return Estimate(value, se, value - designs.quantile * se, value + designs.quantile * se)

@@ -1,0 +1,31 @@
+"""Where a bank is short of items, and where it has items to spare."""
+
+import numpy as np
+import pandas as pd
+
+from cct.arrays import Floats
+
+EDGES = (-2, -1, -0.5, 0, 0.5, 1, 2)  # of the bands of difficulty
+
+
+def supply(items: pd.DataFrame, difficulty: Floats, cap: float, *, is_held: bool) -> pd.DataFrame:
+    """By content area and band. `items` has the rows of `exposure` for one condition.
+
+    An item over the cap needs others like it to share its rate. `is_held` says that none is, but by luck.
+    """
+    rate = items["rate"].to_numpy()
+    more = np.maximum(np.ceil((rate / cap).round(9)) - 1, 0).astype(int) * (not is_held)
+    counts = {
+        "items": 1,
+        "used": rate > 0,
+        "never_used": rate == 0,
+        "over_cap": more > 0,
+        "more_needed": more,
+    }
+    cells = {
+        "area": items["content"].fillna("").to_numpy(),
+        "band": np.searchsorted(EDGES, difficulty, side="right"),
+    }
+    table = pd.DataFrame(cells | counts).groupby(list(cells), as_index=False).sum()
+    ends = np.array([-np.inf, *EDGES, np.inf])
+    return table.assign(low=ends[table["band"]], high=ends[table["band"] + 1]).drop(columns="band")

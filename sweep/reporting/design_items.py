@@ -1,0 +1,130 @@
+"""The sections of a design's page on its items: exposure, the blueprint, and what to write next."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cct.methods.combination import selector_named
+from cct.methods.method import Needs
+from cct.settings import TestSettings
+from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.limits import Limit
+from sweep.analysis.lookup import Chosen
+from sweep.analysis.supply import supply
+from sweep.design.wording import Scale
+from sweep.reporting import figures
+from sweep.reporting.blocks import Block, Chart, Section, Table
+from sweep.reporting.findings import percent
+from sweep.text.quantities import counted
+
+MOST_EXPOSED = 15
+
+
+def sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit]) -> Iterator[Section]:
+    items = _Items(designs, chosen, limits)
+    yield Section("Item exposure", list(items.exposure()))
+    yield Section("Blueprint and content", list(items.content()))
+    yield Section("What to write next", list(items.to_write()))
+
+
+class _Items:
+    """Of one draw, since generated banks differ between draws."""
+
+    def __init__(self, designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit]) -> None:
+        self._results, self._id, self._scale = designs.results, chosen.condition, designs.wording.scale
+        row: Any = self._results.summary.set_index("condition").loc[self._id]
+        self._row = row
+        self._draw = f" These are the results of draw {row['bank_draw']}." * (designs.draws > 1)
+        self._items = self._table("exposure").assign(difficulty=self._results.bank(self._id).b)
+        asked = [
+            one.bound for one in limits if one.metric == "max_exposure" and "<" in one.sign and one.bound
+        ]
+        own = row["exposure_cap"]
+        self._cap: float
+        self._cap, self._whose = (
+            (min(asked), "the limit")
+            if asked
+            else (own, "the design's cap")
+            if pd.notna(own)
+            else (TestSettings.exposure_cap, "a usual cap")
+        )
+        self._is_held = bool(pd.notna(own) and own <= self._cap and row["cap_met"])
+
+    def _table(self, name: str) -> pd.DataFrame:
+        rows: pd.DataFrame = self._results.arrow(name, [self._id]).to_pandas()
+        return rows.drop(columns="condition")
+
+    def exposure(self) -> Iterator[Block]:
+        row, items = self._row, self._items.sort_values("rate", ascending=False, kind="stable")
+        luck = (
+            " The cap holds; sampling error alone puts the highest counted rates a little over it."
+            * self._is_held
+        )
+        yield (
+            f"The most exposed item is seen by {percent(row['max_exposure'])} of all simulees, and one item "
+            f"by {percent(row['max_conditional_exposure'])} of those in one band of theta.{luck} Tests use "
+            f"{percent(row['utilization'])} of the bank's items.{self._draw}"
+        )
+        cap = f"{self._whose} of {self._cap:g}"
+        draw = partial(figures.exposure_chart, items["rate"].to_numpy(), self._cap)
+        yield Chart(
+            "exposure", f"Each item's exposure rate, from the highest down. The dashed line is {cap}.", draw
+        )
+        table = items[["item", "content", "difficulty", "rate", "rate_mcse"]].dropna(axis=1, how="all")
+        table = table.assign(
+            difficulty=self._scale.of(table["difficulty"]), **{"minus cap": table["rate"] - self._cap}
+        )
+        caption = (
+            f"The most exposed items, against {cap}. The rate is the share of simulees who saw the item, "
+            f"with its standard error in brackets. Difficulty is on the {self._scale.name} scale."
+        )
+        is_over = ((table["rate"] > self._cap) & (not self._is_held)).tolist()
+        yield Table("exposure", caption, table, MOST_EXPOSED, labels=1, is_amiss=is_over)
+
+    def content(self) -> Iterator[Block]:
+        if len(rules := self._table("blueprint")):
+            yield f"{percent(self._row['blueprint_met_rate'])} of tests meet every rule.{self._draw}"
+            rules = rules.sort_values("violation_rate", ascending=False, kind="stable")
+            caption = (
+                "Each rule with its bounds, and the mean, lowest and highest count or sum that tests had."
+            )
+            yield Table(
+                "blueprint", caption, rules, 200, labels=1, is_amiss=(rules["violation_rate"] > 0).tolist()
+            )
+        if len(areas := self._table("content")):
+            yield Table(
+                "content", "Each content area's target share of the items, and the share that it got.", areas
+            )
+        if len(routes := self._table("routes")):
+            yield Table("routes", "The number and share of simulees on each route through the panel.", routes)
+
+    def to_write(self) -> Iterator[Block]:
+        table = supply(self._items, self._items["difficulty"].to_numpy(), self._cap, is_held=self._is_held)
+        more, unused = int(table["more_needed"].sum()), int(table["never_used"].sum())
+        is_listed = Needs.LISTED_ITEMS in selector_named(str(self._row["selector"])).needs
+        shared = "as parallel forms or modules" if is_listed else "under exposure control"
+        aim = f"every item's exposure to {self._whose} of {self._cap:g}"
+        advice = (
+            f"It would take {counted(more, 'more item')} to bring {aim}, with tests as good as these. Each "
+            f"would have to be like an item that is now over the cap, and share its use {shared}."
+        )
+        idle = f"The design never used {unused:,} of the bank's {counted(len(self._items), 'item')}."
+        yield f"{advice if more else f'The bank needs no more items to keep {aim}.'} {idle}{self._draw}"
+        table.insert(
+            1,
+            "difficulty",
+            [_band(*ends, self._scale) for ends in zip(table.pop("low"), table.pop("high"), strict=True)],
+        )
+        caption = (
+            f"The bank by content area and difficulty, on the {self._scale.name} scale: its items, those "
+            "used and never used, those over the cap, and how many more are needed."
+        )
+        yield Table("to-write", caption, table if table["area"].any() else table.drop(columns="area"), 200)
+
+
+def _band(low: float, high: float, scale: Scale) -> str:
+    start, end = (f"{scale.of(one):.6g}" for one in (low, high))
+    return f"below {end}" if np.isinf(low) else f"{start} or more" if np.isinf(high) else f"{start} to {end}"

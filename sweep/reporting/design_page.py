@@ -1,0 +1,165 @@
+"""One design's page, for a technical report."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweep.analysis import conditional
+from sweep.analysis.consistency import consistency_of_neighbours
+from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.limits import Limit, limits_for, limits_text, verdict
+from sweep.analysis.lookup import Chosen
+from sweep.analysis.sampling import Estimate
+from sweep.metrics.summary import CLASS_RATES, METRICS
+from sweep.reporting import design_items, figures, findings
+from sweep.reporting.blocks import Block, Chart, Notice, Points, Section, Table
+from sweep.reporting.design_words import design_in_words
+from sweep.reporting.drawing import series_chart
+from sweep.reporting.methods import provenance_section
+from sweep.reporting.notices import cautions, for_one
+from sweep.reporting.page import drawn, write_page
+from sweep.reporting.sections import DATA, LENGTH, error_title, theta_words
+from sweep.store.report_files import ReportFiles, design_page
+
+ACCURACY = (
+    *("error_rate", *CLASS_RATES, "pass_rate", "base_rate", "ppv", "npv", "kappa", "consistency"),
+    *("consistency_kappa", "pass_rate_any", "false_pass_rate_any", "forced_rate", "discordant_rate", "rmse"),
+)
+UNDER_DEPARTURES = ("mean_length", "error_rate", *CLASS_RATES)
+PERCENTILES = (5, 25, 50, 75, 95)
+
+
+def write_design_page(designs: ResultsByDesign, chosen: Chosen, require: Sequence[str]) -> Path:
+    limits, page = limits_for(designs, require), design_page(chosen.condition)
+    ReportFiles(designs.results.folder).check_free([page])
+    parts, images = drawn(designs, _sections(designs, chosen, limits), is_large=False)
+    label = designs.label(chosen.design, designs.factors)
+    return write_page(designs, page, designs.results.name + f": {label}" * bool(label), parts, images)
+
+
+def _sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit]) -> Iterator[Section]:
+    design = chosen.design
+    points = [findings.outcome_text(designs, design), *(_on_limit(designs, design, one) for one in limits)]
+    yield Section("The design", [*design_in_words(designs, design), Points(points)])
+    own = [for_one(text, details[design]) for text, details in cautions(designs) if design in details]
+    yield Section("Take care", [Notice(text) for text in own])
+    yield Section("Accuracy and consistency", list(_accuracy(designs, design)))
+    yield Section("Results by theta", list(_by_theta(designs, design)))
+    yield Section("Test length", list(_lengths(designs, design)))
+    yield Section("If the model is wrong", list(_departures(designs, design)))
+    yield from design_items.sections(designs, chosen, limits)
+    yield provenance_section(designs, condition=chosen.condition)
+
+
+def _on_limit(designs: ResultsByDesign, design: int, limit: Limit) -> str:
+    found, value = verdict(designs, design, limit, designs.quantile), designs.means(limit.metric)[design]
+    how = "beyond doubt" if found.is_settled else "but only within sampling error"
+    estimate = "it has no such result" if math.isnan(value) else f"its estimate is {value:.4g}"
+    return f"It {'meets' if found.meets else 'misses'} the limit {limits_text([limit])}, {how}; {estimate}."
+
+
+def _interval(estimate: Estimate, *, is_share: bool) -> dict[str, float]:
+    low, high = np.clip([estimate.low, estimate.high], *((0, 1) if is_share else (-np.inf, np.inf)))
+    return {"estimate": estimate.value, "95% from": low, "to": high}
+
+
+def _own_rows(designs: ResultsByDesign, design: int, table: str) -> pd.DataFrame:
+    """Of all its draws."""
+    ids = designs.results.summary["condition"].iloc[designs.members[design][designs.members[design] >= 0]]
+    rows: pd.DataFrame = designs.results.arrow(table, ids).to_pandas()
+    return rows
+
+
+def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
+    estimates, note = {name: designs.mean([design], name) for name in ACCURACY}, ""
+    if math.isnan(estimates["consistency"].value):
+        estimates["consistency"] = by_neighbours = consistency_of_neighbours(designs, design)
+        note = (
+            " For its consistency, run the study with simulees.attempts = 2, on simulated answers."
+            if math.isnan(by_neighbours.value)
+            else " Simulees made one attempt, so consistency compares pairs of them with neighbouring thetas."
+        )
+    rows = [
+        {
+            "result": name,
+            "meaning": METRICS[name].meaning.replace("`", ""),
+            **_interval(one, is_share=METRICS[name].share_of is not None),
+        }
+        for name, one in estimates.items()
+        if not math.isnan(one.value)
+    ]
+    names = designs.wording.class_names(len(designs.cuts[design]))
+    masters = f" A master is truly in the class {names[1]}, and to pass is to be put there." * (
+        len(names) == 2
+    )
+    yield Table(
+        "accuracy", f"Each result with its 95% interval.{masters}{note}", pd.DataFrame(rows), labels=1
+    )
+    yield " ".join(designs.notes)
+    counts = _own_rows(designs, design, "confusion").pivot_table("count", "true_class", "decision", "sum")
+    shares = (counts / counts.sum().sum()).set_axis([f"decided {name}" for name in names], axis=1)
+    shares.insert(0, "true class", names)
+    yield Table("confusion", "The counted share of all simulees with each true class and decision.", shares)
+    if len(names) > 2:
+        columns = ["error_rate", *CLASS_RATES, "base_rate", "pass_rate"]
+        by_cut = _own_rows(designs, design, "by_cut").groupby("cut", as_index=False)[columns].mean()
+        by_cut["cut"] = by_cut["cut"].map(designs.wording.theta_text)
+        yield Table("by-cut", "At each cut, as if it were the only one.", by_cut)
+
+
+def _by_theta(designs: ResultsByDesign, design: int) -> Iterator[Block]:
+    rows, wording = conditional.by_theta(designs).query(f"design == {design}"), designs.wording
+    titles = {"pass_rate": f"Share {wording.passed}", "mean_length": LENGTH}
+    titles["error_rate"] = error_title(designs).replace("all simulees", "simulees at theta")
+    options: dict[str, Any] = {"x": "theta", "color": None, "panel": None, "styles": {}}
+    for metric, title in titles.items():
+        frame = conditional.averaged(designs, rows, ["theta"], metric).dropna(subset="value")
+        if len(frame):
+            draw = partial(series_chart, frame, **options, y_title=title, marks={"": designs.cuts[design]})
+            caption = f"{title}, by {theta_words(designs)}, with 95% intervals. A dashed line is a cut."
+            name = f"theta-{metric}".replace("_", "-")
+            yield Chart(name, caption, draw, theta_axis="x")
+            yield Table(name, DATA, frame.assign(scale=wording.scale.of(frame["theta"])), max_rows=0)
+
+
+def _lengths(designs: ResultsByDesign, design: int) -> Iterator[Block]:
+    counts = _own_rows(designs, design, "lengths").groupby("length")["count"].sum()
+    shares, mean = counts / counts.sum(), designs.mean([design], "mean_length")
+    places = np.searchsorted(100 * counts.cumsum(), np.array(PERCENTILES) * counts.sum())
+    *most, last = counts.index[places]
+    yield (
+        f"Tests have from {counts.index[0]} to {counts.index[-1]} items, with a mean of {mean.value:.2f}"
+        + f" (95% interval {mean.low:.2f} to {mean.high:.2f})" * (mean.se > 0)
+        + f". The 5th, 25th, 50th, 75th and 95th percentiles are {', '.join(map(str, most))} and {last}."
+    )
+    yield Chart(
+        "lengths", "The share of simulees with each test length.", partial(figures.lengths_chart, shares)
+    )
+    yield Table("lengths", DATA, shares.rename("share").reset_index(), max_rows=0)
+
+
+def _departures(designs: ResultsByDesign, design: int) -> Iterator[Block]:
+    held = [name for name in designs.factors if name not in designs.departure_factors]
+    peers = next(own for own in designs.groups(held).values() if design in own)
+    rows = []
+    for other in designs.distinct([design, *peers])[1:]:
+        row: dict[str, Any] = {"departure": designs.label(other, designs.departure_factors)}
+        row |= {metric: designs.means(metric)[other] for metric in UNDER_DEPARTURES}
+        for metric in UNDER_DEPARTURES:
+            change = designs.average([[(other, 1.0), (design, -1.0)]], metric)
+            row |= {
+                f"{metric} change": change.value,
+                f"{metric} change_se": change.se,
+            }
+        rows.append(row)
+    if rows:
+        caption = (
+            "The same design under each of the study's departures from the model. A change is from the "
+            "results above, with its standard error in brackets."
+        )
+        yield Table("departures", caption, pd.DataFrame(rows).dropna(axis=1, how="all"))

@@ -1,0 +1,146 @@
+"""What was studied and what was found, in sentences that are made from the numbers."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sweep.analysis import effects
+from sweep.analysis.choosing import Choice
+from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.effects import Swing
+from sweep.reporting.blocks import Points, Section
+from sweep.reporting.methods import in_words, listed
+from sweep.store.runs import TUNED, TUNED_FOR
+from sweep.text.quantities import counted
+
+MAX_ANSWERS = 12
+
+
+def findings_section(designs: ResultsByDesign, answers: Sequence[str]) -> Section:
+    """`answers` come first: the design to use, or the verdict on a paper."""
+    points = Points([*answers, _overall(designs), *_on_factors(designs)], lead=_what_was_studied(designs))
+    return Section("Findings", [points])
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share == 0 or 0.01 <= share <= 0.99 or share == 1 else f"{share:.2%}"
+
+
+def errs(designs: ResultsByDesign) -> str:
+    return "disagree with the full bank for" if designs.results.is_agreement else "misclassify"
+
+
+def outcome_text(designs: ResultsByDesign, design: int) -> str:
+    length, error = (designs.mean([design], metric) for metric in ("mean_length", "error_rate"))
+    interval = f" (95% interval {percent(max(error.low, 0))} to {percent(error.high)})" * (error.se > 0)
+    return (
+        f"Its tests have {length.value:.1f} items on average, and {errs(designs)} {percent(error.value)} "
+        f"of simulees{interval}."
+    )
+
+
+def _what_was_studied(designs: ResultsByDesign) -> str:
+    summary, count = designs.results.summary, len(designs.distinct(range(len(designs))))
+    who = "examinees' recorded answers" if designs.results.has_recorded_answers else "simulated candidates"
+    varied = [f"{name} ({listed(designs.all_factors[name], 'and')})" for name in designs.factors]
+    draws = f", in each of {designs.draws} independent draws" * (designs.draws > 1)
+    return (
+        f"This study tried {counted(count, 'design')} of a classification test, with a bank of size "
+        f"{in_words(summary['bank_size'])}. {'Each' if count > 1 else 'It'} was run on "
+        f"{in_words(summary['n'])} {who} (simulees){draws}."
+        + (f" The designs differ in {'; '.join(varied)}." if varied else "")
+    )
+
+
+def _overall(designs: ResultsByDesign) -> str:
+    if len(designs.distinct(range(len(designs)))) == 1:
+        return outcome_text(designs, 0)
+    lengths, errors = designs.means("mean_length"), designs.means("error_rate")
+    return (
+        f"The designs' tests have from {lengths.min():.1f} to {lengths.max():.1f} items on average, and "
+        f"{errs(designs)} from {percent(errors.min())} to {percent(errors.max())} of simulees."
+    )
+
+
+def _on_factors(designs: ResultsByDesign) -> Iterator[str]:
+    swings = {
+        name: [effects.swing(designs, name, metric) for metric in ("mean_length", "error_rate")]
+        for name in designs.factors
+    }
+    known = {name: (length, error) for name, (length, error) in swings.items() if length and error}
+    by_length = sorted(known, key=lambda name: -known[name][0].gap.value)
+    for name in by_length:
+        length, error = known[name]
+        is_first = len(known) > 1 and name == by_length[0] and length.is_clear is not False
+        lead = f"{name} matters most for length. It" if is_first else name
+        luck = " Its levels are banks from one draw, so luck may explain that." * (
+            length.is_clear is None and name in designs.luck_factors
+        )
+        yield (
+            f"{lead} {_swing_text(length, 'the mean length', 1, 'items')}. "
+            f"It {_swing_text(error, 'the error rate', 100, 'percentage points')}.{luck}"
+        )
+    for name in (name for name in swings if name not in known):
+        yield f"No two designs differ in {name} alone, so its own effect cannot be told."
+
+
+def _swing_text(swing: Swing, what: str, factor: float, unit: str) -> str:
+    value, se = factor * swing.gap.value, factor * swing.gap.se
+    if value == 0:
+        return f"makes no difference to {what}"
+    digits = min(max(1, 1 - math.floor(math.log10(value))), 4)
+    error_digits = min(max(digits, -math.floor(math.log10(se))), 4) if se > 0 else digits
+    size = f"{value:.{digits}f} {unit}" + f" (standard error {se:.{error_digits}f})" * (not math.isnan(se))
+    if swing.is_clear is False:
+        return f"makes no clear difference to {what}: the widest gap is {size}"
+    return f"moves {what} by {size}, from its lowest at {swing.lowest} to its highest at {swing.highest}"
+
+
+def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator[str]:
+    """The design to use for each cut and population, and how sure that is."""
+    for within, leader in list(choice.leaders.items())[:MAX_ANSWERS]:
+        row = choice.table[choice.table["within"] == within].iloc[0]
+        name = designs.label(leader.design, designs.chosen_factors) or "the only design"
+        place = f" where {within}" * (len(choice.leaders) > 1)
+        needed = row.filter(like="_to_settle").dropna()
+        unit = "draws" if designs.draws > 1 else "simulees"
+        settle = "".join(f" About {int(count):,} {unit} would settle that." for count in needed)
+        outcome = f"{outcome_text(designs, leader.design)} Its id is {designs.condition_of(leader.design)}."
+        if not row["meets"]:
+            yield f"No design{place} meets {limits}. The nearest is {name}. {outcome}"
+        elif not leader.is_sure:
+            yield (
+                f"No design{place} meets {limits} beyond doubt yet. The shortest whose estimates do is "
+                f"{name}.{settle} {outcome}"
+            )
+        else:
+            close = " A longer design is within sampling error of its length." * (
+                "leads" in str(row["doubt"])
+            )
+            yield (
+                f"Use {name}{place and ','}{place}. It is the shortest design that meets {limits} beyond "
+                f"doubt, which means by more than its sampling error.{close}{settle} {outcome}"
+            )
+    if (more := len(choice.leaders) - MAX_ANSWERS) > 0:
+        yield f"The table of choices below answers for {counted(more, 'more population')}."
+
+
+def on_tuning(winners: ResultsByDesign) -> Iterator[str]:
+    """For results that show the winners of `sweep tune`."""
+    record = winners.results.record
+    if not record.get(TUNED) or (goal := record.get(TUNED_FOR)) is None:
+        return
+    limits = " with " * bool(goal["require"]) + " and ".join(goal["require"])
+    for design in range(min(len(winners), MAX_ANSWERS)):
+        settings = winners.settings.iloc[design]
+        found = ", ".join(
+            f"{name} = {settings[name]:g}" for name in goal["searched"] if np.isfinite(settings[name])
+        )
+        cell = "".join(f" for {label}" for label in winners.levels.iloc[design])
+        sure = " and met the limits beyond doubt" * bool(limits)
+        yield (
+            f"Use {found or 'the design in tuned.toml'}{cell}: sweep tune found that it gives the least "
+            f"{goal['minimize']}{limits}. It was then tested on {int(settings['n']) * winners.draws:,} "
+            f"simulees that the search never saw{sure}. {outcome_text(winners, design)}"
+        )

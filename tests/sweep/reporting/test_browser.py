@@ -1,0 +1,247 @@
+"""The pages in a real browser: offline, sent alone, on a phone and on paper."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+import sweep
+from tests.studies import run
+from tests.sweep.reporting.conftest import ODD_LABELS
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+PHONE, LAPTOP, A4 = 390, 1280, 718  # widths in pixels; that of paper is within margins of a centimetre
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture(scope="module")
+def opened(browser, tmp_path_factory):
+    """Opens a copy of a page with nothing beside it, and in the end finds that nothing went wrong."""
+    trouble = []
+
+    def opened(file):
+        page = browser.new_page(offline=True, viewport={"width": LAPTOP, "height": 800})
+        for event in ("pageerror", "dialog", "requestfailed"):
+            page.on(event, lambda cause: trouble.append(cause))
+        page.goto(shutil.copy(file, tmp_path_factory.mktemp("sent") / "page.html").as_uri())
+        return page
+
+    yield opened
+    assert not trouble
+
+
+@pytest.fixture(scope="module")
+def study_page(opened, page_file):
+    return opened(page_file)
+
+
+@pytest.fixture
+def page(study_page):
+    """With no level chosen, and no limit."""
+    study_page.evaluate("""() => {
+        for (const box of document.querySelectorAll("#controls input")) box.value = "";
+        for (const levels of document.querySelectorAll("#controls select")) levels.selectedIndex = 0;
+        document.getElementById("controls").dispatchEvent(new Event("input"));
+    }""")
+    return study_page
+
+
+@pytest.fixture(scope="module")
+def summary(page_file):
+    summary = sweep.load(page_file.parents[1]).summary
+    return summary.assign(name=summary["selector_label"] + " · " + summary["cut"].map("{:g}".format))
+
+
+@pytest.fixture(scope="module")
+def paper_page(opened, tmp_path_factory):
+    """It has the widest tables, and a claim that fails."""
+    changes = {"simulees.n": 30, "bank.size": 750, "bank.b": "uniform(-4, 4)", "bank.c": 0, "test.cut": 0}
+    studies = {"nydick": changes, "lau-wang": {"simulees.n": 30, "test.exposure": "randomesque-discard"}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sweep.reporting.study_page.drawn", without_charts)
+        return {
+            name: opened(
+                sweep.report(run(name, tmp_path_factory.mktemp(name), set=own), require="mean_length<99")
+            )
+            for name, own in studies.items()
+        }
+
+
+def without_charts(designs, sections, is_large):
+    sections = list(sections)
+    for section in sections:
+        section.blocks[:] = [block for block in section.blocks if not hasattr(block, "draw")]
+    return sections, {}
+
+
+def names(page):
+    return page.locator("#designs tbody th").all_text_contents()
+
+
+def limit(page, column):
+    return page.get_by_label(f"Limit on {column}", exact=True)
+
+
+def test_it_lists_sorts_and_filters_and_labels_stay_text(page, summary):
+    assert page.title() == "a & b's"
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 500)")
+    by_length = summary.sort_values("mean_length", kind="stable")["name"].tolist()
+    assert names(page) == by_length
+    assert page.locator("#frontier .legendtext").all_text_contents() == list(ODD_LABELS)
+    page.locator("#designs thead th", has_text="error_rate").click()
+    assert names(page) == summary.sort_values("expected_error_rate", kind="stable")["name"].tolist()
+    page.locator("#designs thead th", has_text="mean_length").click()
+    page.get_by_label("Level of cut").select_option("1")
+    assert names(page) == [name for name in by_length if name.endswith(" · 1")]
+
+
+@pytest.mark.parametrize(
+    "typed", ["<{:.4f}", "<{:.2%}", "≤ {:.2%}", "<0,{digits}", "{:.4f}", ">0 <{:.4f}", "<={:e}"]
+)
+def test_a_limit_is_read_as_people_type_it(page, summary, typed):
+    errors = summary.set_index("name")["expected_error_rate"]
+    bound = errors.median()
+    limit(page, "error_rate").fill(typed.format(bound, digits=f"{bound:.4f}"[2:]))
+    assert set(names(page)) == set(errors.index[errors < bound])
+    assert page.locator("#count").text_content() == "Designs that match: 3 of 6."
+    assert page.evaluate("document.getElementById('frontier').layout.shapes.at(-1).y0") == pytest.approx(
+        bound, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "typed", "words"),
+    [
+        ("error_rate", "<8", "add a % sign"),
+        ("error_rate", "low", "write it like"),
+        ("mean_length", "<1,200", "without a comma"),
+        ("mean_length", "<50%", "no share"),
+        ("pass_rate", "0.5", "put < or >"),
+    ],
+)
+def test_a_limit_that_could_be_misread_says_so_and_hides_nothing(page, column, typed, words):
+    limit(page, column).fill(typed)
+    assert words in page.locator("[aria-invalid=true] + small").text_content()
+    assert f"The limit on {column} is not applied" in page.locator("#count").text_content()
+    assert len(names(page)) == 6
+
+
+def test_a_limit_on_any_column_shows_that_column(page, summary):
+    page.get_by_text("Limits on other columns").click()
+    limit(page, "kappa").fill(f"{summary['kappa'].median()}")
+    assert set(names(page)) == set(summary.query("kappa > kappa.median()")["name"])
+    assert "kappa" in page.locator("#designs thead").text_content()
+
+
+def test_the_rows_agree_with_the_boxes_after_back(opened, page_file, summary):
+    page = opened(page_file)
+    assert limit(page, "error_rate").input_value() == "<=0.2"
+    limit(page, "mean_length").fill(f"<{summary['mean_length'].median()}")
+    page.get_by_label("Level of cut").select_option("1")
+    before = names(page)
+    page.goto((page_file.parent / "figures/frontier.png").as_uri())
+    page.go_back()
+    page.get_by_text(f"Designs that match: {len(before)} of 6").wait_for(timeout=20_000)
+    assert limit(page, "mean_length").input_value().startswith("<")
+    assert 0 < len(before) < 6
+    assert names(page) == before
+
+
+def test_a_point_of_the_frontier_names_its_design_and_opens_its_curves(page, page_file, summary):
+    design = summary.query("selector == 'fi-bound' and cut == 1").iloc[0]
+    page.get_by_label("Level of cut").select_option("1")
+    page.get_by_label("Level of selector").select_option(index=1)
+    page.locator("#frontier").scroll_into_view_if_needed()
+    box = page.locator("#frontier .point").last.bounding_box()
+    page.mouse.move(*(middle := (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)))
+    assert f"selector = {design['selector_label']}" in page.locator("#frontier .hovertext").text_content()
+    page.mouse.click(*middle)
+    assert f"--design {design['condition']}" in page.locator("#opened").text_content()
+    bins = (
+        sweep.load(page_file.parents[1]).table("conditional", condition=design["condition"]).query("n >= 10")
+    )
+    curves = page.evaluate("[...document.querySelectorAll('.curves > div')].map(one => one.data[0])")
+    for curve, name in zip(curves, ("mean_length", "error_rate", "pass_rate"), strict=True):
+        assert curve["x"] == pytest.approx((50 + 10 * (bins["theta_low"] + 0.1)).tolist())
+        assert curve["y"] == pytest.approx(bins[name].tolist(), abs=5.1e-4)
+    assert "Share classified as positive" in page.locator("#opened").text_content()
+
+
+def test_a_page_sent_alone_has_no_dead_link(page, page_file):
+    links = page.evaluate("[...document.links].map(link => link.getAttribute('href'))")
+    assert len(links) > 25
+    assert all(link.startswith("data:") or page.locator(link).count() == 1 for link in links)
+    with page.expect_download() as download:
+        page.locator("a[download='marginal-means.csv']").click()
+    assert pd.read_csv(download.value.path()).equals(
+        pd.read_csv(page_file.parent / "tables/marginal-means.csv")
+    )
+
+
+CUT_OFF = """[...document.querySelectorAll("table")]
+    .filter(table => table.getBoundingClientRect().right > document.body.getBoundingClientRect().right + 1)
+    .map(table => table.rows[0].textContent)"""
+
+
+@pytest.mark.parametrize(("width", "medium"), [(LAPTOP, "screen"), (A4, "print")])
+def test_no_table_is_cut_off(page, paper_page, opened, page_file, width, medium):
+    one_design = opened(sweep.report(page_file.parents[1], design=["cut=0", "selector=elr"]))
+    for own in (page, one_design, *paper_page.values()):
+        own.set_viewport_size({"width": width, "height": 800})
+        own.emulate_media(media=medium)
+        assert own.locator("table").count() >= 5
+        assert own.evaluate(CUT_OFF) == []
+        own.emulate_media(media="screen")
+        own.set_viewport_size({"width": LAPTOP, "height": 800})
+    assert "max_exposure" in page.locator("#designs thead").text_content()
+
+
+def test_a_table_that_scrolls_keeps_its_headings_and_its_rows_names(paper_page):
+    page = paper_page["lau-wang"]
+    page.set_viewport_size({"width": PHONE, "height": 300})
+    moves = page.evaluate("""() => [...document.querySelectorAll(".scroll")].map(box => {
+        const [heading, name] = ["thead th:last-child", "tbody th"].map(one => box.querySelector(one));
+        box.scrollTo(1e4, 1e4);
+        const [edge, top, left] = [box, heading, name ?? box].map(one => one.getBoundingClientRect());
+        return [box.scrollTop > 50 ? top.y - edge.y : null, box.scrollLeft ? left.x - edge.x : null];
+    })""")
+    page.set_viewport_size({"width": LAPTOP, "height": 800})
+    for gaps in pd.DataFrame(moves).T.to_numpy(float):
+        assert len(gaps := pd.Series(gaps).dropna()) > 3
+        assert gaps.abs().max() < 1
+
+
+def test_on_a_phone_figures_can_be_read_and_verdicts_are_whole(page, paper_page):
+    claims = paper_page["nydick"]
+    for own in (page, claims):
+        own.set_viewport_size({"width": PHONE, "height": 800})
+        own.wait_for_function("width => document.documentElement.scrollWidth <= width", arg=PHONE)
+    # Figures have 120 pixels to the inch, and no text under 9 points.
+    assert (
+        min(page.evaluate("[...document.images].map(one => one.width / one.naturalWidth * 120 * 9 / 72)"))
+        > 11
+    )
+    cells = claims.locator("table.wordy", has_text="holds if").locator("tbody tr > *")
+    assert cells.count() > 100
+    assert max(cells.evaluate_all("cells => cells.map(one => one.getBoundingClientRect().right)")) < PHONE
+    for own in (page, claims):
+        own.set_viewport_size({"width": LAPTOP, "height": 800})
+
+
+def test_claims_that_fail_stand_out_and_are_counted_at_the_top(paper_page):
+    page = paper_page["nydick"]
+    verdicts = page.locator("table.wordy", has_text="holds if").locator("tbody th")
+    looks = pd.DataFrame(
+        verdicts.evaluate_all(
+            "all => all.map(one => [one.textContent, getComputedStyle(one).backgroundColor])"
+        )
+    )
+    colors, counts = looks.groupby(0)[1].agg(set), looks[0].value_counts()
+    assert colors["holds"].isdisjoint(colors["does not hold"])
+    tested = counts["holds"] + counts["does not hold"]
+    assert f"{counts['holds']} of {tested} hold" in page.locator("ul").first.text_content()

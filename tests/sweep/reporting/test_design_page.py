@@ -1,0 +1,211 @@
+"""One design's page: how it is named, its numbers against direct computation, and its files."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sweep
+from sweep.analysis.consistency import consistency_of_neighbours
+from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.limits import Limit
+from sweep.analysis.lookup import design_named
+from sweep.reporting import design_page
+from sweep.reporting.images import finished
+from tests.studies import ROOT, command, run, small
+from tests.sweep import drawn
+from tests.sweep.reporting.conftest import SCALE
+
+BANK = pd.read_csv(ROOT / "docs/example-bank.csv")
+RULES = pd.DataFrame([("few", "Number", "Item", "content == 'data'", "0%", "25%")])
+STUDY = small(keep="paths", simulees={"n": 2000}, report=SCALE, reality={"careless": [0.1, 0]})
+STUDY["bank"] = {"file": BANK, "scaling": 1.7}
+STUDY["test"] |= {
+    "blueprint": RULES.set_axis(["CONSTRAINT_ID", "TYPE", "WHAT", "CONDITION", "LB", "UB"], axis=1)
+}
+STUDY["test"] |= {"blueprint_mode": "audit"}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return run(STUDY, tmp_path_factory.mktemp("design"))
+
+
+class Page:
+    def __init__(self, results, named, *require):
+        self.designs = ResultsByDesign(results)
+        self.chosen = design_named(self.designs, named)
+        sections = list(design_page._sections(self.designs, self.chosen, list(map(Limit.parse, require))))
+        self.charts, self.tables = drawn.charts_and_tables(*sections)
+        self.text = str([block for one in sections for block in one.blocks if not hasattr(block, "name")])
+        self.rows = results.table("simulees", condition=self.chosen.condition)
+
+
+@pytest.fixture(scope="module")
+def page(results):
+    return Page(results, "selector=elr", "max_exposure<=0.3", "mean_length<=99")
+
+
+def test_a_design_is_named_by_its_levels_or_its_id(results, page):
+    ids = results.summary.query("selector == 'elr'").set_index("reality_careless")["condition"]
+    assert page.chosen.condition == ids[0]
+    for named in (ids[0.1], ids[0.1][:6], {"test.selector": "elr", "reality.careless": 0.1}):
+        assert design_named(page.designs, named).condition == ids[0.1]
+    for named, message in (
+        ((), r"4 designs could be meant; add --design KEY=VALUE for selector \(fi-bound, elr\)$"),
+        ("selector=erl", 'did you mean "elr"'),
+        ("0123456789abcdef", "no finished design matches"),
+        ([ids[0], "selector=fi-bound"], "no finished design matches"),
+    ):
+        with pytest.raises(sweep.InputError, match=message):
+            design_named(page.designs, named)
+
+
+def test_the_design_in_words(page):
+    for words in (
+        "the classes negative and positive, with the cut at theta = 0.2 (T = 52)",
+        "at most 15 items",
+        "The selector is elr (the expected log-likelihood ratio",
+        "indifference region of ±0.3, alpha = 0.05",
+        "It misses the limit max_exposure <= 0.3, beyond doubt; its estimate is 1.",
+        "It meets the limit mean_length <= 99, beyond doubt",
+    ):
+        assert words in page.text
+    assert "at random" not in page.text
+
+
+def test_accuracy_with_intervals(page, results):
+    table, rows = page.tables["accuracy"].set_index("result"), page.rows
+    wrong, row = (
+        rows["decision"] != rows["true_class"],
+        results.summary.set_index("condition").loc[page.chosen.condition],
+    )
+    assert table.loc["false_pass_rate", "estimate"] == pytest.approx(wrong[rows["true_class"] == 0].mean())
+    expected = wrong.mean() + np.array([0, -1.96, 1.96]) * row["error_rate_mcse"]
+    assert table.loc["error_rate"].iloc[1:].tolist() == pytest.approx(expected.tolist(), abs=1e-6)
+    shares = pd.crosstab(rows["true_class"], rows["decision"], normalize=True)
+    np.testing.assert_allclose(page.tables["confusion"][["decided negative", "decided positive"]], shares)
+
+
+def test_the_consistency_of_neighbours_is_that_of_a_retake(out):
+    designs = ResultsByDesign(
+        run(small(simulees={"n": 60_000, "attempts": 2}, test={"selector": "elr"}), out)
+    )
+    neighbours, retakes = consistency_of_neighbours(designs, 0), designs.mean([0], "consistency")
+    assert neighbours.se < 0.0025
+    assert neighbours.value == pytest.approx(retakes.value, abs=3 * np.hypot(neighbours.se, retakes.se))
+
+
+def test_curves_are_its_own_and_on_the_reporting_scale(page):
+    bins = page.rows.groupby((page.rows["theta"] // 0.2 * 0.2 + 0.1).round(1))
+    for name, column in (("pass-rate", "decision"), ("mean-length", "length")):
+        figure = finished(page.charts[f"theta-{name}"], page.designs.wording.scale)
+        (axes,), expected = figure.axes, bins[column].mean()[bins.size() >= 10]
+        np.testing.assert_allclose(axes.lines[0].get_xydata(), expected.reset_index())
+        assert [float(text.get_text()) for text in axes.get_xticklabels()] == pytest.approx(
+            50 + 10 * axes.get_xticks()
+        )
+        assert (figure.get_supxlabel(), figure.get_suptitle()) == ("T", "")
+
+
+def test_the_distribution_of_lengths(page):
+    bars = {
+        round(bar.get_center()[0]): bar.get_height() for bar in page.charts["lengths"].draw().axes[0].patches
+    }
+    assert bars == pytest.approx(page.rows["length"].value_counts(normalize=True).to_dict())
+    *most, last = np.percentile(page.rows["length"], [5, 25, 50, 75, 95], method="inverted_cdf")
+    assert f"percentiles are {', '.join(map(str, most))} and {last}." in page.text
+
+
+def test_what_the_departure_does(page, results):
+    other = results.table("simulees", selector="elr", reality_careless=0.1)
+    (row,) = page.tables["departures"].to_dict("records")
+    changes = other["length"].to_numpy() - page.rows["length"].to_numpy()
+    assert (row["departure"], row["mean_length"]) == (
+        "reality_careless = 0.1",
+        pytest.approx(other["length"].mean()),
+    )
+    assert row["mean_length change"] == pytest.approx(changes.mean())
+    assert row["mean_length change_se"] == pytest.approx(changes.std() / len(changes) ** 0.5, rel=0.1)
+
+
+def test_the_items_against_the_cap_and_the_blueprint(page, results):
+    paths = results.table("paths", condition=page.chosen.condition)
+    rates = paths["item"].value_counts() / 2000
+    top = page.tables["exposure"].set_index("item")[:15]
+    assert top["rate"].tolist() == pytest.approx(rates[:15].tolist())
+    assert top["minus cap"].tolist() == pytest.approx((rates[top.index] - 0.3).tolist())
+    assert page.charts["exposure"].draw().axes[0].lines[0].get_ydata()[0] == 0.3
+    tests = paths["item"].map(BANK.set_index("id")["content"]).eq("data").groupby(paths["simulee"])
+    broken = (tests.sum() > np.ceil(tests.size() / 4)).mean()
+    assert page.tables["blueprint"]["violation_rate"].item() == pytest.approx(broken)
+    assert f"{1 - broken:.2%} of tests meet every rule" in page.text
+
+
+def test_writing_what_it_advises_brings_exposure_under_the_cap(page, results, out, small_fits):
+    seen = results.table("paths", condition=page.chosen.condition)["item"].value_counts()
+    items = BANK.assign(rate=BANK["id"].map(seen).fillna(0) / 2000)
+    items["more_needed"] = [
+        next(more for more in range(9) if rate / (1 + more) <= 0.3) for rate in items["rate"]
+    ]
+    items = items.assign(used=items["rate"] > 0, never_used=items["rate"] == 0)
+    band = pd.cut(50 + 10 * items["b"], [-np.inf, 30, 40, 45, 50, 55, 60, 70, np.inf], right=False)
+    expected = items.groupby(["content", band], observed=True)[["used", "never_used", "more_needed"]].sum()
+    table = page.tables["to-write"]
+    assert table[expected.columns].to_numpy().tolist() == expected.to_numpy().tolist()
+    assert table.query("area == 'algebra'")["difficulty"].tolist()[:2] == ["30 to 40", "40 to 45"]
+    assert f"It would take {items['more_needed'].sum()} more items" in page.text
+
+    written = BANK.loc[BANK.index.repeat(1 + items["more_needed"])].drop(columns="id").reset_index(drop=True)
+    capped = small(
+        simulees={"n": 2000}, test={"selector": "elr", "exposure": "sympson-hetter", "exposure_cap": 0.3}
+    )
+    capped["bank"] = {"file": {"before": BANK, "after": written}, "scaling": 1.7}
+    before, after = run(capped, out).summary["mean_length"] / page.rows["length"].mean()
+    assert 0.95 < after < 1.05 < before
+    assert "needs no more items" in Page(sweep.load(out), "bank.file=after").text
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_pages_stay_beside_each_other_and_go_out_of_date_together(out):
+    results = run(small(), out)
+    pages = [sweep.report(out, design=id) for id in results.summary["condition"]]
+    assert [page.name for page in pages] == [f"design-{id}.html" for id in results.summary["condition"]]
+    pages.append(sweep.report(out))
+    files = set((out / "report").rglob("*.*"))
+    sweep.report(out, design="selector=elr")
+    assert set((out / "report").rglob("*.*")) == files > set(pages)
+    assert not any("out of date" in page.read_text("utf-8") for page in pages)
+    run(small(simulees={"n": 400}), out)
+    assert set((out / "report").rglob("*.*")) == {*pages, out / "report/files.json"}
+    sweep.report(out, design="selector=elr")
+    assert ["out of date" in page.read_text("utf-8") for page in pages] == [True, False, True]
+    pages[1].write_text("edited", "utf-8")
+    with pytest.raises(sweep.InputError, match="is in the way"):
+        sweep.report(out, design="selector=elr")
+
+
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"test.cut": "none", "test.cuts": [-0.5, 0.5], "bank.draw": [1, 2], "keep": "summary"},
+        {
+            "simulees.theta": "grid(-1, 1, 0.5)",
+            "bank.model": "grm",
+            "test.selector": "form",
+            "test.form": "best",
+        },
+        {"simulees.n": 1, "bank.areas": "x=0.5, y=0.5", "test.content": "proportional"},
+    ],
+)
+def test_other_kinds_of_design_have_both_pages(changes, out):
+    run(small(test={"selector": "elr"}), out, set=changes)
+    for design in ((), None):
+        text = sweep.report(out, design=design).read_text("utf-8")
+        assert "Its tests have" in text
+        assert " nan" not in text
+
+
+def test_an_unknown_design_exits_2(results):
+    done = command("report", results.folder, "--design", "selector=none")
+    assert (done.returncode, "unknown level of selector" in done.stderr) == (2, True)
