@@ -26,6 +26,7 @@ def cases(test: Delivered) -> pd.DataFrame:
     answers = _answers(test)
     outcomes = _replayed(test, answers)
     is_clear = np.ones(len(answers), np.bool_) if test.test.is_planned else _is_clear(test, answers, outcomes)
+    is_clear &= ~_has_mirrored_roots(test, outcomes)
     if is_clear.sum() < min(CASES, len(answers) / 4):  # such as where the bank itself is full of ties
         is_clear[:] = True
     kinds = pd.DataFrame(
@@ -129,6 +130,17 @@ def _is_clear(test: Delivered, answers: Ints, outcomes: Outcomes) -> Bools:
             nudged = replace(nudged, source=bank.answer_stream)
             is_clear &= _signatures(_replayed(replace(test, bank=nudged), answers)) == _signatures(outcomes)
     return is_clear
+
+
+def _has_mirrored_roots(test: Delivered, outcomes: Outcomes) -> Bools:
+    """One middle answer of three can give the WLE two equally good roots, and no nudge breaks that tie."""
+    paths, bank = outcomes.paths, test.bank
+    assert paths is not None
+    first = paths.position == 1
+    item = paths.item[first]
+    is_middle = (bank.categories[item] == 3) & (paths.response[first] == 1)
+    is_off_centre = np.abs(paths.theta_hat[first] - bank.b[item]) > 1e-3
+    return np.asarray(is_middle & is_off_centre & (test.test.estimator == "wle"))
 
 
 def _signatures(outcomes: Outcomes) -> Floats:

@@ -1,5 +1,7 @@
 """Gathers a stored condition's test again, as the simulator takes it."""
 
+import json
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -80,6 +82,11 @@ def _from_study(run: Run, id: str) -> Condition:
     paths = (run.store.folder / address for address in reversed(run.record.get("addresses", [])))
     folder = next((path.parent for path in paths if path.is_file()), Path())
     need = "a blueprint, sets or an own selector are exported from the study's own files"
+    if re.search(r'"<[\w ]+>"', json.dumps(run.record["study"], default=str)):  # how an object is recorded
+        raise InputError(
+            f"{need}, but this study was given a DataFrame or a function; save each in a file, name that "
+            "file in the study, and run it again"
+        )
     with located(f"{need}, and they cannot be read"):
         crossed = cross(parse_study(StudyFile("the study", folder, run.record["study"], {})))
     for planned in (one for one in crossed.conditions if one.condition.id == id):
