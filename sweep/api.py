@@ -155,7 +155,7 @@ def report(
     designs, limits = _designs(results), [require] if isinstance(require, str) else require
     shown = ResultsByDesign(ShownResults(designs.results))
     if design is not None:
-        return write_design_page(shown, design_named(designs, design), limits)
+        return write_design_page(shown, design_named(designs, design, limits), limits)
     return write_study_page(shown, choose_roles(shown, x, color, panel), limits, [replication_section])
 
 

@@ -63,6 +63,9 @@ def test_the_tutorial_ends_with_a_design(tmp_path):
     (winner,) = sweep.load(tmp_path / "results/shortest").summary.to_dict("records")
     listed = sweep.choose(tmp_path / "results/licence", ["error_rate<=0.08"]).table
     assert winner["mean_length"] < listed["mean_length"].min()
+    page = tmp_path / f"results/shortest/report/design-{winner['condition']}.html"
+    assert "It meets the limit error_rate &lt;= 0.08" in page.read_text("utf-8")
+    assert (tmp_path / "handoff/cases.csv").is_file()
 
 
 def test_the_nursing_example_complies_at_little_cost(tmp_path, monkeypatch, capsys):

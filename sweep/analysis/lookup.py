@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cct.errors import InputError, unknown
+from sweep.analysis.choosing import choose
 from sweep.analysis.designs import ResultsByDesign
 from sweep.design.study import ALL_KEYS, value_text
 from sweep.text.quantities import counted
 
 Named = str | Sequence[str] | Mapping[str, object]  # as KEY=VALUE texts, or values by key
+CHOSEN = "chosen"
 
 
 class Chosen(NamedTuple):
@@ -46,13 +48,28 @@ def level_named(designs: ResultsByDesign, text: str, option: str) -> tuple[str, 
     raise unknown(f"level of {factor}", written, labels)
 
 
-def design_named(designs: ResultsByDesign, named: Named) -> Chosen:
-    """By a condition's id or its beginning, or by levels. Of the departures left open, it has none."""
+def _winners(designs: ResultsByDesign, require: Sequence[str]) -> list[int]:
+    """What `choose` puts first for each cut and population, where that meets the limits."""
+    choice = choose(designs, require)
+    meets = choice.table.groupby("within")["meets"].first()
+    return [leader.design for within, leader in choice.leaders.items() if meets[within]]
+
+
+def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] = ()) -> Chosen:
+    """By a condition's id or its beginning, by levels, or as CHOSEN under the limits.
+
+    Of the departures left open, it has none.
+    """
     texts, ids = texts_of(named), designs.results.summary["condition"]
     rows = np.ones(len(ids), np.bool_)
     found = np.ones(len(designs), np.bool_)
     for text in texts:
-        if "=" in text:
+        if text == CHOSEN:
+            if require and len(designs) > 1:
+                found &= np.isin(np.arange(len(designs)), winners := _winners(designs, require))
+                if not winners:
+                    raise InputError(f"--design {CHOSEN}: no design meets the limits; see sweep choose")
+        elif "=" in text:
             factor, label = level_named(designs, text, "--design")
             found &= (designs.levels[factor] == label).to_numpy()
         else:

@@ -17,7 +17,8 @@ Require = Annotated[
 Design = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="ID|KEY=VALUE", help="A condition's id, or a factor's level; repeat it for each factor."
+        metavar="ID|KEY=VALUE",
+        help="A condition's id; a factor's level, repeated for each factor; or chosen, by --require.",
     ),
 ]
 

@@ -60,6 +60,20 @@ def test_a_design_is_named_by_its_levels_or_its_id(results, page):
             design_named(page.designs, named)
 
 
+def test_the_chosen_design_is_the_one_that_the_limits_leave(results, page):
+    plain = results.summary.query("reality_careless == 0").sort_values("mean_length")
+    shorter, longer = plain.itertuples()
+    between = (shorter.mean_length + longer.mean_length) / 2
+    for limit, row in (("mean_length<=99", shorter), (f"mean_length>={between}", longer)):
+        assert (
+            design_named(page.designs, ["chosen", "reality.careless=0"], [limit]).condition == row.condition
+        )
+    with pytest.raises(sweep.InputError, match="no design meets the limits"):
+        design_named(page.designs, "chosen", ["mean_length<=1"])
+    with pytest.raises(sweep.InputError, match="4 designs could be meant"):
+        design_named(page.designs, "chosen")
+
+
 def test_the_design_in_words(page):
     for words in (
         "the classes negative and positive, with the cut at theta = 0.2 (T = 52)",
