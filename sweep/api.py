@@ -159,9 +159,12 @@ def report(
     return write_study_page(shown, choose_roles(shown, x, color, panel), limits, [replication_section])
 
 
-def export(results: Folder | Results, out: Folder, *, design: Named = ()) -> Export:
+def export(
+    results: Folder | Results, out: Folder, *, design: Named = (), require: Sequence[str] = ()
+) -> Export:
     """Writes all that a delivery system needs to give one design, which is named as for `report`."""
-    return export_design(_designs(results), design, user_path(out))
+    limits = [require] if isinstance(require, str) else require
+    return export_design(_designs(results), design, limits, user_path(out))
 
 
 def read_bank(

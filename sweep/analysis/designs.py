@@ -17,6 +17,7 @@ from sweep.design.wording import Wording
 from sweep.metrics.keep import Keep
 from sweep.metrics.summary import AGREEMENT, METRICS, USES_EXPECTED
 from sweep.results import Results
+from sweep.store.runs import WINNER
 from sweep.text.quantities import counted
 
 # Designs with their weights, such as [(3, 1), (0, -1)]. They are compared on the units that all of them have.
@@ -175,8 +176,8 @@ class ResultsByDesign:
 
     def level_if_applied(self, design: int, factor: str) -> str | None:
         label = str(self.levels.at[design, factor])
-        is_unused = factor in self.settings and pd.isna(self.settings.at[design, factor]) and label != "none"
-        return None if is_unused else label
+        is_null = factor in self.settings and pd.isna(self.settings.at[design, factor])
+        return None if is_null and label != "none" and factor != "cuts" else label  # a lone one is in cut
 
     def factor_named(self, key: str) -> str:
         """Takes a result column, or the setting's dotted name."""
@@ -285,7 +286,11 @@ class ResultsByDesign:
 
     def label(self, design: int, factors: Sequence[str]) -> str:
         levels = ((name, self.level_if_applied(design, name)) for name in factors)
-        return ", ".join(f"{name} = {level}" for name, level in levels if level is not None)
+        return ", ".join(
+            level if name == WINNER and " = " in level else f"{name} = {level}"
+            for name, level in levels
+            if level is not None
+        )
 
     def mean(self, designs: Iterable[int], metric: str) -> Estimate:
         return self.average([[(design, 1.0)] for design in designs], metric)

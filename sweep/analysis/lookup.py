@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from cct.arrays import Bools
 from cct.errors import InputError, unknown
 from sweep.analysis.choosing import choose
 from sweep.analysis.designs import ResultsByDesign
 from sweep.design.study import ALL_KEYS, value_text
+from sweep.results import Results
+from sweep.store.runs import TUNED, TUNED_FILE, TUNED_FOLDER, WINNER
 from sweep.text.quantities import counted
 
 Named = str | Sequence[str] | Mapping[str, object]  # as KEY=VALUE texts, or values by key
@@ -37,8 +40,9 @@ def level_named(designs: ResultsByDesign, text: str, option: str) -> tuple[str, 
         )
     factor = designs.factor_named(key)
     labels = designs.all_factors[factor]
-    if written in labels:
-        return factor, written
+    for label in (written, ", ".join(part.strip() for part in written.strip("[]").split(","))):
+        if label in labels:
+            return factor, label
     record = next(one for one in designs.results.record["factors"] if one["name"] == factor)
     for setting in (one for one in ALL_KEYS if one.column == factor):
         for candidate in (written, pd.to_numeric(written, errors="coerce")):
@@ -48,11 +52,13 @@ def level_named(designs: ResultsByDesign, text: str, option: str) -> tuple[str, 
     raise unknown(f"level of {factor}", written, labels)
 
 
-def _winners(designs: ResultsByDesign, require: Sequence[str]) -> list[int]:
-    """What `choose` puts first for each cut and population, where that meets the limits."""
-    choice = choose(designs, require)
-    meets = choice.table.groupby("within")["meets"].first()
-    return [leader.design for within, leader in choice.leaders.items() if meets[within]]
+def winners_beside(results: Results) -> Results | None:
+    """Those of a search in the same folder, unless these results show them."""
+    if results.record.get(TUNED) or not (results.folder / TUNED_FILE).is_file():
+        return None
+    with suppress(InputError):
+        return Results(results.folder / TUNED_FOLDER)
+    return None
 
 
 def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] = ()) -> Chosen:
@@ -63,29 +69,62 @@ def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] 
     texts, ids = texts_of(named), designs.results.summary["condition"]
     rows = np.ones(len(ids), np.bool_)
     found = np.ones(len(designs), np.bool_)
-    for text in texts:
-        if text == CHOSEN:
-            if require and len(designs) > 1:
-                found &= np.isin(np.arange(len(designs)), winners := _winners(designs, require))
-                if not winners:
-                    raise InputError(f"--design {CHOSEN}: no design meets the limits; see sweep choose")
-        elif "=" in text:
-            factor, label = level_named(designs, text, "--design")
-            found &= (designs.levels[factor] == label).to_numpy()
+    for text in (text for text in texts if text != CHOSEN):
+        if "=" in text:
+            found &= _has_level(designs, text)
         else:
             rows &= ids.str.startswith(text.strip().lower()).to_numpy()
     members = np.where((designs.members >= 0) & rows[designs.members], designs.members, -1)
-    left = designs.distinct(np.flatnonzero(found & (members >= 0).any(axis=1)).tolist())
+    left = np.flatnonzero(found & (members >= 0).any(axis=1)).tolist()
     if not left:
         raise InputError(
             f"--design {' '.join(texts)}: no finished design matches. Give a condition's id, as in summary, "
             f"or KEY=VALUE for the factors: {', '.join(designs.factors) or '(none)'}"
         )
-    free = [name for name in designs.factors if designs.levels[name].iloc[left].nunique() > 1]
-    if wanted := [name for name in free if name not in designs.departure_factors]:
-        options = (f"{name} ({', '.join(designs.levels[name].iloc[left].unique()[:8])})" for name in wanted)
+    left = [design for design in left if not designs.departs(design)] or left
+    is_chosen = CHOSEN in texts and bool(require) and len(designs.distinct(range(len(designs)))) > 1
+    left = designs.distinct(_winners(designs, require, left) if is_chosen else left)
+    if len(left) > 1:
+        levels = {name: designs.levels[name].iloc[left].unique() for name in designs.factors}
+        given = [name for name in levels if not is_chosen or name not in designs.chosen_factors]
+        options = (f"{name} ({'; '.join(levels[name][:8])})" for name in given if len(levels[name]) > 1)
+        limits = ", or give --require" * (CHOSEN in texts and not require)
         raise InputError(
-            f"{counted(len(left), 'design')} could be meant; add --design KEY=VALUE for {', '.join(options)}"
+            f"{counted(len(left), 'design')} could be meant; add --design KEY=VALUE for "
+            f"{', '.join(options)}{limits}"
         )
-    design = min(left, key=designs.departs)
-    return Chosen(design, ids.iloc[members[design][members[design] >= 0][0]])
+    (design,) = left
+    chosen = Chosen(design, ids.iloc[members[design][members[design] >= 0][0]])
+    if not is_chosen and set(texts) <= {CHOSEN}:
+        _refuse_if_untuned(designs.results, chosen.condition)
+    return chosen
+
+
+def _has_level(designs: ResultsByDesign, text: str) -> Bools:
+    """The winners of a search have one factor, whose labels hold the levels of the study's own."""
+    if WINNER in designs.factors:
+        level = " = ".join(part.strip() for part in text.removeprefix("test.").split("=", 1))
+        if any(found := [f", {level}, " in f", {label}, " for label in designs.levels[WINNER]]):
+            return np.array(found)
+    factor, label = level_named(designs, text, "--design")
+    return np.asarray(designs.levels[factor] == label)
+
+
+def _winners(designs: ResultsByDesign, require: Sequence[str], among: list[int]) -> list[int]:
+    """What `choose` puts first for each cut and population, where that meets the limits."""
+    choice = choose(designs, require)
+    meets = choice.table.groupby("within")["meets"].first()
+    if found := [one.design for key, one in choice.leaders.items() if meets[key] and one.design in among]:
+        return found
+    raise InputError(
+        f"--design {CHOSEN}: no design that you named is chosen under the limits; see sweep choose"
+    )
+
+
+def _refuse_if_untuned(results: Results, condition: str) -> None:
+    winners = winners_beside(results)
+    if winners is not None and condition not in set(winners.summary["condition"]):
+        raise InputError(
+            f"{results.folder} shows the study as it is written, and the winner of sweep tune is in "
+            f"{winners.folder}. Name that folder, or give --design {condition} for the untuned design"
+        )

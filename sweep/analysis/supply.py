@@ -11,21 +11,22 @@ EDGES = (-2, -1, -0.5, 0, 0.5, 1, 2)  # of the bands of difficulty
 def supply(items: pd.DataFrame, difficulty: Floats, cap: float, *, is_held: bool) -> pd.DataFrame:
     """By content area and band. `items` has the rows of `exposure` for one condition.
 
-    An item over the cap needs others like it to share its rate. `is_held` says that none is, but by luck.
+    Items over the cap need others like them to share their rates. `is_held` says that none is, but by luck.
     """
     rate = items["rate"].to_numpy()
-    more = np.maximum(np.ceil((rate / cap).round(9)) - 1, 0).astype(int) * (not is_held)
+    is_over = ((rate / cap).round(9) > 1) & (not is_held)
     counts = {
         "items": 1,
         "used": rate > 0,
         "never_used": rate == 0,
-        "over_cap": more > 0,
-        "more_needed": more,
+        "over_cap": is_over,
+        "more_needed": (rate / cap - 1) * is_over,
     }
     cells = {
         "area": items["content"].fillna("").to_numpy(),
         "band": np.searchsorted(EDGES, difficulty, side="right"),
     }
     table = pd.DataFrame(cells | counts).groupby(list(cells), as_index=False).sum()
+    table["more_needed"] = np.ceil(table["more_needed"].round(9)).astype(int)
     ends = np.array([-np.inf, *EDGES, np.inf])
     return table.assign(low=ends[table["band"]], high=ends[table["band"] + 1]).drop(columns="band")

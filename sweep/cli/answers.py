@@ -96,11 +96,12 @@ def export(
     folder: Folder,
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the files.")],
     design: Design = None,
+    require: Require = None,
 ) -> None:
     """Write all that a delivery system needs to give one design's test."""
     from sweep import api
 
-    print(api.export(folder, out, design=design or ()))
+    print(api.export(folder, out, design=design or (), require=require or ()))
 
 
 def show(answer: Any, as_csv: bool) -> None:

@@ -1,12 +1,13 @@
 """Writes the files of an export."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cct.errors import InputError
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.lookup import Named, design_named
+from sweep.analysis.lookup import CHOSEN, Named, design_named
 from sweep.design.wording import Wording
 from sweep.handoff.cases import MAX_TREE_TESTS, cases, draws_at_random, tree
 from sweep.handoff.delivered import Delivered, delivered
@@ -30,8 +31,8 @@ class Export(Printed):
         )
 
 
-def export_design(designs: ResultsByDesign, named: Named, folder: Path) -> Export:
-    id, results = design_named(designs, named).condition, designs.results
+def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str], folder: Path) -> Export:
+    id, results = design_named(designs, named or CHOSEN, require).condition, designs.results
     test = delivered(results.run, id)
     texts = {"bank.csv": bank_csv(test.bank), "cases.csv": csv_text(cases(test))}
     notes = [f"Its bank, and all that was fitted, are those of draw {test.condition.draw}."] * (

@@ -59,9 +59,8 @@ class _Items:
 
     def exposure(self) -> Iterator[Block]:
         row, items = self._row, self._items.sort_values("rate", ascending=False, kind="stable")
-        luck = (
-            " The cap holds; sampling error alone puts the highest counted rates a little over it."
-            * self._is_held
+        luck = " The cap holds; sampling error alone puts the highest counted rates a little over it." * bool(
+            self._is_held and row["max_exposure"] > self._cap
         )
         yield (
             f"The most exposed item is seen by {percent(row['max_exposure'])} of all simulees, and one item "
@@ -106,12 +105,16 @@ class _Items:
         more, unused = int(table["more_needed"].sum()), int(table["never_used"].sum())
         is_listed = Needs.LISTED_ITEMS in selector_named(str(self._row["selector"])).needs
         shared = "as parallel forms or modules" if is_listed else "under exposure control"
+        fewer = " Exposure control alone may hold the cap with fewer, by using weaker items." * (
+            not is_listed
+        )
         aim = f"every item's exposure to {self._whose} of {self._cap:g}"
         advice = (
-            f"It would take {counted(more, 'more item')} to bring {aim}, with tests as good as these. Each "
-            f"would have to be like an item that is now over the cap, and share its use {shared}."
+            f"It would take {counted(more, 'more item')} to bring {aim}, with tests as good as these. They "
+            f"would have to be like the items that are now over the cap, and share their use {shared}.{fewer}"
         )
-        idle = f"The design never used {unused:,} of the bank's {counted(len(self._items), 'item')}."
+        how_many = f"never used {unused:,}" if unused else "used all"
+        idle = f"The design {how_many} of the bank's {counted(len(self._items), 'item')}."
         yield f"{advice if more else f'The bank needs no more items to keep {aim}.'} {idle}{self._draw}"
         table.insert(
             1,

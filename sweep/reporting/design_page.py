@@ -25,6 +25,7 @@ from sweep.reporting.notices import cautions, for_one
 from sweep.reporting.page import drawn, write_page
 from sweep.reporting.sections import DATA, LENGTH, error_title, theta_words
 from sweep.store.report_files import ReportFiles, design_page
+from sweep.text.quantities import counted
 
 ACCURACY = (
     *("error_rate", *CLASS_RATES, "pass_rate", "base_rate", "ppv", "npv", "kappa", "consistency"),
@@ -109,7 +110,7 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         columns = ["error_rate", *CLASS_RATES, "base_rate", "pass_rate"]
         by_cut = _own_rows(designs, design, "by_cut").groupby("cut", as_index=False)[columns].mean()
         by_cut["cut"] = by_cut["cut"].map(designs.wording.theta_text)
-        yield Table("by-cut", "At each cut, as if it were the only one.", by_cut)
+        yield Table("by-cut", "The counted rates at each cut, as if it were the only one.", by_cut)
 
 
 def _by_theta(designs: ResultsByDesign, design: int) -> Iterator[Block]:
@@ -130,6 +131,9 @@ def _by_theta(designs: ResultsByDesign, design: int) -> Iterator[Block]:
 def _lengths(designs: ResultsByDesign, design: int) -> Iterator[Block]:
     counts = _own_rows(designs, design, "lengths").groupby("length")["count"].sum()
     shares, mean = counts / counts.sum(), designs.mean([design], "mean_length")
+    if len(counts) == 1:
+        yield f"Every test has {counted(int(counts.index[0]), 'item')}."
+        return
     places = np.searchsorted(100 * counts.cumsum(), np.array(PERCENTILES) * counts.sum())
     *most, last = counts.index[places]
     yield (
@@ -159,7 +163,7 @@ def _departures(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         rows.append(row)
     if rows:
         caption = (
-            "The same design under each of the study's departures from the model. A change is from the "
+            "The same design at each of the study's other levels of reality. A change is from the "
             "results above, with its standard error in brackets."
         )
         yield Table("departures", caption, pd.DataFrame(rows).dropna(axis=1, how="all"))

@@ -2,6 +2,8 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const designs = data.values.map((_, design) => design);
+// Designs that differ only in a setting that does not apply share an id, and are listed once.
+const distinct = (some) => [...new Map([...some].reverse().map((design) => [data.ids[design], design])).values()].sort((a, b) => a - b);
 const [LENGTH, ERROR, MAX_POINTS] = [0, 1, 10000];
 const PLOTTING = { displayModeBar: false, responsive: true };
 
@@ -34,11 +36,11 @@ function readBox(column, at) {
 function update() {
   const boxes = data.columns.map(readBox);
   const levels = data.factors.map((_, at) => byId(`level-${at}`).selectedIndex - 1);
-  const chosen = designs.filter((design) => levels.every((level, at) => level < 0 || data.levels[design][at] === level));
+  const chosen = distinct(designs.filter((design) => levels.every((level, at) => level < 0 || data.levels[design][at] === level)));
   const meets = (design) => boxes.every(({ limits }, at) => limits.every((one) => one.holds(data.values[design][at])));
   const meeting = chosen.filter(meets);
   const unread = data.columns.filter((_, at) => boxes[at].fault).map((column) => ` The limit on ${column.name} is not applied.`);
-  byId("count").textContent = `Designs that match: ${meeting.length} of ${designs.length}.${unread.join("")}`;
+  byId("count").textContent = `Designs that match: ${meeting.length} of ${distinct(designs).length}.${unread.join("")}`;
   data.columns.forEach((column, at) => table.column(at + 1).visible(column.is_key || boxes[at].limits.length > 0, false));
   table.clear().rows.add(meeting.map((design) => ({ design }))).draw();
   drawFrontier(meeting, chosen.filter((design) => !meets(design)), boxes);

@@ -43,7 +43,9 @@ def outcome_text(designs: ResultsByDesign, design: int) -> str:
 def _what_was_studied(designs: ResultsByDesign) -> str:
     summary, count = designs.results.summary, len(designs.distinct(range(len(designs))))
     who = "examinees' recorded answers" if designs.results.has_recorded_answers else "simulated candidates"
-    varied = [f"{name} ({listed(designs.all_factors[name], 'and')})" for name in designs.factors]
+    varied = [
+        f"{name} ({listed(map(_bracketed, designs.all_factors[name]), 'and')})" for name in designs.factors
+    ]
     draws = f", in each of {designs.draws} independent draws" * (designs.draws > 1)
     return (
         f"This study tried {counted(count, 'design')} of a classification test, with a bank of size "
@@ -53,14 +55,22 @@ def _what_was_studied(designs: ResultsByDesign) -> str:
     )
 
 
+def _bracketed(label: str) -> str:
+    return f"[{label}]" if ", " in label and "(" not in label else label
+
+
 def _overall(designs: ResultsByDesign) -> str:
     if len(designs.distinct(range(len(designs)))) == 1:
-        return outcome_text(designs, 0)
+        return f"This page shows one design. {outcome_text(designs, 0)}"
     lengths, errors = designs.means("mean_length"), designs.means("error_rate")
     return (
-        f"The designs' tests have from {lengths.min():.1f} to {lengths.max():.1f} items on average, and "
-        f"{errs(designs)} from {percent(errors.min())} to {percent(errors.max())} of simulees."
+        f"The designs' tests have {_span(f'{lengths.min():.1f}', f'{lengths.max():.1f}')} items on average, "
+        f"and {errs(designs)} {_span(percent(errors.min()), percent(errors.max()))} of simulees."
     )
+
+
+def _span(low: str, high: str) -> str:
+    return low if low == high else f"from {low} to {high}"
 
 
 def _on_factors(designs: ResultsByDesign) -> Iterator[str]:

@@ -34,11 +34,9 @@ def care_section(designs: ResultsByDesign, found: Sequence[Caution]) -> Section:
     blocks: list[Block] = [Notice(text) for text in about_the_study(designs)]
     total, rows = len(designs.distinct(range(len(designs)))), []
     for text, details in found:
-        labels = {
-            designs.label(design, designs.factors): details[design] for design in designs.distinct(details)
-        }
-        rows += [(text, label, detail) for label, detail in labels.items()]
-        named = "; ".join(f"{label} ({detail})" for label, detail in list(labels.items())[:MAX_NAMED])
+        labels = [(designs.label(one, designs.factors), details[one]) for one in designs.distinct(details)]
+        rows += [(text, label, detail) for label, detail in labels]
+        named = "; ".join(f"{label} ({detail})" for label, detail in labels[:MAX_NAMED])
         which = "The worst are" if len(labels) > MAX_NAMED else "They are" if len(labels) > 1 else "It is"
         where = f"In {len(labels):,} of {counted(total, 'design')}, {text}. {which} {named}."
         blocks.append(Notice(where if total > 1 else for_one(text, next(iter(details.values())))))
@@ -101,7 +99,11 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
             "forced_rate", MOSTLY_FORCED
         ),
         "the exposure cap was missed: the bank or a content area is too small for it, or a blueprint, first "
-        "items or reserved items pass it": (means("cap_met") < 1, highest, "an item seen by {:.0%}"),
+        "items, reserved items or a departure from the model pass it": (
+            means("cap_met") < 1,
+            highest,
+            "an item seen by {:.0%}",
+        ),
         "nearly everyone sees the same item": (
             (highest > NEARLY_EVERYONE) & chooses,
             highest,

@@ -147,7 +147,7 @@ def _frontier(designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Lim
         "as in the table below."
     )
     if limits:
-        caption += f" Hollow points miss {limits_text(limits)}, and dashed lines are limits."
+        caption += f" Hollow points miss a limit ({limits_text(limits)}), and dashed lines are limits."
     if not all(map(designs.is_usable, range(len(designs)))):
         caption += " Designs that select at the true theta get no ring, since no real test can."
     points = pd.DataFrame({"length": designs.means("mean_length"), "error": designs.means("error_rate")})

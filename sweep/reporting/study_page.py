@@ -1,13 +1,12 @@
 """The study's page: its findings first, then the cautions, the evidence, and last the provenance."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from cct.errors import InputError
 from sweep.analysis.choosing import Choice, choose
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit, limits_for, limits_text
+from sweep.analysis.lookup import winners_beside
 from sweep.reporting import extras, findings, sections
 from sweep.reporting.blocks import Section, Table
 from sweep.reporting.explorer import explorer_section
@@ -16,9 +15,8 @@ from sweep.reporting.notices import care_section, cautions
 from sweep.reporting.page import drawn, write_page
 from sweep.reporting.roles import FigureRoles
 from sweep.reporting.shown import ShownResults
-from sweep.results import Results
 from sweep.store.report_files import PAGE, ReportFiles
-from sweep.store.runs import TUNED, TUNED_FILE, TUNED_FOLDER
+from sweep.store.runs import TUNED_FOLDER
 
 SectionMaker = Callable[[ResultsByDesign], Section]
 
@@ -75,11 +73,7 @@ def _sections(
 
 def _on_winners(designs: ResultsByDesign) -> list[str]:
     """Those that these results show, or else those of a search in the same folder."""
-    folder = designs.results.folder
-    if not designs.results.record.get(TUNED) and (folder / TUNED_FILE).is_file():
-        with suppress(InputError):
-            winners = ResultsByDesign(ShownResults(Results(folder / TUNED_FOLDER)))
-            return [
-                f"{text} Its tables are in the folder {TUNED_FOLDER}." for text in findings.on_tuning(winners)
-            ]
-    return list(findings.on_tuning(designs))
+    if (winners := winners_beside(designs.results)) is None:
+        return list(findings.on_tuning(designs))
+    texts = findings.on_tuning(ResultsByDesign(ShownResults(winners)))
+    return [f"{text} Its tables are in the folder {TUNED_FOLDER}, and not on this page." for text in texts]

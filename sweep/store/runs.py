@@ -31,6 +31,7 @@ _FIELDS: dict[str, type | UnionType] = {
     "ended": str | None,
 }
 TUNED, TUNED_FOR = "is_tuned", "tuned_for"  # in the record of a run that shows winners, with their goal
+WINNER = "winner"  # the factor of a study with several winners
 TUNED_FILE, TUNED_FOLDER = "tuned.toml", "tuned"
 _OPTIONAL_FIELDS = ("overrides", "addresses")  # lists of text, which release 0.1.0 did not record
 

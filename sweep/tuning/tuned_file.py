@@ -14,11 +14,11 @@ from cct.settings.shared import PATH_SETTINGS
 from sweep.design.study import SETTINGS_TABLES, Key, Study
 from sweep.design.study_file import StudyFile
 from sweep.store.files import checksum
+from sweep.store.runs import WINNER
 from sweep.tuning.cells import DRAW, SUBSET, N, TunedCell
 from sweep.tuning.goal import Goal
 from sweep.tuning.ranges import Point
 
-FACTOR = "winner"
 SIGNATURE = b"# Written by sweep tune, which replaces this file unless you have edited it. Checksum: "
 
 
@@ -43,9 +43,9 @@ def tuned_study(study: Study, winners: Mapping[TunedCell, Point], n: int | None)
             name: {str(key): value for key, value in one.items() if key not in shared}
             for name, one in designs.items()
         }
-        content["factor"] = {FACTOR: levels}
+        content["factor"] = {WINNER: levels}
     unused = {cell.name: [draw for draw in draws if draw not in cell.draws] for cell in winners}
-    if exclusions := [{FACTOR: name, str(DRAW): own} for name, own in unused.items() if own]:
+    if exclusions := [{WINNER: name, str(DRAW): own} for name, own in unused.items() if own]:
         content["exclude"] = exclusions
     return content | {name: table for name, table in study.file.content.items() if name == "report"}
 

@@ -21,11 +21,13 @@ from tests.random_banks import (
 )
 from tests.reference import Bank, Design, Item, Likelihood
 from tests.reference.estimates import ESTIMATORS, eap
-from tests.reference.selectors import SELECTORS
+from tests.reference.selectors import LISTED, SELECTORS
 from tests.reference.stopping import STATISTICS, STOPPING_RULES
 from tests.reference.walk import PICK_CHECKS, TOLERANCES
 
 EXPOSURES = tuple(PICK_CHECKS)
+CHOOSING = [name for name in SELECTORS if name not in LISTED]  # test_combinations walks forms and panels
+pytestmark = pytest.mark.usefixtures("small_fits")
 # The chance that a right product fails one comparison of frequencies.
 FALSE_ALARM = 1e-4
 
@@ -36,7 +38,7 @@ def pick(rng, options):
 
 def random_combination(rng, bank, quirk):
     max_items = int(rng.integers(5, 16))
-    settings = random_settings(rng, pick(rng, SELECTORS), pick(rng, ESTIMATORS), quirk, max_items)
+    settings = random_settings(rng, pick(rng, CHOOSING), pick(rng, ESTIMATORS), quirk, max_items)
     stop = pick(rng, STOPPING_RULES)
     curtail = pick(rng, [None, 0.7, 0.95, 1]) if stop in STATISTICS else None
     settings = with_methods(rng, settings, stop, pick(rng, [1, 2, 3]), curtail=curtail)
@@ -57,7 +59,9 @@ def reasons_to_refuse(design):
         "glr": design.stop == "glr" and (design.curtail == 1 or not inside),
         "forced_decision": design.curtail and design.forced_decision == "estimate",
         "target_se": design.stop == "se" and design.target_se is None,
-        "random": design.selector == "random" and design.exposure not in ("none", "sympson-hetter"),
+        "random": design.selector == "random"
+        and design.exposure != "none"
+        and "sympson" not in design.exposure,
     }
     return [reason for reason, holds in reasons.items() if holds]
 

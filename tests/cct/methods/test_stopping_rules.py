@@ -108,7 +108,6 @@ def test_a_partial_function_keeps_its_marks():
     assert_same(*(cct.simulate(BANK, 300, **USUAL | one) for one in (own, wrapped)))
 
 
-@pytest.mark.usefixtures("small_fits")
 def test_lengths_at_which_no_fitted_test_could_stop_take_their_neighbours_thresholds():
     """A missing answer ends a module at such a length."""
     panel = [(row + 1, row // 5 + 1, "only") for row in range(15)]

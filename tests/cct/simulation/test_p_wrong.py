@@ -79,7 +79,8 @@ def cases():
             list(METHODS[kind])[(turn + shift) % len(METHODS[kind])]
             for kind, shift in (("stop", 0), ("estimator", 1), ("exposure", turn // 5 * 2 + 4))
         )
-        yield MODELS[turn % len(MODELS)], selector, stop, estimator, exposure
+        has_no_scores = selector in ("random", "form", "multistage")
+        yield MODELS[turn % len(MODELS)], selector, stop, estimator, "none" if has_no_scores else exposure
 
 
 def test_the_cases_leave_nothing_out():
@@ -90,6 +91,7 @@ def test_the_cases_leave_nothing_out():
     ]
 
 
+@pytest.mark.usefixtures("small_fits")
 @pytest.mark.parametrize(("model", "selector", "stop", "estimator", "exposure"), list(cases()))
 def test_expected_and_counted_rates_agree(model, selector, stop, estimator, exposure):
     rng = generator(model, selector)
@@ -98,8 +100,10 @@ def test_expected_and_counted_rates_agree(model, selector, stop, estimator, expo
         rng, random_settings(rng, selector, estimator, max_items=6), stop, exposure=exposure
     )
     settings |= {"cut": CUT, "beta": settings["alpha"], "prior": "normal(0, 1)"} | (
-        {"exposure_cap": 0.5} if exposure == "sympson-hetter" else {}
+        {"exposure_cap": 0.5} if "sympson" in exposure else {}
     )
+    panel = [(row + 1, min(row // 3, 1) + 1, str(row // 3)) for row in range(9)]
+    settings |= {"form": {"form": "best"}, "multistage": {"panel": panel}}.get(selector, {})
 
     def rates_and_gaps(n, seed):
         """For all errors, false fails and false passes: the counted rate, and each simulee's gap from it."""
@@ -110,7 +114,7 @@ def test_expected_and_counted_rates_agree(model, selector, stop, estimator, expo
         )
         return [((wrong & kind).mean(), (out.p_wrong - wrong) * kind) for kind in kinds]
 
-    # With 30 comparisons at 3.5 standard errors, a right simulator fails for 1 seed in 70.
+    # With 42 comparisons at 3.5 standard errors, a right simulator fails for 1 seed in 50.
     needed = max((3.5 * gaps.std() / (0.02 * rate)) ** 2 for rate, gaps in rates_and_gaps(20_000, seed=1))
     for rate, gaps in rates_and_gaps(int(1.25 * needed), seed=2):
         assert abs(gaps.mean()) < 3.5 * gaps.std() / len(gaps) ** 0.5 < 0.02 * rate

@@ -78,9 +78,8 @@ def test_compare(study):
 
 def test_any_column_is_compared_with_a_paired_error(study):
     """Against a jackknife, which needs no column's derivatives."""
-    names = [
-        name for name in METRICS if name not in ("at_bound_rate", "max_exposure", "utilization", "overlap")
-    ]
+    unpaired = ("at_bound_rate", "discordant_rate", "utilization", "overlap")
+    names = [name for name in METRICS if name not in unpaired and not name.startswith("max_")]
     names = [name for name in names if study.results.summary[name].notna().all()]
     table = sweep.compare(study.results, "selector=fi-bound", metric=names).table
     row = table.query("cut == '0.5' and max_items == '10'").iloc[0]

@@ -14,7 +14,7 @@ from tests.studies import SMALL_TOML, command, crossed, ids, run, small
     [
         ("nydick", 1008),
         ("lau-wang", 48),
-        ("beyond", 344),
+        ("beyond", 440),
         ("robustness", 5400),
         ("lau-wang-72", 72),
         ("nydick-trajectories", 16),

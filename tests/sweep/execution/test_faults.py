@@ -139,8 +139,8 @@ def test_an_interrupt_that_a_library_disguises_is_still_one(start):
 @pytest.mark.parametrize("end", ["ctrl-c", "kill", "dead worker"])
 def test_a_report_that_draws_in_several_processes_leaves_none_behind(clean, tmp_path, end):
     as_if_large = """
-        import sweep.reporting.images, sweep.reporting.page
-        sweep.reporting.page.LARGE = 1
+        import sweep.reporting.images, sweep.reporting.study_page
+        sweep.reporting.study_page.LARGE = 1
         sweep.reporting.images.usable_cores = lambda: 2
     """
     fault = "die()" if end == "dead worker" else SLOW_START

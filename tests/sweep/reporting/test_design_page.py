@@ -51,7 +51,7 @@ def test_a_design_is_named_by_its_levels_or_its_id(results, page):
     for named in (ids[0.1], ids[0.1][:6], {"test.selector": "elr", "reality.careless": 0.1}):
         assert design_named(page.designs, named).condition == ids[0.1]
     for named, message in (
-        ((), r"4 designs could be meant; add --design KEY=VALUE for selector \(fi-bound, elr\)$"),
+        ((), r"2 designs could be meant; add --design KEY=VALUE for selector \(fi-bound; elr\)$"),
         ("selector=erl", 'did you mean "elr"'),
         ("0123456789abcdef", "no finished design matches"),
         ([ids[0], "selector=fi-bound"], "no finished design matches"),
@@ -65,12 +65,10 @@ def test_the_chosen_design_is_the_one_that_the_limits_leave(results, page):
     shorter, longer = plain.itertuples()
     between = (shorter.mean_length + longer.mean_length) / 2
     for limit, row in (("mean_length<=99", shorter), (f"mean_length>={between}", longer)):
-        assert (
-            design_named(page.designs, ["chosen", "reality.careless=0"], [limit]).condition == row.condition
-        )
-    with pytest.raises(sweep.InputError, match="no design meets the limits"):
+        assert design_named(page.designs, "chosen", [limit]).condition == row.condition
+    with pytest.raises(sweep.InputError, match="is chosen under the limits"):
         design_named(page.designs, "chosen", ["mean_length<=1"])
-    with pytest.raises(sweep.InputError, match="4 designs could be meant"):
+    with pytest.raises(sweep.InputError, match=r"2 designs could be meant.*or give --require"):
         design_named(page.designs, "chosen")
 
 
@@ -79,7 +77,8 @@ def test_the_design_in_words(page):
         "the classes negative and positive, with the cut at theta = 0.2 (T = 52)",
         "at most 15 items",
         "The selector is elr (the expected log-likelihood ratio",
-        "indifference region of ±0.3, alpha = 0.05",
+        "indifference region reaches ±0.3",
+        "with alpha = 0.05",
         "It misses the limit max_exposure <= 0.3, beyond doubt; its estimate is 1.",
         "It meets the limit mean_length <= 99, beyond doubt",
     ):
@@ -158,18 +157,21 @@ def test_the_items_against_the_cap_and_the_blueprint(page, results):
 def test_writing_what_it_advises_brings_exposure_under_the_cap(page, results, out, small_fits):
     seen = results.table("paths", condition=page.chosen.condition)["item"].value_counts()
     items = BANK.assign(rate=BANK["id"].map(seen).fillna(0) / 2000)
-    items["more_needed"] = [
-        next(more for more in range(9) if rate / (1 + more) <= 0.3) for rate in items["rate"]
-    ]
     items = items.assign(used=items["rate"] > 0, never_used=items["rate"] == 0)
     band = pd.cut(50 + 10 * items["b"], [-np.inf, 30, 40, 45, 50, 55, 60, 70, np.inf], right=False)
-    expected = items.groupby(["content", band], observed=True)[["used", "never_used", "more_needed"]].sum()
+    cells = items.groupby(["content", band], observed=True)
+    expected, new = cells[["used", "never_used"]].sum(), []
+    for key, own in cells:
+        over = own[own["rate"] > 0.3].sort_values("rate", ascending=False)
+        more = next(more for more in range(99) if over["rate"].sum() <= 0.3 * (len(over) + more))
+        expected.loc[key, "more_needed"] = more
+        new += np.resize(over.index, more).tolist()
     table = page.tables["to-write"]
     assert table[expected.columns].to_numpy().tolist() == expected.to_numpy().tolist()
     assert table.query("area == 'algebra'")["difficulty"].tolist()[:2] == ["30 to 40", "40 to 45"]
-    assert f"It would take {items['more_needed'].sum()} more items" in page.text
+    assert f"It would take {len(new)} more items" in page.text
 
-    written = BANK.loc[BANK.index.repeat(1 + items["more_needed"])].drop(columns="id").reset_index(drop=True)
+    written = BANK.loc[[*BANK.index, *new]].drop(columns="id").reset_index(drop=True)
     capped = small(
         simulees={"n": 2000}, test={"selector": "elr", "exposure": "sympson-hetter", "exposure_cap": 0.3}
     )
@@ -177,6 +179,8 @@ def test_writing_what_it_advises_brings_exposure_under_the_cap(page, results, ou
     before, after = run(capped, out).summary["mean_length"] / page.rows["length"].mean()
     assert 0.95 < after < 1.05 < before
     assert "needs no more items" in Page(sweep.load(out), "bank.file=after").text
+    assert "It would take" in Page(sweep.load(out), "bank.file=after", "max_exposure<=0.2").text
+    assert "a little over it" not in Page(sweep.load(out), "bank.file=after", "max_exposure<=0.4").text
 
 
 @pytest.mark.usefixtures("no_figures")
@@ -223,3 +227,44 @@ def test_other_kinds_of_design_have_both_pages(changes, out):
 def test_an_unknown_design_exits_2(results):
     done = command("report", results.folder, "--design", "selector=none")
     assert (done.returncode, "unknown level of selector" in done.stderr) == (2, True)
+
+
+def test_a_departure_is_never_taken_unasked(results, out):
+    designs, rows = ResultsByDesign(results), results.summary.set_index("reality_careless")
+    only_if_careless = f"mean_length>={rows.loc[0, 'mean_length'].max() + 0.001}"
+    assert design_named(designs, ["chosen", "reality.careless=0.1"], [only_if_careless])
+    with pytest.raises(sweep.InputError, match="is chosen under the limits"):
+        design_named(designs, "chosen", [only_if_careless])
+    always = ResultsByDesign(run(small(reality={"careless": [0.1, 0.2]}), out))
+    with pytest.raises(sweep.InputError, match=r"for reality_careless \(0.1; 0.2\)"):
+        design_named(always, "selector=elr")
+
+
+def test_several_cuts_and_draws(out):
+    study = small(bank={"draw": [1, 2]}, test={"cuts": [[0], [0.5], [-0.5, 0.7]], "selector": "elr"})
+    del study["test"]["cut"]
+    results = run(study, out)
+    page = Page(results, "cuts=[-0.5,0.7]")
+    assert [page.designs.label(one, ["cuts"]) for one in range(2)] == ["cuts = 0", "cuts = 0.5"]
+    rows = results.table("simulees", cuts="-0.5, 0.7")
+    shares = [(rows["decision"] > at).mean() for at in range(2)]
+    assert page.tables["by-cut"]["pass_rate"].tolist() == pytest.approx(shares)
+
+
+def test_neighbours_are_not_alike_under_a_leak(out):
+    study = small(simulees={"n": 600}, test={"selector": "elr"}, reality={"leak_share": [0, 0.1]})
+    designs = ResultsByDesign(run(study, out))
+    assert [np.isnan(consistency_of_neighbours(designs, one).value) for one in range(2)] == [False, True]
+
+
+def test_a_searchs_winner_is_not_mistaken_for_the_study_as_written(out, tmp_path):
+    study = small(tune={"require": ["error_rate<=0.15"], "vary": {"test.alpha": [0.1, 0.4]}})
+    winners = sweep.tune(study, out, workers=0, quiet=True).table.set_index("selector")
+    designs = ResultsByDesign(sweep.load(out))
+    found = design_named(designs, "selector=elr").design
+    assert designs.settings.at[found, "alpha"] == winners.at["elr", "alpha"]
+    assert designs.label(found, designs.factors) == "selector = elr"
+    (untuned,) = run(study, out, set={"test.selector": "elr"}).summary["condition"]
+    with pytest.raises(sweep.InputError, match=f"the winner of sweep tune is in .*tuned.*--design {untuned}"):
+        sweep.export(out, tmp_path / "handoff", require="error_rate<=0.5")
+    assert sweep.export(out, tmp_path / "handoff", design=untuned).condition == untuned

@@ -7,7 +7,7 @@ import pytest
 
 from sweep.analysis.designs import ResultsByDesign
 from sweep.reporting.blocks import Notice
-from sweep.reporting.notices import care_section, cautions
+from sweep.reporting.notices import _is_far, care_section, cautions
 from tests.studies import run, small
 from tests.sweep import direct
 
@@ -98,3 +98,8 @@ def test_notices_appear_only_where_due(test, words, tmp_path):
     test = {"selector": "fi-ability", "exposure": "randomesque", "group_size": 30} | test
     texts = notices(run(small(simulees={"n": 5000}, bank={"size": 200}, test=test), tmp_path))
     assert words in " ".join(texts) if words else not texts
+
+
+def test_a_gap_in_the_pass_rate_that_luck_explains_is_no_caution():
+    passed, base, errors = np.full(2, 0.6), np.full(2, 0.5), np.array([0.033, 0.034])
+    assert _is_far(passed, base, errors).tolist() == [True, False]
