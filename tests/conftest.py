@@ -1,7 +1,9 @@
+import io
 import os
 from importlib.util import find_spec
 
 import pytest
+from PIL import Image
 
 CLUSTER_TESTS = ("test_ray", "test_cluster")  # how the names of their files begin
 CAN_TEST_CLUSTERS = os.name == "posix" and all(map(find_spec, ("ray", "yaml")))
@@ -39,3 +41,15 @@ def small_fits(monkeypatch):
     monkeypatch.setattr("cct.simulation.conditional_exposure.SIZES", (30,))
     monkeypatch.setattr("cct.simulation.conditional_exposure.FULL_SIZE", 100)
     monkeypatch.setattr("cct.simulation.conditional_exposure.FULL_ROUNDS", 1)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes seconds; `page_file`, in the tests of reporting, has real figures."""
+    Image.new("1", (1200, 400)).save(blank := io.BytesIO(), "png")
+
+    def blanks(job):
+        return {f"{job[0].name}.{kind}": blank.getvalue() for kind in ("png", "pdf")}
+
+    monkeypatch.setattr("sweep.reporting.images._images", blanks)
+    monkeypatch.setattr("sweep.reporting.images.usable_cores", lambda: 1)

@@ -67,6 +67,7 @@ def test_answers_within_a_set_share_a_normal_shift(tmp_path, out):
         assert right[list(names)].prod(axis=1).mean() == pytest.approx(chance, abs=4 * error), names
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_blueprint_is_a_factor_of_comparisons_and_reports(tmp_path, out):
     items = random_items(np.random.default_rng(0), 80, has_sets=False)
     study = written(tmp_path, items, [("Number", "Item", "AREA", 3, 3)], delta=0.5)
@@ -88,6 +89,7 @@ def test_the_error_of_a_sets_exposure_is_that_of_a_share(tmp_path, out):
     assert row.max_set_exposure_mcse == pytest.approx((share * (1 - share) / 400) ** 0.5, rel=0.02)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_design_that_breaks_its_blueprint_is_never_offered_in_silence(tmp_path, out):
     study = random_study(tmp_path, 4, blueprint_mode=["audit", "enforce"])
     rates = run(study, out).summary.set_index("blueprint_mode")["blueprint_met_rate"]

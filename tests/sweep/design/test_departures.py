@@ -143,6 +143,7 @@ def test_answers_show_both_kinds_of_error_and_take_reality_as_given(everything, 
     assert "false_pass" not in closing_text(run(study({"careless": 0.1}), out))
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_report_describes_them(everything):
     page = sweep.report(everything).read_text("utf-8")
     for sentence in ("calibrated on 200 examinees", "at random was 0.05", "made 1 or 2 attempts"):

@@ -145,13 +145,14 @@ def test_every_setting_is_tried():
     assert list(OTHER_VALUES) == list(map(str, ALL_KEYS))
 
 
-@pytest.mark.usefixtures("files")
+@pytest.mark.usefixtures("files", "small_fits")
 @pytest.mark.parametrize("base", BASES)
 def test_equal_ids_give_equal_results(base, tmp_path):
-    changes = [{}]
+    changes, written_out = [{}], []
     for key in ALL_KEYS:
         default = key.setting.default
         spelled = [] if default is MISSING else ["none" if default is None else default]
+        written_out += [{str(key): value} for value in spelled]
         changes += [{str(key): value} for value in (*spelled, *OTHER_VALUES[str(key)])]
     changes += [{"test.cut": "none", "test.cuts": cuts} for cuts in OTHER_VALUES["test.cuts"]]
     by_id = defaultdict(list)
@@ -165,6 +166,11 @@ def test_equal_ids_give_equal_results(base, tmp_path):
     assert len(by_id) > 15
     assert sum(map(len, shared)) > 40
     for group in shared:
+        # Defaults that are merely written out go into one run, to save time.
+        if not group[0][1]:
+            defaults = [one for one in group if one[1] in written_out]
+            together = {key: value for _, change in defaults for key, value in change.items()}
+            group = [(len(changes), together), *(one for one in group if one not in defaults)]
         rows = [
             run(USUAL, tmp_path / str(n), set=BASES[base] | change).arrow("simulees") for n, change in group
         ]

@@ -1,7 +1,4 @@
-import io
-
 import pytest
-from PIL import Image
 
 import sweep
 from tests.studies import run, small
@@ -19,15 +16,3 @@ SCALE = {"scale": {"name": "T", "mean": 50, "sd": 10}, "classes": ["negative", "
 def page_file(tmp_path_factory):
     study = small(name="a & b's", keep="paths", test={"selector": ODD_LABELS, "cut": [0, 1]}, report=SCALE)
     return sweep.report(run(study, tmp_path_factory.mktemp("report")), require=LIMIT)
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    """Drawing takes seconds; `page_file` has real figures."""
-    Image.new("1", (1200, 400)).save(blank := io.BytesIO(), "png")
-
-    def blanks(job):
-        return {f"{job[0].name}.{kind}": blank.getvalue() for kind in ("png", "pdf")}
-
-    monkeypatch.setattr("sweep.reporting.images._images", blanks)
-    monkeypatch.setattr("sweep.reporting.images.usable_cores", lambda: 1)
