@@ -15,7 +15,7 @@ from sweep.analysis.bank_report import BankReport
 from sweep.analysis.choosing import Choice
 from sweep.analysis.comparing import Comparison
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.lookup import Named, design_named
+from sweep.analysis.lookup import Named, design_named, texts_of
 from sweep.design.crossing import CrossedStudy, cross
 from sweep.design.describe import describe
 from sweep.design.loader import Loader
@@ -152,7 +152,7 @@ def report(
     from sweep.reporting.shown import ShownResults
     from sweep.reporting.study_page import write_study_page
 
-    designs, limits = _designs(results), [require] if isinstance(require, str) else require
+    designs, limits = _designs(results), texts_of(require)
     shown = ResultsByDesign(ShownResults(designs.results))
     if design is not None:
         return write_design_page(shown, design_named(designs, design, limits), limits)
@@ -163,8 +163,7 @@ def export(
     results: Folder | Results, out: Folder, *, design: Named = (), require: Sequence[str] = ()
 ) -> Export:
     """Writes all that a delivery system needs to give one design, which is named as for `report`."""
-    limits = [require] if isinstance(require, str) else require
-    return export_design(_designs(results), design, limits, user_path(out))
+    return export_design(_designs(results), design, texts_of(require), user_path(out))
 
 
 def read_bank(

@@ -146,7 +146,7 @@ def _notes(
         designs.differ_by_luck([*own, *base]) for found in pairs.values() for own, base, _ in found.values()
     ):
         notes.append(BANK_LUCK)
-    if len(designs.distinct(range(len(designs)))) < len(designs):
+    if len(designs.all_distinct) < len(designs):
         notes.append(
             "A condition counts at each level of a setting that does not apply to it, and there differs by 0."
         )

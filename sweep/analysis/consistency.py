@@ -26,8 +26,8 @@ def consistency_of_neighbours(designs: ResultsByDesign, design: int) -> Estimate
     ):
         return UNKNOWN
     agreements = []
-    for row in designs.members[design][designs.members[design] >= 0]:
-        rows = results.arrow("simulees", [results.summary["condition"].iloc[row]], ["theta", "decision"])
+    for condition in designs.conditions_of(design):
+        rows = results.arrow("simulees", [condition], ["theta", "decision"])
         decisions = rows["decision"].to_numpy()[np.argsort(rows["theta"].to_numpy(), kind="stable")]
         agreements.append(decisions[:-1:2] == decisions[1::2])
     pairs = np.concatenate(agreements)

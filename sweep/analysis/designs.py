@@ -87,9 +87,12 @@ class ResultsByDesign:
     def wording(self) -> Wording:
         return Wording.of(self.results.record["study"])
 
+    def conditions_of(self, design: int) -> list[str]:
+        """Those of its finished draws."""
+        return [self._ids[row] for row in self.members[design] if row >= 0]
+
     def condition_of(self, design: int) -> str:
-        """That of its first finished draw."""
-        return self._ids[int(self.members[design][self.members[design] >= 0][0])]
+        return self.conditions_of(design)[0]
 
     @property
     def error_source(self) -> str:
@@ -276,6 +279,10 @@ class ResultsByDesign:
         for design in designs:
             found.setdefault(self._conditions[design], design)
         return list(found.values())
+
+    @cached_property
+    def all_distinct(self) -> list[int]:
+        return self.distinct(range(len(self)))
 
     def is_usable(self, design: int) -> bool:
         """No real test can select items at the true theta."""

@@ -82,7 +82,7 @@ def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] 
             f"or KEY=VALUE for the factors: {', '.join(designs.factors) or '(none)'}"
         )
     left = [design for design in left if not designs.departs(design)] or left
-    is_chosen = CHOSEN in texts and bool(require) and len(designs.distinct(range(len(designs)))) > 1
+    is_chosen = CHOSEN in texts and bool(require) and len(designs.all_distinct) > 1
     left = designs.distinct(_winners(designs, require, left) if is_chosen else left)
     if len(left) > 1:
         levels = {name: designs.levels[name].iloc[left].unique() for name in designs.factors}

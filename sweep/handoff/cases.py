@@ -123,12 +123,13 @@ def _is_clear(test: Delivered, answers: Ints, outcomes: Outcomes) -> Bools:
     kinds = np.unique(
         np.nan_to_num(np.column_stack([bank.a, bank.c, bank.steps])), axis=0, return_inverse=True
     )[1]
+    unnudged = _signatures(outcomes)
     for number in range(NUDGES):
         slopes, places = (2 * uniforms(stream_key("nudge", number, name), kinds) - 1 for name in "ab")
         for size in (NUDGE, -NUDGE):
             nudged = replace(bank, a=bank.a * (1 + size * slopes), steps=bank.steps + size * places[:, None])
             nudged = replace(nudged, source=bank.answer_stream)
-            is_clear &= _signatures(_replayed(replace(test, bank=nudged), answers)) == _signatures(outcomes)
+            is_clear &= _signatures(_replayed(replace(test, bank=nudged), answers)) == unnudged
     return is_clear
 
 

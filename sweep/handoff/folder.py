@@ -8,7 +8,6 @@ from pathlib import Path
 from cct.errors import InputError
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.lookup import CHOSEN, Named, design_named
-from sweep.design.wording import Wording
 from sweep.handoff.cases import MAX_TREE_TESTS, cases, draws_at_random, tree
 from sweep.handoff.delivered import Delivered, delivered
 from sweep.handoff.specification import FORMAT, own_scores, specification
@@ -45,7 +44,7 @@ def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str]
     else:
         notes.append(f"There is no tree.csv, because {reason or f'over {MAX_TREE_TESTS:,} tests can occur'}.")
     heading = {"format": FORMAT, "cct-sweep": versions()["cct-sweep"], "study": results.name, "condition": id}
-    design = heading | specification(test, Wording.of(results.record["study"]))
+    design = heading | specification(test, designs.wording)
     files = {"design.json": _json(design).encode()} | {
         name: text.encode("utf-8-sig") for name, text in texts.items()
     }

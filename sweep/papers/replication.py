@@ -60,5 +60,5 @@ def _papers_designs(designs: ResultsByDesign, study: str) -> tuple[pd.DataFrame,
     )
     keys = [key.column for key in known if key.column not in FREE_SETTINGS]
     labels: dict[Any, str] = {name: name.split("_")[1] for name in theirs if name.endswith("_label")}
-    ours = designs.settings.iloc[designs.distinct(range(len(designs)))].reset_index(names="design")
+    ours = designs.settings.iloc[designs.all_distinct].reset_index(names="design")
     return ours.merge(theirs[[*keys, *labels]].rename(columns=labels), on=keys), len(theirs)

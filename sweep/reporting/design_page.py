@@ -71,8 +71,7 @@ def _interval(estimate: Estimate, *, is_share: bool) -> dict[str, float]:
 
 def _own_rows(designs: ResultsByDesign, design: int, table: str) -> pd.DataFrame:
     """Of all its draws."""
-    ids = designs.results.summary["condition"].iloc[designs.members[design][designs.members[design] >= 0]]
-    rows: pd.DataFrame = designs.results.arrow(table, ids).to_pandas()
+    rows: pd.DataFrame = designs.results.arrow(table, designs.conditions_of(design)).to_pandas()
     return rows
 
 

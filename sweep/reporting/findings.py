@@ -41,7 +41,7 @@ def outcome_text(designs: ResultsByDesign, design: int) -> str:
 
 
 def _what_was_studied(designs: ResultsByDesign) -> str:
-    summary, count = designs.results.summary, len(designs.distinct(range(len(designs))))
+    summary, count = designs.results.summary, len(designs.all_distinct)
     who = "examinees' recorded answers" if designs.results.has_recorded_answers else "simulated candidates"
     varied = [
         f"{name} ({listed(map(_bracketed, designs.all_factors[name]), 'and')})" for name in designs.factors
@@ -60,7 +60,7 @@ def _bracketed(label: str) -> str:
 
 
 def _overall(designs: ResultsByDesign) -> str:
-    if len(designs.distinct(range(len(designs)))) == 1:
+    if len(designs.all_distinct) == 1:
         return f"This page shows one design. {outcome_text(designs, 0)}"
     lengths, errors = designs.means("mean_length"), designs.means("error_rate")
     return (

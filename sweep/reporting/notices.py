@@ -32,7 +32,7 @@ class Caution(NamedTuple):
 
 def care_section(designs: ResultsByDesign, found: Sequence[Caution]) -> Section:
     blocks: list[Block] = [Notice(text) for text in about_the_study(designs)]
-    total, rows = len(designs.distinct(range(len(designs)))), []
+    total, rows = len(designs.all_distinct), []
     for text, details in found:
         labels = [(designs.label(one, designs.factors), details[one]) for one in designs.distinct(details)]
         rows += [(text, label, detail) for label, detail in labels]

@@ -308,7 +308,7 @@ def bank_section(designs: ResultsByDesign) -> Section:
 def trajectory_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     if designs.results.keep < Keep.PATHS:
         return Section("Trajectories", [])
-    distinct = designs.distinct(range(len(designs)))
+    distinct = designs.all_distinct
     shown = {design: designs.settings["condition"].iloc[design] for design in spread(distinct, MAX_PATHS)}
     paths = trajectories.first_paths(designs.results, list(shown.values()))
     tests = {}
