@@ -3,43 +3,63 @@
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from cct.arrays import Ints
 from cct.simulation.tally import PARTS, Tally
-from sweep.store.encoding import ROW_GROUP, read_file
+from sweep.store.encoding import ROW_GROUP, opened, read_file
 from sweep.store.folder import Store
 from sweep.store.index import StoredChunk
+
+FILES_IN_MEMORY = 8
+GROUPS_AT_ONCE = 4
 
 
 class ChunkReader:
     def __init__(self, store: Store) -> None:
-        self._tallies = lru_cache(8)(lambda name: read_file(store.file("tallies", name)))
-        self._group = lru_cache(8)(lambda name, group: _row_group(store.file("rows", name), group))
+        remembered = lru_cache(FILES_IN_MEMORY)
+        self._tallies = remembered(lambda name: _TallyFile(store.file("tallies", name)))
+        self._places = remembered(lambda name, table: _places(store.file("tallies", name), table))
+        self._block = remembered(lambda name, block: _block(store.file("rows", name), block))
 
     def tally(self, chunks: Iterable[StoredChunk]) -> Tally:
-        return Tally.merged(_tally(self._tallies(chunk.file), chunk.row) for chunk in chunks)
+        return Tally.merged(self._tallies(chunk.file).tally(chunk.row) for chunk in chunks)
 
     def rows(self, chunks: Iterable[StoredChunk], table: str) -> Iterator[pa.Table]:
         """`table` is simulees or paths."""
         for chunk in chunks:
-            columns = (self._tallies(chunk.file)[f"{table}_{part}"] for part in ("file", "start", "rows"))
-            name, start, count = (column[chunk.row].as_py() for column in columns)
+            name, start, count = self._places(chunk.file, table)[chunk.row]
             while count:
-                group, offset = divmod(start, ROW_GROUP)
-                piece = self._group(name, group).slice(offset, count)
+                block, offset = divmod(start, GROUPS_AT_ONCE * ROW_GROUP)
+                piece = self._block(name, block).slice(offset, count)
                 yield piece
                 start, count = start + len(piece), count - len(piece)
 
 
-def _tally(table: pa.Table, row: int) -> Tally:
-    """A part that the file's release did not store is empty."""
-    stored = {part: np.asarray(table[part][row].values) for part in table.column_names if part in PARTS}
-    return Tally(**dict.fromkeys(PARTS, np.zeros(0, np.int64)) | stored)
+class _TallyFile:
+    def __init__(self, path: Path) -> None:
+        table = read_file(path)
+        lists = {part: table[part].combine_chunks() for part in table.column_names if part in PARTS}
+        self._parts = {part: (one.values.to_numpy(), one.offsets.to_pylist()) for part, one in lists.items()}
+
+    def tally(self, row: int) -> Tally:
+        """A part that the file's release did not store is empty."""
+        parts: dict[str, Ints] = dict.fromkeys(PARTS, np.zeros(0, np.int64))
+        for part, (values, starts) in self._parts.items():
+            parts[part] = values[starts[row] : starts[row + 1]]
+        return Tally(**parts)
 
 
-def _row_group(path: Path, group: int) -> pa.Table:
-    with pq.ParquetFile(path) as file:  # closed at once, as Windows cannot delete an open file
-        return file.read_row_group(group, use_threads=False)
+def _places(path: Path, table: str) -> list[tuple[Any, ...]]:
+    """For each chunk: the file that has its rows, its first row there, and their number."""
+    columns = read_file(path, [f"{table}_{part}" for part in ("file", "start", "rows")])
+    return list(zip(*columns.to_pydict().values(), strict=True))
+
+
+def _block(path: Path, block: int) -> pa.Table:
+    with opened(path) as file:  # closed at once, as Windows cannot delete an open file
+        groups = range(file.num_row_groups)[block * GROUPS_AT_ONCE :][:GROUPS_AT_ONCE]
+        return file.read_row_groups(groups, use_threads=False)

@@ -19,9 +19,9 @@ from cct.irt.panel import Module, Panel
 from cct.simulation.tally import PARTS
 from sweep.store.files import checksum
 
-ROW_GROUP = 16_384  # small, so that one chunk's rows can be read without the rest of their file
-ESTIMATES = ("theta_hat", "theta_se", "p_wrong", "llr")
-CLASSES = ("true_class", "decision")
+ROW_GROUP = 16_384  # part of the format; small, so that a chunk's rows can be read without their whole file
+COUNTING_UP = ("simulee", "position", "exposure_cells.list.element")
+SMALL_NUMBERS = ("length", "true_class", "decision")
 
 INDEX_SCHEMA = pa.schema(
     {
@@ -48,36 +48,38 @@ class StoredFile(NamedTuple):
     data: bytes
 
 
-def writer_options(schema: pa.Schema, *, is_rows: bool) -> dict[str, Any]:
-    """A row table's estimates seldom repeat. Snappy packs them as well as Zstandard, in half the time."""
-    encodings = {name: "DELTA_BINARY_PACKED" for name in ("simulee", "position") if name in schema.names}
-    if is_rows:
-        encodings |= {name: "DELTA_BINARY_PACKED" for name in CLASSES if name in schema.names}
-        encodings |= {field.name: "PLAIN" for field in schema if field.type == pa.float64()}
-    lists = [field.name for field in schema if pa.types.is_list(field.type)]
-    encodings |= {f"{name}.list.element": "DELTA_BINARY_PACKED" for name in lists if name == "exposure_cells"}
-    plain = [name for name in schema.names if name not in encodings and name not in lists]
-    options = {"compression": "zstd", "column_encoding": encodings, "use_dictionary": plain}
-    if not is_rows:
-        return options
-    codecs = {name: "snappy" if name in ESTIMATES else "zstd" for name in schema.names}
-    return options | {"compression": codecs, "write_batch_size": ROW_GROUP}
+def writer_options(schema: pa.Schema, codec: str) -> dict[str, Any]:
+    """Only the ids of conditions get a dictionary: elsewhere it costs more time than it saves space."""
+    columns = [field.name + ".list.element" * pa.types.is_list(field.type) for field in schema]
+    by_differences = [name for name in columns if name in COUNTING_UP + SMALL_NUMBERS]
+    # Conditions mostly share their thetas, and only Zstandard finds a repeat that lies so far back.
+    return {
+        "compression": {name: "zstd" if name in ("condition", "theta") else codec for name in columns},
+        "use_dictionary": ["condition"],
+        "column_encoding": dict.fromkeys(by_differences, "DELTA_BINARY_PACKED"),
+        "write_batch_size": ROW_GROUP,
+        "max_rows_per_page": 2**20,
+    }
 
 
-def parquet_bytes(table: pa.Table, *, is_rows: bool = False) -> bytes:
+def parquet_bytes(table: pa.Table, codec: str = "zstd") -> bytes:
     sink = io.BytesIO()
-    options = writer_options(table.schema, is_rows=is_rows)
+    options = writer_options(table.schema, codec)
     pq.write_table(table, sink, row_group_size=ROW_GROUP, write_statistics=False, **options)
     return sink.getvalue()
 
 
 def stored(kind: str, table: pa.Table, prefix: str = "") -> StoredFile:
-    data = parquet_bytes(table, is_rows=kind == "rows")
+    data = parquet_bytes(table, "lz4" if kind in ("rows", "tallies") else "zstd")  # the quickest to read
     return StoredFile(kind, prefix + checksum(data), data)
 
 
+def opened(path: Path) -> pq.ParquetFile:
+    return pq.ParquetFile(path, pre_buffer=False)  # which would hand each small read to another thread
+
+
 def read_file(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(path) as file:
+    with opened(path) as file:
         return file.read(columns, use_threads=False)
 
 

@@ -1,11 +1,12 @@
 """Writes the tables of a run's complete conditions, and moves their files into place."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import pyarrow as pa
 
@@ -21,11 +22,12 @@ from sweep.store.precision import PrecisionCheck
 from sweep.store.runs import Requirement, Run
 from sweep.store.versions import versions
 from sweep.tables.bank_columns import max_steps
+from sweep.tables.kept_rows import KeptRows
 from sweep.tables.reduce import Reducer
 from sweep.tables.schemas import schemas
 from sweep.tables.writer import TableWriter
 
-THREADS = 4  # more would cost memory, and gain little while Python's lock holds the reduction
+THREADS = 4  # more would cost memory, and wait for the disk
 SETTINGS_AT_ONCE = 1000
 
 
@@ -101,29 +103,46 @@ def write_tables(
         partitions[bank_ids[completion.condition.row][0]].append(completion)
     cancelled = Event()
 
-    def write_partition(partition: str) -> None:
-        reducer, members = Reducer(run, index, tables), partitions[partition]
+    def write(source: Reducer | KeptRows, partition: str) -> None:
         writers: dict[str, TableWriter] = {}
         with ExitStack() as files:
-            for start in range(0, len(members), SETTINGS_AT_ONCE):
-                batch = members[start : start + SETTINGS_AT_ONCE]
-                settings = run.conditions.take([completion.condition.row for completion in batch]).to_pylist()
-                for completion, own in zip(batch, settings, strict=True):
-                    for name, rows in reducer.rows(completion, own):
-                        if cancelled.is_set():
-                            return
-                        if name not in writers:
-                            path = folder / table_file(name, partition)
-                            writer = TableWriter(path, table_schema[name], is_rows=name in ROW_TABLES)
-                            writers[name] = files.enter_context(closing(writer))
-                        writers[name].add(completion.condition.id, rows)
+            for completion, settings in _with_settings(partitions[partition], source.settings):
+                for name, rows in source.rows(completion, settings):
+                    if cancelled.is_set():
+                        return
+                    if name not in writers:
+                        path = folder / table_file(name, partition)
+                        writer = TableWriter(path, table_schema[name], is_rows=name in ROW_TABLES)
+                        writers[name] = files.enter_context(closing(writer))
+                    writers[name].add(completion.condition.id, rows)
             for writer in writers.values():
                 writer.flush()
 
+    # Python's lock holds the reduction, so threads would only slow it. Rows are copied without that lock.
     with ThreadPoolExecutor(min(THREADS, pa.cpu_count())) as threads:
         try:
-            list(threads.map(write_partition, sorted(partitions, key=lambda name: -len(partitions[name]))))
+            copies = [
+                threads.submit(
+                    lambda table, partition: write(KeptRows(run, table), partition), table, partition
+                )
+                for partition in sorted(partitions, key=lambda name: -len(partitions[name]))
+                for table in ROW_TABLES
+                if table in tables
+            ]
+            if set(tables) - set(ROW_TABLES):
+                for partition in partitions:
+                    write(Reducer(run, index), partition)
+            for copy in copies:
+                copy.result()
         finally:
             cancelled.set()
     names = (table_file(table, partition) for table in tables for partition in sorted(partitions))
     return [name for name in names if (folder / name).exists()]
+
+
+def _with_settings(
+    members: list[Completion], settings: pa.Table
+) -> Iterator[tuple[Completion, dict[str, Any]]]:
+    for start in range(0, len(members), SETTINGS_AT_ONCE):
+        batch = members[start : start + SETTINGS_AT_ONCE]
+        yield from zip(batch, settings.take([one.condition.row for one in batch]).to_pylist(), strict=True)

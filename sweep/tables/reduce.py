@@ -1,7 +1,6 @@
-"""Reduces stored chunks to the rows of each table, one condition at a time."""
+"""Reduces a condition's tally to its rows in each table, but for those of simulees and paths."""
 
-import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +13,6 @@ from cct.simulation.bins import bin_bounds
 from sweep.metrics import exposure
 from sweep.metrics.blueprints import by_rule
 from sweep.metrics.column import Metric
-from sweep.metrics.keep import ROW_TABLES
 from sweep.metrics.routes import by_route
 from sweep.metrics.statistics import Facts, Statistics, StatisticsByTheta
 from sweep.metrics.tables import TABLES
@@ -24,17 +22,16 @@ from sweep.store.encoding import panel_from
 from sweep.store.index import Index
 from sweep.store.runs import Run
 from sweep.tables.bank_columns import parameters
-
-Rows = dict[str, Any]  # arrays by column; a column that is left out is null
+from sweep.tables.writer import Rows
 
 
 class Reducer:
-    def __init__(self, run: Run, index: Index, tables: Collection[str]) -> None:
-        self._run, self._index, self._tables = run, index, tables
+    def __init__(self, run: Run, index: Index) -> None:
+        self._run, self._index, self.settings = run, index, run.conditions
         self._reader = ChunkReader(run.store)
         self._items = lru_cache(1)(self._item_columns)
         self._areas = lru_cache(4)(lambda bank, content: areas_of(run.bank(bank), content))
-        self._examinees, self._input = lru_cache(1)(run.input), lru_cache(4)(run.input)
+        self._input = lru_cache(4)(run.input)
 
     def _item_columns(self, name: str) -> Rows:
         bank = self._run.bank(name)
@@ -42,29 +39,10 @@ class Reducer:
         return {column: pa.array(values, from_pandas=True) for column, values in listed.items()}
 
     def rows(self, completion: Completion, settings: dict[str, Any]) -> Iterator[tuple[str, Rows]]:
-        items = self._items(settings["bank"])
-        if any(name not in ROW_TABLES for name in self._tables):
-            with np.errstate(divide="ignore", invalid="ignore"):
-                tables = self._from_tally(completion, settings, items)
-            yield from ((name, rows) for name, rows in tables.items() if name in self._tables)
-        for name in (name for name in ROW_TABLES if name in self._tables):
-            for piece in self._reader.rows(completion.coverage.chunks, name):
-                rows = dict(zip(piece.column_names, piece.columns, strict=True))
-                if name == "paths":
-                    rows["item"] = items["item"].take(rows["item"])
-                    if settings["delta"] is None:
-                        del rows["llr"]
-                else:
-                    if "p_wrong" in rows and math.isnan(rows["p_wrong"][0].as_py()):
-                        del rows["p_wrong"]
-                    if (
-                        settings["examinees"]
-                        and "id" in (file := self._examinees(settings["examinees"])).column_names
-                    ):
-                        rows["examinee"] = file["id"].take(rows["simulee"])
-                yield name, rows
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return iter(self._tables(completion, settings).items())
 
-    def _from_tally(self, completion: Completion, settings: dict[str, Any], items: Rows) -> dict[str, Rows]:
+    def _tables(self, completion: Completion, settings: dict[str, Any]) -> dict[str, Rows]:
         condition, coverage = completion.condition, completion.coverage
         tally, fitted = self._reader.tally(coverage.chunks), self._index.fitted(condition.id)
         facts = Facts(
@@ -91,7 +69,7 @@ class Reducer:
             "confusion": {"true_class": true_class, "decision": decision, "count": confusion.ravel()},
             "lengths": {"length": lengths, "count": tally.lengths[lengths]},
             "exposure": {
-                **items,
+                **self._items(settings["bank"]),
                 "count": counts,
                 **dict(zip(("rate", "rate_mcse"), statistics.exposure_rates, strict=True)),
                 "sympson_hetter": fitted.get(ACCEPTANCE),

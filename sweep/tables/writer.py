@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sweep.store.encoding import writer_options
-from sweep.tables.reduce import Rows
+
+Rows = dict[str, Any]  # arrays by column; a column that is left out is null
 
 ROWS_PER_GROUP = 131_072
 MAX_PIECES = 2_000  # each has a fixed cost in memory, however few rows it holds
@@ -19,8 +20,11 @@ class TableWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The ids are quicker to write as a dictionary. Without a stored schema, they read back as text.
         self._schema = schema.set(0, schema.field(0).with_type(pa.dictionary(pa.int32(), pa.string())))
-        options = writer_options(schema, is_rows=is_rows)
-        self._file = pq.ParquetWriter(path, self._schema, store_schema=False, **options)
+        # Snappy packs estimates as well as Zstandard does, in half the time.
+        options = writer_options(schema, "snappy" if is_rows else "zstd")
+        self._file = pq.ParquetWriter(
+            path, self._schema, store_schema=False, write_statistics=["condition"], **options
+        )
         self._pieces: list[Rows] = []
         self._conditions: list[str] = []
         self._sizes: list[int] = []
