@@ -103,8 +103,11 @@ def _logistic_pair(z: Floats) -> tuple[Floats, Floats]:
     return rising, odds_against * rising
 
 
-def _log_logistic(z: Floats) -> Floats:
-    return np.asarray(np.minimum(z, 0) - np.log1p(np.exp(-np.abs(z))))
+def _log_logistic_pair(z: Floats) -> Floats:
+    """The logs of logistic(-z) and of logistic(z)."""
+    logs = np.minimum([-z, z], 0)
+    logs -= np.log1p(np.exp(-np.abs(z)))
+    return np.asarray(logs)
 
 
 def _logistic_probabilities(items: Bank, z: Floats) -> Floats:
@@ -114,12 +117,12 @@ def _logistic_probabilities(items: Bank, z: Floats) -> Floats:
 
 
 def _logistic_logs(items: Bank, z: Floats) -> Floats:
-    logs = np.log(items.upper - items.c) + np.stack([_log_logistic(-z[0]), _log_logistic(z[0])])
-    for response, floor in enumerate((1 - items.upper, items.c)):
+    logs = _log_logistic_pair(z[0])
+    logs += np.log(items.upper - items.c)
+    for own, floor in zip(logs, (1 - items.upper, items.c), strict=True):
         if floor.any():
-            with np.errstate(divide="ignore"):
-                logs[response] = np.logaddexp(np.log(floor), logs[response])
-    return np.asarray(logs)
+            np.log(floor + np.exp(own), out=own, where=floor > 0)
+    return logs
 
 
 def _logistic_scores(items: Bank, z: Floats) -> Floats:
@@ -154,8 +157,9 @@ def _partial_credit_scores(items: Bank, z: Floats) -> Floats:
 def _graded_logs(items: Bank, z: Floats) -> Floats:
     # As a product, because the difference of neighbouring curves cancels on steep items.
     logs = np.zeros((len(z) + 1, *z.shape[1:]))
-    logs[1:] += _log_logistic(z)
-    logs[:-1] += _log_logistic(-z)
+    below, above = _log_logistic_pair(z)
+    logs[1:] += above
+    logs[:-1] += below
     gaps = items.a * np.diff(items.steps.T[: len(z), None, :], axis=0)
     logs[1:-1] += np.log(-np.expm1(-gaps))
     return logs

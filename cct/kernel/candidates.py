@@ -1,7 +1,7 @@
 """Fills in the ranked lists: each item's cubic across a cell, and the bound on all the items after it."""
 
 from cct.arrays import Bools, Floats, Ints, Records
-from cct.kernel.compile import entry_point, step
+from cct.kernel.compile import entry_point, step, vector_step
 from cct.kernel.structs import NOTHING_LEFT
 
 
@@ -22,11 +22,7 @@ def fill_candidates(
     for cell, listed in enumerate(items):
         for item in listed:
             is_listed[item] = True
-        unlisted_left = unlisted_right = NOTHING_LEFT
-        for item in range(len(is_listed)):
-            slack = NOTHING_LEFT if is_listed[item] else _slack(values, bends, cell, item)
-            unlisted_left = max(unlisted_left, values[cell, item] + slack)
-            unlisted_right = max(unlisted_right, values[cell + 1, item] + slack)
+        unlisted_left, unlisted_right = _highest_unlisted(values, bends, cell, is_listed)
         rest_left, rest_right, clear = unlisted_left, unlisted_right, 0
         for rank in range(len(listed) - 1, -1, -1):
             item, candidate = listed[rank], candidates[cell, rank]
@@ -39,6 +35,17 @@ def fill_candidates(
             clear += int(left - slack > unlisted_left and right - slack > unlisted_right)
             is_listed[item] = False
         is_enough[cell] = clear >= used
+
+
+@vector_step
+def _highest_unlisted(values: Floats, bends: Floats, cell: int, is_listed: Bools) -> tuple[float, float]:
+    """A line, by its two ends, that no unlisted item rises above."""
+    left = right = NOTHING_LEFT
+    for item in range(len(is_listed)):
+        slack = _slack(values, bends, cell, item)
+        slack = NOTHING_LEFT if is_listed[item] else slack
+        left, right = max(left, values[cell, item] + slack), max(right, values[cell + 1, item] + slack)
+    return left, right
 
 
 @step

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache, cached_property
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator, ValidationError  # pydantic itself is slow to import
 
 from cct.distributions import Distribution
 from cct.errors import InputError, located, unknown
@@ -123,15 +123,13 @@ class SettingsTable:
 
 
 def _validated(column: type[int | float | str], description: str, **limits: Any) -> Kind:
-    @cache
-    def adapter() -> TypeAdapter[Any]:
-        annotation: Any = Annotated[column, Field(strict=True, **limits)]
-        return TypeAdapter(annotation)
+    schema: Any = {"type": column.__name__, "strict": True, **limits}
+    validator = SchemaValidator(schema)
 
     def parse(value: Any) -> Any:
         is_whole = column is int and isinstance(value, float) and value.is_integer()
         try:
-            parsed = adapter().validate_python(int(value) if is_whole else value)
+            parsed = validator.validate_python(int(value) if is_whole else value)
         except ValidationError:
             raise InputError(f"{value!r} is not allowed; give {description}") from None
         return parsed + 0.0 if column is float else parsed

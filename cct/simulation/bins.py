@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from cct.arrays import Floats, Ints
+from cct.arrays import Floats
 from cct.distributions import Distribution
 
 _EDGES = np.round(np.linspace(-4, 4, 41), 10)
@@ -18,10 +18,10 @@ def bin_bounds(theta: Distribution | None) -> tuple[Floats, Floats]:
 
 
 @cache
+def bin_edges(theta: Distribution | None) -> Floats:
+    """Where each bin but the first starts. So a retake's theta that lies below a grid counts in the first."""
+    return bin_bounds(theta)[0][1:]
+
+
 def bin_count(theta: Distribution | None) -> int:
-    return len(bin_bounds(theta)[0])
-
-
-def bin_of(values: Floats, theta: Distribution | None) -> Ints:
-    """A retake's theta can lie below a grid, and then counts in its first bin."""
-    return np.searchsorted(bin_bounds(theta)[0][1:], values, side="right")
+    return len(bin_edges(theta)) + 1

@@ -39,6 +39,19 @@ class Simulees:
         """By theta."""
         return np.argsort(self.theta)
 
+    @cached_property
+    def _sorted(self) -> tuple[Floats, Ints]:
+        """The thetas in order, and each simulee's place among them."""
+        places = np.empty(len(self), np.intp)
+        places[self.order] = np.arange(len(self))
+        return self.theta[self.order], places
+
+    def passed(self, edges: Floats) -> Ints:
+        """How many of these ascending edges each theta is at or above."""
+        thetas, places = self._sorted
+        counts = np.diff(thetas.searchsorted(edges), prepend=0, append=len(self))
+        return np.arange(len(counts), dtype=np.uint32).repeat(counts).take(places)
+
 
 def _drawn(population: Distribution, key: np.uint64, first: int, stop: int) -> Simulees:
     return Simulees(first, population.draw(key, np.arange(first, stop), evenly=True))

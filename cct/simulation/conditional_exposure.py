@@ -7,7 +7,7 @@ import numpy as np
 from cct.arrays import BAND_ACCEPTANCE, Fitted, Floats, Ints
 from cct.irt.bank import Bank
 from cct.methods.exposure import ESTIMATE_BANDS
-from cct.simulation.bins import bin_bounds, bin_of
+from cct.simulation.bins import bin_bounds, bin_edges
 from cct.simulation.condition import Condition, Simulees
 from cct.simulation.engine import run_tests
 from cct.simulation.sympson_hetter import without_exact_curtailment
@@ -52,7 +52,7 @@ def calibrate(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -
 def _true_bands(theta: Floats) -> list[tuple[float, float]]:
     """The bins of the results that the population reaches. The open ones end where it does."""
     ends = np.quantile(theta, [TAIL, 1 - TAIL])
-    first, last = bin_of(ends, None)
+    first, last = bin_edges(None).searchsorted(ends, side="right")
     lows, highs = (np.where(np.isinf(one), end, one) for one, end in zip(bin_bounds(None), ends, strict=True))
     return list(zip(lows[first : last + 1], highs[first : last + 1], strict=True))
 

@@ -9,7 +9,7 @@ from cct.irt.bank import Bank
 from cct.kernel.structs import Output, SimuleeArrays
 from cct.settings import TestSettings
 from cct.simulation import blueprints, forms, memory, prepare
-from cct.simulation.bins import bin_count, bin_of
+from cct.simulation.bins import bin_count, bin_edges
 from cct.simulation.condition import Condition, Simulees
 from cct.simulation.outcomes import Doubts, Outcomes, Paths
 from cct.tabulation import grids
@@ -33,8 +33,7 @@ def run_tests(
     test = condition.test
     assert bool(fitted) == condition.needs_fitting
     order = simulees.order
-    theta_bin = np.empty(len(simulees), np.uint32)
-    theta_bin[order] = bin_of(simulees.theta[order], condition.theta)  # quicker in order
+    theta_bin = simulees.passed(bin_edges(condition.theta))
     recorded: Ints = np.zeros((0, 0), np.int8)
     if simulees.answers is not None:
         recorded = forms.answers_in_use(bank, condition, simulees.answers, fitted)
@@ -94,7 +93,7 @@ def run_tests(
 
     numbers = np.arange(simulees.first, simulees.first + len(simulees))
     known = simulees.true_class
-    true_class = np.searchsorted(stopping.cuts, simulees.theta, side="right") if known is None else known
+    true_class = simulees.passed(stopping.cuts) if known is None else known
     return Outcomes(
         simulee=numbers,
         theta=arrays.theta,

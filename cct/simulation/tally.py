@@ -152,9 +152,6 @@ class Tally:
         theta_bin = self.exposure_cells // items
         return theta_bin, self.exposure_cells - theta_bin * items  # far quicker than a remainder
 
-    def exposure_by_item(self, items: int) -> Ints:
-        return np.bincount(self.exposure_places(items)[1], self.exposure_counts, items).astype(np.int64)
-
     def most_exposed_by_bin(self, items: int) -> Ints:
         most = np.zeros(len(self.sums) // COLUMNS, np.int64)
         np.maximum.at(most, self.exposure_cells // items, self.exposure_counts)

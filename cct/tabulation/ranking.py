@@ -1,20 +1,20 @@
 """Tabulates a selection criterion: as the ranked items of each cell of theta."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from cct.arrays import Floats, Ints, Records, records
+from cct.arrays import Floats, Records, records
 from cct.irt.bank import Bank
 from cct.kernel.structs import CANDIDATE, GLANCE, ZONE, Content, Ranking, Scores
 from cct.methods.criteria import CUT_TOLERANCE, Criterion
 from cct.settings import TestSettings
 from cct.tabulation.cache import CACHE
 from cct.tabulation.grids import BLOCK
-from cct.tabulation.shortlist import Shortlist, shortlists
+from cct.tabulation.shortlist import Shortlists, fixed_shortlists, shortlists
 
 MIN_CELLS = 3  # a cubic needs four points
 NO_SCORES = Scores(np.zeros(0, np.uint64), np.zeros((0, 0)), np.zeros(0, np.uint64), np.zeros((0, 0, 0)))
@@ -59,34 +59,25 @@ def ranking(
     used, is_fixed = min(used, len(bank)), not (criterion.pace or both_ends)
     areas = np.split(content.members, content.starts[1:-1])
 
-    def cell_lists(values: Floats, bends: Floats, members: Ints) -> list[Shortlist]:
-        if len(members) < len(bank):
-            values, bends = values.take(members, axis=1), bends.take(members, axis=1)
-        rows = np.append(members, np.uint32(len(bank)))
-        if is_fixed:
-            return [
-                Shortlist(
-                    rows[np.append(np.argsort(-values[0], kind="stable")[:used], -1)], np.zeros(0, np.uint8)
-                )
-            ]
-        return shortlists(values, bends, rows, used)
-
-    def block_lists(values: Floats, bends: Floats) -> list[Shortlist]:
-        by_cell = zip(*(cell_lists(values, bends, members) for members in areas), strict=True)
-        return [one for by_area in by_cell for one in by_area]
+    def lists_of(values: Floats, bends: Floats) -> Iterable[Shortlists]:
+        return (
+            [fixed_shortlists(values[0], areas, used)] if is_fixed else shortlists(values, bends, areas, used)
+        )
 
     def build() -> Ranking:
-        stretches, best, worst = zones(bank, criterion, test), [], []
+        stretches = zones(bank, criterion, test)
+        best: list[Shortlists] = []
+        worst: list[Shortlists] = []
         for values, bends in _blocks(bank, criterion, stretches, test.delta):
-            best += block_lists(values, bends)
-            worst += block_lists(-values, -bends) if both_ends else []
+            best += lists_of(values, bends)
+            worst += lists_of(-values, -bends) if both_ends else []
         lists = best + worst
-        starts = np.cumsum([0, *(len(one.items) for one in lists)], dtype=np.uint32)
+        sizes = np.concatenate([[0], *(np.tile(one.sizes, len(one.items)) for one in lists)])
+        items = np.concatenate([*(one.items.ravel() for one in lists), np.full(GLANCE, len(bank), np.uint32)])
         padding = np.zeros(GLANCE * CANDIDATE.itemsize * (not is_fixed), np.uint8)
-        lists.append(Shortlist(np.full(GLANCE, len(bank), np.uint32), padding))
-        items = np.concatenate([one.items for one in lists])
-        candidates = np.concatenate([one.candidates for one in lists]).view(CANDIDATE).view(np.recarray)
-        return Ranking(*zone_table(stretches), starts, items, candidates, NO_SCORES, is_fixed)
+        candidates = np.concatenate([*(one.candidates.ravel() for one in lists), padding])
+        starts, table = np.cumsum(sizes, dtype=np.uint32), candidates.view(CANDIDATE).view(np.recarray)
+        return Ranking(*zone_table(stretches), starts, items, table, NO_SCORES, is_fixed)
 
     return CACHE.get(("ranking", *criterion_key(bank, criterion, test), len(areas), used, both_ends), build)
 
@@ -109,10 +100,12 @@ def zone_table(stretches: list[Zone]) -> tuple[Floats, Records]:
 
 
 def criterion_values(bank: Bank, criterion: Criterion, theta: Floats, cut: float, delta: float) -> Floats:
-    parts = np.array_split(theta, min(len(theta), len(theta) * len(bank) // (2 * BLOCK) + 1))
-    if len(parts) == 1:
+    parts = min(len(theta), len(theta) * len(bank) // (2 * BLOCK) + 1)
+    if parts == 1:
         return criterion.formula(theta, bank, cut, delta)
-    return np.concatenate([criterion.formula(part, bank, cut, delta) for part in parts])
+    return np.concatenate(
+        [criterion.formula(part, bank, cut, delta) for part in np.array_split(theta, parts)]
+    )
 
 
 def _blocks(
@@ -125,9 +118,10 @@ def _blocks(
             values = criterion.formula(zone.theta[:1], bank, zone.cut, delta)
             yield values.repeat(2, axis=0), np.zeros((2, len(bank)))
             continue
+        theta = zone.theta
         for start in range(0, zone.cells, block):
             stop, first = min(start + block, zone.cells), max(0, min(start - 1, zone.cells - MIN_CELLS))
-            values = criterion_values(bank, criterion, zone.theta[first : stop + 2], zone.cut, delta)
+            values = criterion_values(bank, criterion, theta[first : stop + 2], zone.cut, delta)
             bends = np.empty_like(values)
             inner = np.multiply(values[1:-1], -2, out=bends[1:-1])
             inner += values[:-2]

@@ -15,4 +15,4 @@ def reuse_freed_memory() -> None:
 
 def collect_garbage_seldom() -> None:
     """Imports and large designs make many small objects that all survive, so there is little to look for."""
-    gc.set_threshold(200_000, 50)
+    gc.set_threshold(500_000, 50)

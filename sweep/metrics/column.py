@@ -1,6 +1,6 @@
 """What a result column declares about itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -63,7 +63,14 @@ class Metric(Column):
             instead = f"; use {self.sharpens}" if self.sharpens else ""
             raise InputError(f"{self.name} is null without {self.needs.text}{instead}")
 
-    def values(self, statistics: Statistics) -> dict[str, Any]:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            result = self.formula(statistics)
-        return dict(zip(self.names, result if self.has_error else [result], strict=True))
+
+def values_of(metrics: Iterable[Metric], statistics: Statistics) -> dict[str, Any]:
+    """By column."""
+    values = {}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for metric in metrics:
+            if metric.has_error:
+                values[metric.name], values[f"{metric.name}_mcse"] = metric.formula(statistics)
+            else:
+                values[metric.name] = metric.formula(statistics)
+    return values

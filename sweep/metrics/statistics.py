@@ -5,13 +5,13 @@ Where a denominator is 0 the result is NaN, which is published as null.
 
 import copy
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cct.arrays import Fitted, Floats, Ints
+from cct.arrays import Bools, Fitted, Floats, Ints
 from cct.simulation.tally import Tally
 from sweep.metrics.strata import (
     MIN_STRATUM,
@@ -19,6 +19,7 @@ from sweep.metrics.strata import (
     ClassStrata,
     Population,
     class_count_variances,
+    groups_of_bins,
     joined_bins,
     share_on_side,
 )
@@ -55,7 +56,7 @@ class Statistics:
         is_drawn = theta is not None and theta.is_random and not tally.is_version_1
         self._is_even = is_drawn and self.n >= 2 * MIN_STRATUM
         self._is_grid = theta is not None and theta.strata > 1 and bool(self._bins["n"].min() > 1)
-        self._true, self._decided = np.indices(self._confusion.shape[1:])
+        self._true, self._decided, self._every_cell = _cells(self._confusion.shape[1])
         self.cuts = self._confusion.shape[1] - 1
         self.is_wrong, self.is_master, self.passed = (
             self._true != self._decided,
@@ -93,7 +94,7 @@ class Statistics:
     def expected_share(self, decisions: Any = True) -> WithError:
         """The share who wrongly get one of `decisions`, from p_wrong."""
         strata = self._class_strata
-        sums, squares = strata.p_wrong[:, np.broadcast_to(decisions, self._true.shape)].sum(axis=1).T
+        sums, squares = strata.p_wrong[:, self._every_cell & decisions].sum(axis=1).T
         return sums.sum() / self.n, strata.error(sums, squares)
 
     def expected_rate(self, *, of_masters: bool) -> WithError:
@@ -126,14 +127,18 @@ class Statistics:
     @cached_property
     def exposure(self) -> Ints:
         """How many simulees saw each item."""
-        return self.tally.exposure_by_item(self.facts.items)
+        items, counts = self._exposure_places[1], self.tally.exposure_counts
+        return np.bincount(items, counts, self.facts.items).astype(np.int64)
+
+    @cached_property
+    def _exposure_places(self) -> tuple[Ints, Ints]:
+        return self.tally.exposure_places(self.facts.items)
 
     @cached_property
     def exposure_rates(self) -> WithError:
         if self.tally.is_version_1:
             return shares(self.exposure, self.n)
-        theta_bin, item = self.tally.exposure_places(self.facts.items)
-        return self._strata.shares(theta_bin, item, self.tally.exposure_counts, self.facts.items)
+        return self._strata.shares(*self._exposure_places, self.tally.exposure_counts, self.facts.items)
 
     def max_exposure(self) -> WithError:
         rates, errors = self.exposure_rates
@@ -144,8 +149,7 @@ class Statistics:
         """For each band of true theta: how many saw its most used item, and how many it holds."""
         counts, items = self._bins["n"], self.facts.items
         starts = joined_bins(counts, max(MIN_BAND, MIN_BAND_SHARE * self.n))
-        theta_bin, item = self.tally.exposure_places(items)
-        band = np.searchsorted(starts, np.arange(len(counts)), side="right") - 1
+        (theta_bin, item), band = self._exposure_places, groups_of_bins(starts, len(counts))
         seen = np.bincount(band[theta_bin] * items + item, self.tally.exposure_counts, len(starts) * items)
         return seen.reshape(-1, items).max(axis=1).astype(np.float64), np.add.reduceat(counts, starts)
 
@@ -189,6 +193,9 @@ class Statistics:
 class StatisticsByTheta(Statistics):
     """Gives means, shares and the highest exposure as arrays, with a value for each bin of true theta."""
 
+    def __init__(self, whole: Statistics) -> None:
+        vars(self).update(vars(whole))
+
     @property
     def counts(self) -> Ints:
         return self._bins["n"].astype(np.int64)
@@ -203,6 +210,13 @@ class StatisticsByTheta(Statistics):
 
     def max_exposure(self) -> WithError:
         return shares(self.tally.most_exposed_by_bin(self.facts.items), self._bins["n"])
+
+
+@cache
+def _cells(classes: int) -> tuple[Ints, Ints, Bools]:
+    """Of the confusion table: each one's true class, its decision, and True."""
+    true, decided = np.indices((classes, classes))
+    return true, decided, np.ones_like(true, np.bool_)
 
 
 def kappa_and_influence(table: Floats) -> tuple[float, Floats]:

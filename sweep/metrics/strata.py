@@ -32,6 +32,11 @@ def joined_bins(counts: Floats, least: float = MIN_STRATUM) -> Ints:
     return np.array(starts[:-1] or starts)
 
 
+def groups_of_bins(starts: Ints, bins: int) -> Ints:
+    """The number of each bin's stratum."""
+    return starts.searchsorted(np.arange(bins), side="right") - 1
+
+
 class _VarianceOfTotal:
     """A stratum of one shows no spread, and adds none. NaN where no stratum is larger."""
 
@@ -61,13 +66,12 @@ class BinStrata:
 
     def shares(self, theta_bin: Ints, kind: Ints, counts: Ints, kinds: int) -> tuple[Floats, Floats]:
         """One for each kind, with its standard error, from the counts of some pairs of bin and kind."""
-        stratum = np.searchsorted(self._starts, np.arange(self._bins), side="right") - 1
-        hits = np.bincount(stratum[theta_bin] * kinds + kind, counts, len(self._sizes) * kinds).reshape(
-            -1, kinds
-        )
-        weights = 1 / np.where(self._sizes > 1, self._sizes - 1, np.nan)
-        variance = np.einsum("sk,sk,s->k", hits, self._sizes[:, None] - hits, weights)
-        return hits.sum(axis=0) / self._n, np.sqrt(variance) / self._n
+        stratum = groups_of_bins(self._starts, self._bins)[theta_bin]
+        cell = stratum * kinds + kind
+        missed = self._sizes[stratum] - np.bincount(cell, counts)[cell]
+        variance = np.bincount(kind, counts * missed / np.maximum(self._sizes - 1, 1)[stratum], kinds)
+        errors = np.sqrt(variance) / (self._n if self._n > 1 else math.nan)
+        return np.bincount(kind, counts, kinds) / self._n, errors
 
 
 class ClassStrata:
@@ -100,8 +104,9 @@ class ClassStrata:
 
     def error(self, sums: Floats, squares: Floats) -> float:
         """Of a mean, from its terms' sums by stratum."""
-        variance, means = self._variance(sums, squares), sums / self._sizes
-        variance += sum(own * (means[first] - means[first - 1]) ** 2 for first, own in self._crossings)
+        variance, sizes = self._variance(sums, squares), self._sizes
+        for first, own in self._crossings:
+            variance += own * (sums[first] / sizes[first] - sums[first - 1] / sizes[first - 1]) ** 2
         return math.sqrt(variance) / self._n
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import product
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -118,22 +119,14 @@ def write_tables(
             for writer in writers.values():
                 writer.flush()
 
-    # Python's lock holds the reduction, so threads would only slow it. Rows are copied without that lock.
+    # Threads would only slow the reduction, which holds Python's lock. Rows are copied without it.
+    for partition in partitions if set(tables) - set(ROW_TABLES) else ():
+        write(Reducer(run, index), partition)
+    largest_first = sorted(partitions, key=lambda name: -len(partitions[name]))
     with ThreadPoolExecutor(min(THREADS, pa.cpu_count())) as threads:
         try:
-            copies = [
-                threads.submit(
-                    lambda table, partition: write(KeptRows(run, table), partition), table, partition
-                )
-                for partition in sorted(partitions, key=lambda name: -len(partitions[name]))
-                for table in ROW_TABLES
-                if table in tables
-            ]
-            if set(tables) - set(ROW_TABLES):
-                for partition in partitions:
-                    write(Reducer(run, index), partition)
-            for copy in copies:
-                copy.result()
+            copies = product(set(tables) & set(ROW_TABLES), largest_first)
+            list(threads.map(lambda copy: write(KeptRows(run, copy[0]), copy[1]), copies))
         finally:
             cancelled.set()
     names = (table_file(table, partition) for table in tables for partition in sorted(partitions))

@@ -1,7 +1,7 @@
 """Reduces a condition's tally to its rows in each table, but for those of simulees and paths."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from cct.irt.content import areas_of
 from cct.simulation.bins import bin_bounds
 from sweep.metrics import exposure
 from sweep.metrics.blueprints import by_rule
-from sweep.metrics.column import Metric
+from sweep.metrics.column import Metric, values_of
 from sweep.metrics.routes import by_route
 from sweep.metrics.statistics import Facts, Statistics, StatisticsByTheta
 from sweep.metrics.tables import TABLES
@@ -52,7 +52,7 @@ class Reducer:
             coverage.precision_met(condition.size_rule),
         )
         statistics = Statistics(tally, condition.size_rule.population, facts)
-        by_theta = StatisticsByTheta(tally, condition.size_rule.population, facts)
+        by_theta = StatisticsByTheta(statistics)
         n, counts = statistics.n, statistics.exposure
         low, high = bin_bounds(condition.theta)
         confusion = tally.confusion_by_bin().sum(axis=0)
@@ -97,6 +97,10 @@ class Reducer:
 
 
 def _values(table: str, statistics: Statistics) -> Rows:
+    return values_of(_metrics(table, statistics.cuts), statistics)
+
+
+@cache
+def _metrics(table: str, cuts: int) -> list[Metric]:
     metrics = (column for column in TABLES[table].columns if isinstance(column, Metric))
-    wanted = (metric for metric in metrics if statistics.cuts == 1 or not metric.needs_one_cut)
-    return {name: value for metric in wanted for name, value in metric.values(statistics).items()}
+    return [metric for metric in metrics if cuts == 1 or not metric.needs_one_cut]

@@ -1,5 +1,7 @@
 """Streams rows into one Parquet file, holding only a row group in memory."""
 
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +54,8 @@ class TableWriter:
 
     def _column(self, field: pa.Field) -> Any:
         parts: list[Any] = [piece.get(field.name) for piece in self._pieces]
+        if all(part is None for part in parts):
+            return pa.nulls(self._rows, field.type)
         if "condition" in self._pieces[0]:
             return pa.array(parts, field.type, from_pandas=True)
         if all(isinstance(part, np.ndarray) for part in parts):
@@ -59,11 +63,13 @@ class TableWriter:
         arrays = []
         for part, size in zip(parts, self._sizes, strict=True):
             if isinstance(part, pa.ChunkedArray):
-                arrays += part.cast(field.type).chunks
+                arrays += part.chunks
             elif isinstance(part, pa.Array):
-                arrays.append(part.cast(field.type))
+                arrays.append(part)
             else:
                 arrays.append(
                     pa.nulls(size, field.type) if part is None else pa.array(part, from_pandas=True)
                 )
-        return pa.chunked_array(arrays, field.type)
+        # A run at a time, since a cast costs more to call than to do.
+        runs = (pa.chunked_array(run).cast(field.type) for _, run in groupby(arrays, attrgetter("type")))
+        return pa.chunked_array([chunk for run in runs for chunk in run.chunks], field.type)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sweep.analysis.limits import Limit, share_error
 from sweep.design.planned import PlannedCondition
+from sweep.metrics.column import values_of
 from sweep.metrics.exposure import held_columns, is_cap_met
 from sweep.metrics.statistics import Statistics
 from sweep.metrics.summary import METRICS
@@ -39,7 +40,7 @@ class Trial:
         planned = draws[0][0]
         estimates = {}
         for name in dict.fromkeys([*columns, *DENOMINATORS]):
-            rows = [METRICS[name].values(statistics) for _, statistics in draws]
+            rows = [values_of([METRICS[name]], statistics) for _, statistics in draws]
             errors = np.array([row.get(f"{name}_mcse", math.nan) for row in rows])
             # Draws that test the same examinees may err together.
             se = errors.mean() if planned.examinees else math.hypot(*errors) / len(draws)

@@ -52,8 +52,8 @@ def test_progressive(selector, quirk, size):
 
 def test_the_last_item_of_the_largest_bank_can_be_the_best():
     values = np.tile(np.linspace(0, 1, MAX_ITEMS), (2, 1))
-    (only,) = shortlists(values, 0 * values, np.arange(MAX_ITEMS + 1), used=1)
-    assert only.items[[0, 1, -1]].tolist() == [MAX_ITEMS - 1, MAX_ITEMS - 2, MAX_ITEMS]
+    (only,) = shortlists(values, 0 * values, [np.arange(MAX_ITEMS)], used=1)
+    assert only.items[0, [0, 1, -1]].tolist() == [MAX_ITEMS - 1, MAX_ITEMS - 2, MAX_ITEMS]
 
 
 def test_an_own_selector_can_return_a_transposed_array():
