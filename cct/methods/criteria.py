@@ -6,6 +6,7 @@ scores of shape (points, items). The highest unused item wins. It is smooth exce
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,10 +19,13 @@ CUT_TOLERANCE = 1e-9  # an estimate this close to the cut counts as above it
 Formula = Callable[[Floats, Bank, float, float], Floats]
 
 
+@lru_cache(8)
 def log_likelihood_ratios(bank: Bank, cut: float, delta: float) -> Floats:
     """log P(k | cut + delta) - log P(k | cut - delta), as (categories, items)."""
     logs = models.log_probabilities(bank, np.array([cut - delta, cut + delta]))
-    return np.asarray(logs[:, 1] - logs[:, 0])
+    ratios: Floats = logs[:, 1] - logs[:, 0]
+    ratios.flags.writeable = False  # as it is remembered
+    return ratios
 
 
 def expected_ratio(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:

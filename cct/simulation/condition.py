@@ -49,8 +49,8 @@ class Simulees:
     def passed(self, edges: Floats) -> Ints:
         """How many of these ascending edges each theta is at or above."""
         thetas, places = self._sorted
-        counts = np.diff(thetas.searchsorted(edges), prepend=0, append=len(self))
-        return np.arange(len(counts), dtype=np.uint32).repeat(counts).take(places)
+        starts = np.concatenate([[0], thetas.searchsorted(edges), [len(self)]])
+        return np.arange(len(edges) + 1, dtype=np.uint32).repeat(starts[1:] - starts[:-1]).take(places)
 
 
 def _drawn(population: Distribution, key: np.uint64, first: int, stop: int) -> Simulees:

@@ -11,7 +11,7 @@ from cct.methods.estimators import EAP, MAP, MLE
 from cct.methods.exposure import ESTIMATE_BANDS
 from cct.methods.method import FastPath, Needs
 from cct.methods.selectors import BY_RANK
-from cct.settings import RealitySettings, TestSettings
+from cct.settings import TestSettings
 from cct.simulation.condition import Condition
 from cct.simulation.forms import first_rows, most_items
 from cct.simulation.sizes import LARGE_BANK, ON_CURVES
@@ -27,6 +27,9 @@ from cct.tabulation.routing import NO_ROUTING, routing
 _FROM_ANSWERS = Needs.ESTIMATE | Needs.STANDARD_ERROR | Needs.POSTERIOR | ON_CURVES
 _NO_ESTIMATION = Estimation(
     EAP, 0.0, False, False, grids.NO_CURVES, grids.NO_WEIGHTING, NO_QUADRATURE, NO_CLASS_NODES
+)
+_NO_ABERRANCE = Aberrance(
+    False, 0.0, np.zeros(0, np.bool_), np.uint64(0), 0.0, 0.0, 0.0, np.zeros(0, np.int32)
 )
 
 
@@ -128,8 +131,9 @@ def estimation(
 
 
 def aberrance(condition: Condition, fitted: Fitted, purpose: str) -> Aberrance:
-    settings = condition.reality.settings if condition.reality else RealitySettings()
-    sets = condition.blueprint
+    if condition.reality is None:
+        return _NO_ABERRANCE
+    settings, sets = condition.reality.settings, condition.blueprint
     return Aberrance(
         is_present=settings.is_aberrant,
         careless=float(settings.careless),

@@ -1,5 +1,8 @@
 """Tabulates, for each test length, what a stopping rule holds its statistic against."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
 from cct.arrays import BOUNDARIES, THRESHOLDS, Fitted, Floats, Records, records
@@ -11,14 +14,19 @@ DECIMALS = 12  # of a user's midpoint: boundaries that are opposite but for roun
 
 
 def limits(test: TestSettings, fitted: Fitted, longest: int) -> Records:
+    if BOUNDARIES not in fitted:
+        return _constant_limits(*test.methods.stop.limits(test), longest)
     table = records(longest + 1, LIMITS)
-    if BOUNDARIES in fitted:
-        table["lower"][1:], table["upper"][1:] = fitted[BOUNDARIES].reshape(2, -1)[:, :longest]
-    else:
-        table["lower"], table["upper"] = test.methods.stop.limits(test)
+    table["lower"][1:], table["upper"][1:] = fitted[BOUNDARIES].reshape(2, -1)[:, :longest]
     is_finite = np.isfinite(table["lower"]) & np.isfinite(table["upper"])
-    middle = (table["lower"][is_finite] + table["upper"][is_finite]) / 2
-    table["middle"][is_finite] = middle.round(DECIMALS) if BOUNDARIES in fitted else middle
+    table["middle"][is_finite] = ((table["lower"][is_finite] + table["upper"][is_finite]) / 2).round(DECIMALS)
+    return table
+
+
+@lru_cache(8)
+def _constant_limits(lower: float, upper: float, longest: int) -> Records:
+    table = records(longest + 1, LIMITS)
+    table[:] = lower, upper, (lower + upper) / 2 if math.isfinite(upper - lower) else 0
     return table
 
 

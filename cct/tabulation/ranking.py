@@ -112,7 +112,7 @@ def _blocks(
     bank: Bank, criterion: Criterion, stretches: list[Zone], delta: float
 ) -> Iterator[tuple[Floats, Floats]]:
     """Scores and second differences, at the points of some cells at a time."""
-    block = max(16, BLOCK // len(bank))
+    block = max(16, 3 * BLOCK // 2 // len(bank))
     for zone in stretches:
         if not criterion.pace:
             values = criterion.formula(zone.theta[:1], bank, zone.cut, delta)

@@ -55,6 +55,7 @@ def writer_options(schema: pa.Schema, codec: str) -> dict[str, Any]:
     # Conditions mostly share their thetas, and only Zstandard finds a repeat that lies so far back.
     return {
         "compression": {name: "zstd" if name in ("condition", "theta") else codec for name in columns},
+        "compression_level": {"theta": -3},
         "use_dictionary": ["condition"],
         "column_encoding": dict.fromkeys(by_differences, "DELTA_BINARY_PACKED"),
         "write_batch_size": ROW_GROUP,
