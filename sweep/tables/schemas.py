@@ -3,8 +3,10 @@
 import pyarrow as pa
 
 from sweep.design.describe import SETTING_TYPES
+from sweep.metrics.keep import ROW_TABLES
 from sweep.metrics.tables import INPUT_COLUMNS, TABLES
 
+_NULLABLE_IN_ROWS = ("examinee", "p_wrong", "llr")
 _TYPES = {
     "float": pa.float64(),
     "count": pa.int64(),
@@ -28,4 +30,12 @@ def schemas(conditions: pa.Schema, max_steps: int) -> dict[str, pa.Schema]:
     }
     columns["summary"] = settings | columns["summary"]
     columns["exposure"] |= {"model": pa.string(), **parameters, "content": pa.string()}
-    return {name: pa.schema({"condition": pa.string()} | table) for name, table in columns.items()}
+    return {name: _schema(name, {"condition": pa.string()} | table) for name, table in columns.items()}
+
+
+def _schema(table: str, types: dict[str, pa.DataType]) -> pa.Schema:
+    """A column that cannot be null is quicker to write, which counts in the long tables."""
+    return pa.schema(
+        pa.field(name, type, nullable=table not in ROW_TABLES or name in _NULLABLE_IN_ROWS)
+        for name, type in types.items()
+    )
