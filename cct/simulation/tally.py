@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cct.arrays import Floats, Ints
+from cct.arrays import Ints
 from cct.irt.panel import Panel
-from cct.kernel.structs import COLUMNS, COUNTS, FRACTION, MOMENTS, PROBABILITY_FRACTION, Sums, Tallied
+from cct.kernel.structs import COLUMNS, Sums, Tallied
 from cct.settings import TestSettings
 from cct.simulation.outcomes import Outcomes
 
@@ -114,48 +114,9 @@ class Tally:
         rest = iter(tallies)
         return sum(rest, start=next(rest))
 
-    @property
-    def is_version_1(self) -> bool:
-        """Then drawn thetas were independent of each other, and are not spread evenly."""
-        return not len(self.length_powers)
-
     def without_exposure(self) -> "Tally":
         """Far quicker to merge."""
         return replace(self, exposure_cells=self.exposure_cells[:0], exposure_counts=self.exposure_counts[:0])
-
-    def by_bin(self) -> dict[str, Floats]:
-        """Each of COUNTS and MOMENTS, by theta bin."""
-        columns = self.sums.reshape(-1, COLUMNS).T.astype(np.float64)
-        wholes, fractions = columns[len(COUNTS) :: 2], columns[len(COUNTS) + 1 :: 2]
-        return dict(
-            zip(COUNTS + MOMENTS, [*columns[: len(COUNTS)], *(wholes + fractions / FRACTION)], strict=True)
-        )
-
-    def confusion_by_bin(self) -> Ints:
-        bins = len(self.sums) // COLUMNS
-        classes = round((len(self.confusion) / bins) ** 0.5)
-        return self.confusion.reshape(bins, classes, classes)
-
-    def length_powers_by_bin(self) -> Floats:
-        """The sums of the cube and of the fourth power."""
-        return np.asarray(self.length_powers.reshape(-1, 2, 2) @ np.array([float(FRACTION), 1.0]))
-
-    def p_wrong_by_bin(self) -> Floats:
-        """NaN where the condition has no p_wrong."""
-        shape = (*self.confusion_by_bin().shape, 2)
-        if not len(self.p_wrong_sums):
-            return np.full(shape, np.nan)
-        return self.p_wrong_sums.reshape(shape) / PROBABILITY_FRACTION
-
-    def exposure_places(self, items: int) -> tuple[Ints, Ints]:
-        """The theta bin and the item of each of `exposure_counts`."""
-        theta_bin = self.exposure_cells // items
-        return theta_bin, self.exposure_cells - theta_bin * items  # far quicker than a remainder
-
-    def most_exposed_by_bin(self, items: int) -> Ints:
-        most = np.zeros(len(self.sums) // COLUMNS, np.int64)
-        np.maximum.at(most, self.exposure_cells // items, self.exposure_counts)
-        return most
 
 
 def _sum_if_known(one: Ints, other: Ints) -> Ints:

@@ -88,8 +88,9 @@ class Evaluator:
         coverage = coverage_of(condition.id, rule, Keep.SUMMARY, self.index, self.precision)
         assert coverage.is_stored
         cap = condition.test.applied().get("exposure_cap")
-        facts = Facts(len(planned.bank), cap, self.index.fitted(condition.id), coverage.precision_met(rule))
-        return Statistics(self._reader.tally(coverage.chunks), rule.population, facts)
+        tally, fitted = self._reader.tally(coverage.chunks), self.index.fitted(condition.id)
+        facts = Facts(tally, rule.population, cap, fitted, coverage.precision_met(rule))
+        return Statistics([facts], len(planned.bank))
 
     def close(self) -> None:
         if self._executor is not None:

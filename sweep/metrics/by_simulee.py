@@ -61,7 +61,7 @@ class BySimulee:
         classes = len(self._population.cuts) + 1
         cells = self._column("true_class").astype(np.intp) * classes + self._column("decision")
         table = np.bincount(cells, minlength=classes**2).reshape(classes, classes) / len(cells)
-        kappa, influence = kappa_and_influence(table)
+        (kappa,), (influence,) = kappa_and_influence(table[None])
         return np.asarray(kappa + influence.take(cells) - (influence * table).sum())
 
     def loss(self, penalty: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cct.errors import InputError
 from cct.simulation.condition import Condition
-from sweep.metrics.statistics import Statistics
+from sweep.metrics.statistics import Statistics, WithError
 
 Type = Literal["float", "count", "small", "text", "flag"]  # a small integer has 32 bits, and a count 64
 
@@ -43,7 +43,7 @@ class Prerequisite(NamedTuple):
 class Metric(Column):
     """A column of `summary`."""
 
-    formula: Callable[[Statistics], Any]  # the value, with its standard error if it has one
+    formula: Callable[[Statistics], Any]  # the conditions' values, with their errors if it has those
     has_error: bool = True
     share_of: Denominator | None = None
     better: Literal["lower", "higher", "nearer 0"] | None = None
@@ -65,12 +65,14 @@ class Metric(Column):
 
 
 def values_of(metrics: Iterable[Metric], statistics: Statistics) -> dict[str, Any]:
-    """By column."""
-    values = {}
+    """By column, and then by condition."""
+    values: dict[str, Any] = {}
     with np.errstate(divide="ignore", invalid="ignore"):
         for metric in metrics:
-            if metric.has_error:
-                values[metric.name], values[f"{metric.name}_mcse"] = metric.formula(statistics)
-            else:
-                values[metric.name] = metric.formula(statistics)
+            result = metric.formula(statistics)
+            values |= with_error(metric.name, result) if metric.has_error else {metric.name: result}
     return values
+
+
+def with_error(name: str, estimates: WithError) -> dict[str, Any]:
+    return {name: estimates[0], f"{name}_mcse": estimates[1]}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc
 
-from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, Fitted, Floats, Ints
+from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, Fitted, Floats
 from sweep.metrics.statistics import Statistics
 
 FALSE_ALARM = 0.001  # the chance that a cap which holds is reported as missed
@@ -15,25 +15,31 @@ CAP_TOLERANCE = 0.001
 VERSION_1_CALIBRATION = 20_000  # simulees
 
 
-def utilization(statistics: Statistics) -> float:
-    return float(np.count_nonzero(statistics.exposure) / len(statistics.exposure))
+def utilization(statistics: Statistics) -> Floats:
+    return np.asarray(np.count_nonzero(statistics.exposure, axis=1) / statistics.items)
 
 
-def overlap(statistics: Statistics) -> float:
+def overlap(statistics: Statistics) -> Floats:
     seen = statistics.exposure.astype(np.float64)
-    return float((seen * (seen - 1)).sum() / (seen.sum() * (statistics.n - 1)))
+    return np.asarray((seen * (seen - 1)).sum(axis=1) / (seen.sum(axis=1) * (statistics.n - 1)))
 
 
-def is_cap_met(statistics: Statistics) -> bool | None:
+def caps_met(statistics: Statistics) -> list[bool | None]:
+    return [_is_cap_met(statistics, at) for at in range(len(statistics.conditions))]
+
+
+def _is_cap_met(statistics: Statistics, at: int) -> bool | None:
     """The calibration must expect it, and the run must not refute it.
 
     Every item that is held at the cap has its own chance to pass it by luck in the run.
     """
-    if (cap := statistics.facts.exposure_cap) is None:
+    if (cap := statistics.conditions[at].exposure_cap) is None:
         return None
-    highest, n, calibration = int(statistics.exposure.max()), statistics.n, statistics.facts.fitted
+    highest, n = int(statistics.exposure[at].max()), int(statistics.n[at])
+    calibration = statistics.conditions[at].fitted
     if BAND_ACCEPTANCE in calibration:
-        return _is_held(cap, calibration, *statistics.exposure_by_band, BAND_ACCEPTANCE)
+        most, sizes = (by_band[at] for by_band in statistics.exposure_by_band)
+        return _is_held(cap, calibration, most[sizes > 0], sizes[sizes > 0], BAND_ACCEPTANCE)
     if "exposure_rate" in calibration:
         return _is_held(cap, calibration, np.array([highest]), np.array([n]), ACCEPTANCE)
     chance = FALSE_ALARM / max(1, int(np.count_nonzero(calibration[ACCEPTANCE] < 1)))
@@ -56,8 +62,16 @@ def held_columns(exposure: str) -> tuple[str, ...]:
     return ("max_exposure", "max_conditional_exposure")[: 1 + exposure.startswith("conditional")]
 
 
-def histogram(counts: Ints, n: int) -> dict[str, Any]:
-    bins = np.arange(11)
-    items = np.bincount(np.where(counts == 0, 0, np.minimum(10, 1 + 10 * counts // n)), minlength=len(bins))
+def histogram(statistics: Statistics) -> dict[str, Any]:
+    """The columns of `exposure_histogram`, as (conditions, bins)."""
+    counts, bins = statistics.exposure, np.arange(11)
+    bin_of_item = np.where(counts == 0, 0, np.minimum(10, 1 + 10 * counts // statistics.n[:, None]))
+    items = np.array([np.bincount(own, minlength=len(bins)) for own in bin_of_item])
     low, high = np.maximum(bins - 1, 0) / 10, bins / 10
-    return {"bin": bins, "rate_low": low, "rate_high": high, "items": items, "share": items / len(counts)}
+    return {
+        "bin": bins,
+        "rate_low": low,
+        "rate_high": high,
+        "items": items,
+        "share": items / statistics.items,
+    }

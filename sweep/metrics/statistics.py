@@ -1,63 +1,61 @@
-"""Estimates and their Monte Carlo standard errors, from a condition's tally.
+"""Estimates and their Monte Carlo standard errors, from tallies.
 
+They are worked out for many conditions at once, and a condition's do not depend on which others are there.
 Where a denominator is 0 the result is NaN, which is published as null.
 """
 
 import copy
 import math
-from functools import cache, cached_property
+from collections.abc import Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cct.arrays import Bools, Fitted, Floats, Ints
+from cct.arrays import Fitted, Floats, Ints
 from cct.simulation.tally import Tally
 from sweep.metrics.strata import (
     MIN_STRATUM,
-    BinStrata,
     ClassStrata,
     Population,
+    Strata,
     class_count_variances,
-    groups_of_bins,
     joined_bins,
     share_on_side,
 )
+from sweep.metrics.tallies import Counts, Tallies
 
-WithError = tuple[Any, Any]  # a value and its standard error, as numbers or as arrays
-NULL = math.nan, math.nan
+WithError = tuple[Any, Any]  # values and their standard errors
 # A band of theta holds this many simulees and this share of them, or else it is joined to the next.
 MIN_BAND, MIN_BAND_SHARE = 100, 0.01
 
 
 class Facts(NamedTuple):
-    """What some formulas need to know of a condition, beside its tally."""
+    """What the formulas know of one condition."""
 
-    items: int = 1
+    tally: Tally
+    population: Population
     exposure_cap: float | None = None
     fitted: Fitted = MappingProxyType({})
     precision_met: bool | None = None
 
 
 class Statistics:
-    """What the metrics' formulas are made of.
+    """What the metrics' formulas are made of. The first axis of every result is the condition.
 
     `is_wrong`, `is_master` and `passed` mark cells of the confusion table, (true classes, decisions). The
     last two speak of the lowest cut, unless another is chosen with `at_cut`.
     """
 
-    def __init__(self, tally: Tally, population: Population, facts: Facts) -> None:
-        self.tally, self._population, self.facts = tally, population, facts
-        self._bins = tally.by_bin()
-        self._confusion = tally.confusion_by_bin().astype(np.float64)
-        self._table = self._confusion.sum(axis=0)
-        self.n = int(self._bins["n"].sum())
-        theta = population.theta
-        is_drawn = theta is not None and theta.is_random and not tally.is_version_1
-        self._is_even = is_drawn and self.n >= 2 * MIN_STRATUM
-        self._is_grid = theta is not None and theta.strata > 1 and bool(self._bins["n"].min() > 1)
-        self._true, self._decided, self._every_cell = _cells(self._confusion.shape[1])
-        self.cuts = self._confusion.shape[1] - 1
+    def __init__(self, conditions: Sequence[Facts], items: int = 1) -> None:
+        """The conditions' tallies have one `layout`, and their banks have this many items."""
+        self.conditions, self.items = conditions, items
+        self.tallies = Tallies([condition.tally for condition in conditions])
+        self._bins = self.tallies.sums
+        self.n = self._bins["n"].sum(axis=1).astype(np.int64)
+        self._true, self._decided = np.indices((self.tallies.classes,) * 2)
+        self.cuts = self.tallies.classes - 1
         self.is_wrong, self.is_master, self.passed = (
             self._true != self._decided,
             self._true > 0,
@@ -71,6 +69,9 @@ class Statistics:
         view.is_wrong, view.cuts = view.is_master != view.passed, 1
         return view
 
+    def null(self) -> WithError:
+        return np.full(self.n.shape, np.nan), np.full(self.n.shape, np.nan)
+
     def mean(self, term: str, square: str) -> WithError:
         """`term` and `square` name sums of the tally."""
         return self.mean_of(self._bins[term], self._bins[square])
@@ -80,154 +81,197 @@ class Statistics:
         return self._strata.mean(sums, squares)
 
     def discordance(self) -> WithError:
-        counts = self.tally.discordant.astype(np.float64)
-        return self.mean_of(counts, counts) if len(counts) else NULL
+        if not self.tallies.has("discordant"):
+            return self.null()
+        counts = self.tallies.by_bin("discordant")
+        return self.mean_of(counts, counts)
 
     def root_mean(self, term: str, square: str) -> WithError:
         return _root(self.mean(term, square))
 
+    @cached_property
+    def confusion(self) -> Floats:
+        return np.asarray(self.tallies.confusion.sum(axis=1))
+
     def share(self, cells: Any, among: Any = True) -> WithError:
-        counts = self._table * among
-        share = counts[cells].sum() / (base := counts.sum())
-        return share, self._error_of((cells - share) * among * (self.n / base))
+        counts = self.confusion * among
+        base = counts.sum(axis=(1, 2))
+        share = counts[:, cells].sum(axis=1) / base
+        return share, self._error_of((cells - share[:, None, None]) * among * (self.n / base)[:, None, None])
 
     def expected_share(self, decisions: Any = True) -> WithError:
         """The share who wrongly get one of `decisions`, from p_wrong."""
-        strata = self._class_strata
-        sums, squares = strata.p_wrong[:, self._every_cell & decisions].sum(axis=1).T
-        return sums.sum() / self.n, strata.error(sums, squares)
+        if not self.tallies.has("p_wrong_sums"):
+            return self.null()
+        wanted = np.broadcast_to(decisions, self._true.shape).astype(np.float64)
+        sums, squares = self._p_wrong_by_class @ wanted[:, :, None]
+        return self._class_strata.mean(sums, squares)
 
     def expected_rate(self, *, of_masters: bool) -> WithError:
         """The share of those on one side of the only cut who are put on the other."""
+        if not self.tallies.has("p_wrong_sums"):
+            return self.null()
         share, error = self.expected_share(self.passed != of_masters)
-        if math.isnan(share) or not self._table[int(of_masters)].any():
-            return math.nan, math.nan
-        base = share_on_side(self._population, of_masters=of_masters)
-        return min(share / base, 1.0), error / base
+        base = np.array([share_on_side(one.population, of_masters=of_masters) for one in self.conditions])
+        base[~self.confusion[:, int(of_masters)].any(axis=1)] = np.nan
+        return np.minimum(share / base, 1), error / base
 
     def kappa(self) -> WithError:
-        kappa, influence = kappa_and_influence(self._table / self.n)
+        kappa, influence = kappa_and_influence(self.confusion / self.n[:, None, None])
         return kappa, self._error_of(influence)
 
     def loss(self, penalty: int) -> WithError:
-        sums, wrong = self._bins, self._confusion[:, self.is_wrong].sum(axis=1)
+        sums, wrong = self._bins, self.tallies.confusion[:, :, self.is_wrong].sum(axis=2)
         squares = sums["length_squared"] + 2 * penalty * sums["length_if_wrong"] + penalty**2 * wrong
-        return self._strata.mean(sums["length"] + penalty * wrong, squares)
+        return self.mean_of(sums["length"] + penalty * wrong, squares)
 
     def sd_length(self) -> WithError:
-        counts, mean = self.tally.lengths, self._bins["length"].sum() / self.n
-        squares = (np.arange(len(counts)) - mean) ** 2
-        variance, error = _means(np.float64(self.n), (counts * squares).sum(), (counts * squares**2).sum())
-        if variance and not self.tally.is_version_1:
-            powers = [self._bins[name] for name in ("n", "length", "length_squared")]
-            powers += list(self.tally.length_powers_by_bin().T)
-            error = self._strata.mean(*(_about(mean, powers[: power + 1]) for power in (2, 4)))[1]
-        return _root((variance * self.n / np.float64(self.n - 1), error))
+        (condition, length, count), n = self.tallies.lengths, self.n.astype(np.float64)
+        mean = self._bins["length"].sum(axis=1) / n
+        squares = (length - mean[condition]) ** 2
+        variance, error = _means(n, *(np.bincount(condition, count * term) for term in (squares, squares**2)))
+        if not self.tallies.is_version_1:
+            powers = self.tallies.length_powers()
+            by_strata = self.mean_of(*(_about(mean[:, None], powers[: power + 1]) for power in (2, 4)))[1]
+            error = np.where(variance > 0, by_strata, error)
+        return _root((variance * n / (n - 1), error))
 
     @cached_property
     def exposure(self) -> Ints:
-        """How many simulees saw each item."""
-        items, counts = self._exposure_places[1], self.tally.exposure_counts
-        return np.bincount(items, counts, self.facts.items).astype(np.int64)
+        """(conditions, items): how many simulees saw each."""
+        return self._seen_by(np.arange(len(self.n)).repeat(self.tallies.bins)).astype(np.int64)
 
     @cached_property
-    def _exposure_places(self) -> tuple[Ints, Ints]:
-        return self.tally.exposure_places(self.facts.items)
+    def _exposure_by_bin(self) -> Counts:
+        return self.tallies.exposure(self.items)
+
+    def _seen_by(self, group: Ints) -> Floats:
+        """(groups, items), given the group of each condition's each theta bin."""
+        theta_bin, item, count = self._exposure_by_bin
+        seen = np.bincount(group[theta_bin] * self.items + item, count, (group.max() + 1) * self.items)
+        return np.asarray(seen, np.float64).reshape(-1, self.items)
 
     @cached_property
     def exposure_rates(self) -> WithError:
-        if self.tally.is_version_1:
-            return shares(self.exposure, self.n)
-        return self._strata.shares(*self._exposure_places, self.tally.exposure_counts, self.facts.items)
+        if self.tallies.is_version_1:
+            return shares(self.exposure, self.n[:, None])
+        return self._strata.shares(self._exposure_by_bin, self.items)
 
     def max_exposure(self) -> WithError:
-        rates, errors = self.exposure_rates
-        return rates.max(), errors[rates.argmax()]
+        return highest(self.exposure_rates)
 
     @cached_property
     def exposure_by_band(self) -> tuple[Floats, Floats]:
-        """For each band of true theta: how many saw its most used item, and how many it holds."""
-        counts, items = self._bins["n"], self.facts.items
-        starts = joined_bins(counts, max(MIN_BAND, MIN_BAND_SHARE * self.n))
-        (theta_bin, item), band = self._exposure_places, groups_of_bins(starts, len(counts))
-        seen = np.bincount(band[theta_bin] * items + item, self.tally.exposure_counts, len(starts) * items)
-        return seen.reshape(-1, items).max(axis=1).astype(np.float64), np.add.reduceat(counts, starts)
+        """By band of true theta, padded with 0: how many saw its most used item, and how many it holds."""
+        counts, least = self._bins["n"], np.maximum(MIN_BAND, MIN_BAND_SHARE * self.n)
+        band = np.array(list(map(joined_bins, counts, least.tolist())))
+        most, sizes = np.zeros((2, counts.size))
+        bands = band[:, -1] + 1
+        group = (band + (bands.cumsum() - bands)[:, None]).ravel()
+        is_band = (np.arange(self.tallies.bins) < bands[:, None]).ravel()
+        most[is_band], sizes[is_band] = self._seen_by(group).max(axis=1), np.bincount(group, counts.ravel())
+        return most.reshape(counts.shape), sizes.reshape(counts.shape)
 
     def max_conditional_exposure(self) -> WithError:
-        rates, errors = shares(*self.exposure_by_band)
-        return rates.max(), errors[rates.argmax()]
+        return highest(shares(*self.exposure_by_band))
 
     def areas_missed(self) -> WithError:
-        if self.tally.is_version_1:
-            return shares(self.tally.areas_missed, self.n)
-        return self.shares_by_kind(self.tally.areas_missed)
+        if self.tallies.is_version_1:
+            return shares(self.tallies.whole("areas_missed", -1), self.n[:, None])
+        return self.shares_by_kind(self.tallies.whole("areas_missed", self.tallies.bins, -1))
 
     def shares_by_kind(self, counts: Ints) -> WithError:
-        """From counts of simulees, as (theta bins, kinds) flattened."""
-        kinds = len(counts) // len(self._bins["n"])
-        return self._strata.shares(*divmod(np.arange(len(counts)), kinds), counts, kinds)
+        """From counts of simulees, as (conditions, theta bins, kinds)."""
+        return self._strata.shares(Counts.of(counts), counts.shape[2])
+
+    def _is_even(self, at: int) -> bool:
+        """Whether that condition's thetas are spread evenly, and are enough for strata."""
+        theta, is_enough = self.conditions[at].population.theta, bool(self.n[at] >= 2 * MIN_STRATUM)
+        return theta is not None and theta.is_random and not self.tallies.is_version_1 and is_enough
 
     @cached_property
-    def _strata(self) -> BinStrata:
+    def _stratum_of_bin(self) -> Ints:
         counts = self._bins["n"]
-        if self._is_even:
-            return BinStrata(counts, joined_bins(counts))
-        return BinStrata(counts, np.arange(len(counts) if self._is_grid else 1))
+        stratum = np.zeros(counts.shape, np.intp)
+        for at, condition in enumerate(self.conditions):
+            if self._is_even(at):
+                stratum[at] = joined_bins(counts[at])
+            elif (theta := condition.population.theta) and theta.strata > 1 and counts[at].min() > 1:
+                stratum[at] = np.arange(self.tallies.bins)
+        return stratum
+
+    @cached_property
+    def _strata(self) -> Strata:
+        return Strata(self._bins["n"], self._stratum_of_bin)
 
     @cached_property
     def _class_strata(self) -> ClassStrata:
-        p_wrong = self.tally.p_wrong_by_bin()
-        if self._is_even:
-            return ClassStrata.of_even(
-                self._confusion, p_wrong, class_count_variances(self._population, self.n)
-            )
-        return ClassStrata(self._strata.sums(self._confusion), self._strata.sums(p_wrong))
+        """With evenly spread thetas, no stratum straddles a cut."""
+        counts = self._confusion_by_class.sum(axis=3)
+        stratum = self._stratum_of_bin[:, None].repeat(self.tallies.classes, axis=1)
+        firsts = self.tallies.bins * np.arange(self.tallies.classes)[:, None]
+        variances = np.zeros((len(counts), self.tallies.classes - 1))
+        for at, condition in enumerate(self.conditions):
+            if self._is_even(at):
+                stratum[at] = firsts + list(map(joined_bins, counts[at]))
+                variances[at] = class_count_variances(condition.population, int(self.n[at]))
+        return ClassStrata(counts, stratum, variances)
 
-    def _error_of(self, influence: Floats) -> float:
+    @cached_property
+    def _confusion_by_class(self) -> Floats:
+        """(conditions, true classes, theta bins, decisions)."""
+        return self.tallies.confusion.swapaxes(1, 2).copy()
+
+    @cached_property
+    def _p_wrong_by_class(self) -> Floats:
+        """Two such tables: of the sums of p_wrong, and of its square."""
+        return self.tallies.p_wrong.transpose(4, 0, 2, 1, 3).copy()
+
+    def _error_of(self, influence: Floats) -> Floats:
         """By the delta method, from what one simulee in each cell of the confusion table contributes."""
-        strata, flat = self._class_strata, influence.ravel()
-        by_cell = strata.confusion.reshape(-1, len(flat))
-        return strata.error(by_cell.dot(flat), by_cell.dot(flat * flat))
+        terms = self._confusion_by_class @ np.stack([influence, influence**2], axis=3)
+        return self._class_strata.mean(terms[..., 0], terms[..., 1])[1]
 
 
 class StatisticsByTheta(Statistics):
-    """Gives means, shares and the highest exposure as arrays, with a value for each bin of true theta."""
+    """Gives `n`, means, shares and the highest exposure as (conditions, bins of true theta)."""
 
     def __init__(self, whole: Statistics) -> None:
         vars(self).update(vars(whole))
-
-    @property
-    def counts(self) -> Ints:
-        return self._bins["n"].astype(np.int64)
+        self.n = self._bins["n"].astype(np.int64)
 
     def mean_of(self, sums: Floats, squares: Floats) -> WithError:
         return _means(self._bins["n"], sums, squares)
 
     def share(self, cells: Any, among: Any = True) -> WithError:
-        return shares(
-            (self._confusion * (cells & among)).sum(axis=(1, 2)), (self._confusion * among).sum(axis=(1, 2))
+        hits, base = (
+            self.tallies.confusion[:, :, one].sum(axis=2) for one in np.broadcast_arrays(cells & among, among)
         )
+        return shares(hits, base)
 
     def max_exposure(self) -> WithError:
-        return shares(self.tally.most_exposed_by_bin(self.facts.items), self._bins["n"])
+        most = np.zeros(self.n.size, np.int64)
+        np.maximum.at(most, self._exposure_by_bin.row, self._exposure_by_bin.simulees)
+        return shares(most.reshape(self.n.shape), self.n)
 
 
-@cache
-def _cells(classes: int) -> tuple[Ints, Ints, Bools]:
-    """Of the confusion table: each one's true class, its decision, and True."""
-    true, decided = np.indices((classes, classes))
-    return true, decided, np.ones_like(true, np.bool_)
+def kappa_and_influence(tables: Floats) -> tuple[Floats, Floats]:
+    """From the shares in each confusion table. The influence is that of one simulee in each of its cells."""
+    true, decided = tables.sum(axis=2), tables.sum(axis=1)
+    chance = (true * decided).sum(axis=1)[:, None, None]
+    kappa = (tables.diagonal(axis1=1, axis2=2).copy().sum(axis=1)[:, None, None] - chance) / (1 - chance)
+    influence = np.eye(tables.shape[1]) - (1 - kappa) * (decided[:, :, None] + true[:, None])
+    return kappa.ravel(), influence / (1 - chance)
 
 
-def kappa_and_influence(table: Floats) -> tuple[float, Floats]:
-    """From the shares in the confusion table. The influence is that of one simulee in each of its cells."""
-    true, decided = table.sum(axis=1), table.sum(axis=0)
-    chance = (true * decided).sum()
-    kappa = (table.trace() - chance) / (1 - chance)
-    return kappa, (np.eye(len(table)) - (1 - kappa) * (decided[:, None] + true)) / (1 - chance)
+def highest(estimates: WithError) -> WithError:
+    """Each condition's highest value, with that value's error."""
+    values, errors = estimates
+    at = np.arange(len(values)), np.nanargmax(values, axis=1)
+    return values[at], errors[at]
 
 
-def _about(mean: float, powers: list[Floats]) -> Floats:
+def _about(mean: Floats, powers: list[Floats]) -> Floats:
     """The sums of the highest power of (x - mean), from those of each power of x from 0."""
     power = len(powers) - 1
     return np.asarray(
@@ -247,4 +291,4 @@ def shares(counts: Floats | Ints, n: Any) -> WithError:
 
 def _root(estimate: WithError) -> WithError:
     root = np.sqrt(estimate[0])
-    return root, np.where(root == 0, estimate[1], estimate[1] / (2 * root))[()]
+    return root, np.where(root == 0, estimate[1], estimate[1] / (2 * root))

@@ -1,7 +1,5 @@
 """The groups of simulees whose sizes are fixed by design. Only the spread within them is sampling error."""
 
-import math
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +8,7 @@ import numpy as np
 from cct.arrays import Floats, Ints
 from cct.distributions import Distribution
 from cct.streams import even_count_variance
+from sweep.metrics.tallies import Counts
 
 MIN_STRATUM = 4  # simulees; sparser bins of theta are joined to their neighbours
 
@@ -21,93 +20,78 @@ class Population(NamedTuple):
     cuts: tuple[float, ...]
 
 
-def joined_bins(counts: Floats, least: float = MIN_STRATUM) -> Ints:
-    """The first bin of each stratum."""
-    starts, size = [0], 0.0
-    for place, count in enumerate(counts.tolist()):
-        size += count
-        if size >= least:
-            starts.append(place + 1)
-            size = 0.0
-    return np.array(starts[:-1] or starts)
+def joined_bins(counts: Floats, least: float = MIN_STRATUM) -> list[int]:
+    """The number of each bin's stratum. Those that are left over at the end join the last."""
+    strata, full, size = [], 0, 0.0
+    for count in counts.tolist():
+        strata.append(full)
+        if (size := size + count) >= least:
+            full, size = full + 1, 0.0
+    left_over = strata.count(full)
+    return strata[: len(strata) - left_over] + [max(full - 1, 0)] * left_over
 
 
-def groups_of_bins(starts: Ints, bins: int) -> Ints:
-    """The number of each bin's stratum."""
-    return starts.searchsorted(np.arange(bins), side="right") - 1
+class Strata:
+    """Each joins some groups of a condition's simulees. Arrays by group are (conditions, groups).
+
+    A stratum of one shows no spread, and adds none. An error is NaN where no stratum is larger.
+    """
+
+    def __init__(self, counts: Floats, stratum: Ints) -> None:
+        """`stratum` is a number for each group, below the number of groups."""
+        self._shape, self._n = counts.shape, counts.sum(axis=1)
+        self._places = (stratum + counts.shape[1] * np.arange(len(counts))[:, None]).ravel()
+        self._sizes = sizes = self._joined(counts)
+        self._weights = (sizes > 1) / np.maximum(sizes - 1, 1)
+        self._per_simulee = np.where(sizes.max(axis=1) > 1, 1 / self._n, np.nan)
+
+    def _joined(self, by_group: Floats) -> Floats:
+        joined = np.bincount(self._places, by_group.ravel(), len(self._places))
+        return np.asarray(joined, np.float64).reshape(self._shape)
+
+    def mean(self, sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
+        """With its standard error, from a term's sums by group."""
+        sums = self._joined(sums)
+        return sums.sum(axis=1) / self._n, np.sqrt(
+            self._variance(sums, self._joined(squares))
+        ) * self._per_simulee
+
+    def _variance(self, sums: Floats, squares: Floats) -> Floats:
+        """Of the term's total, from its sums by stratum."""
+        return np.asarray((np.maximum(self._sizes * squares - sums * sums, 0) * self._weights).sum(axis=1))
+
+    def shares(self, counts: Counts, kinds: int) -> tuple[Floats, Floats]:
+        """(conditions, kinds), with their standard errors, from the simulees of each group and kind."""
+        stratum, size = self._places[counts.row], len(self._n) * kinds
+        cell, own = stratum * kinds + counts.column, counts.row // self._shape[1] * kinds + counts.column
+        missed = self._sizes.take(stratum) - np.bincount(cell, counts.simulees)[cell]
+        terms = counts.simulees, counts.simulees * missed * self._weights.take(stratum)
+        hits, variance = (np.bincount(own, term, size).reshape(-1, kinds) for term in terms)
+        return hits / self._n[:, None], np.sqrt(variance) * self._per_simulee[:, None]
 
 
-class _VarianceOfTotal:
-    """A stratum of one shows no spread, and adds none. NaN where no stratum is larger."""
+class ClassStrata(Strata):
+    """For terms that jump at a cut. The groups are the theta bins of one true class after another."""
 
-    def __init__(self, sizes: Floats) -> None:
-        self._sizes = sizes
-        self._weights = (sizes > 1) / np.maximum(sizes - 1, 1) if sizes.max() > 1 else sizes * math.nan
+    def __init__(self, counts: Floats, stratum: Ints, count_variances: Floats) -> None:
+        """`counts` is (conditions, classes, bins). `count_variances` is that of the count below each cut."""
+        conditions, classes, bins = counts.shape
+        super().__init__(counts.reshape(conditions, -1), stratum.reshape(conditions, -1))
+        places = np.flatnonzero(self._sizes)
+        condition, true = np.divmod(places // bins, classes)
+        # A simulee more above a cut is one fewer below it, which counts if their strata differ in the term.
+        crossings = 1 + np.flatnonzero((condition[1:] == condition[:-1]) & (true[1:] != true[:-1]))
+        self._condition, self._below, self._above = (
+            condition[crossings],
+            places[crossings - 1],
+            places[crossings],
+        )
+        self._count_variances = count_variances[self._condition, true[crossings] - 1]
 
-    def __call__(self, sums: Floats, squares: Floats) -> float:
-        return float(np.maximum(self._sizes * squares - sums * sums, 0).dot(self._weights))
-
-
-class BinStrata:
-    """Runs of theta bins."""
-
-    def __init__(self, counts: Floats, starts: Ints) -> None:
-        self._starts, self._bins = starts, len(counts)
-        self._sizes, self._n = self.sums(counts), counts.sum()
-        self._variance = _VarianceOfTotal(self._sizes)
-
-    def sums(self, by_bin: Floats) -> Floats:
-        return np.add.reduceat(by_bin, self._starts)
-
-    def mean(self, sums: Floats, squares: Floats) -> tuple[float, float]:
-        """With its standard error, from the terms' sums by bin."""
-        variance = self._variance(self.sums(sums), self.sums(squares))
-        return sums.sum() / self._n, math.sqrt(variance) / self._n
-
-    def shares(self, theta_bin: Ints, kind: Ints, counts: Ints, kinds: int) -> tuple[Floats, Floats]:
-        """One for each kind, with its standard error, from the counts of some pairs of bin and kind."""
-        stratum = groups_of_bins(self._starts, self._bins)[theta_bin]
-        cell = stratum * kinds + kind
-        missed = self._sizes[stratum] - np.bincount(cell, counts)[cell]
-        variance = np.bincount(kind, counts * missed / np.maximum(self._sizes - 1, 1)[stratum], kinds)
-        errors = np.sqrt(variance) / (self._n if self._n > 1 else math.nan)
-        return np.bincount(kind, counts, kinds) / self._n, errors
-
-
-class ClassStrata:
-    """The confusion table and the sums of p_wrong by stratum, for terms that jump at a cut."""
-
-    def __init__(
-        self, confusion: Floats, p_wrong: Floats, crossings: Sequence[tuple[int, float]] = ()
-    ) -> None:
-        """`crossings` gives each stratum that starts at a cut, with the variance of the count below it."""
-        self.confusion, self.p_wrong, self._crossings = confusion, p_wrong, crossings
-        self._sizes = confusion.sum(axis=(1, 2))
-        self._n, self._variance = float(self._sizes.sum()), _VarianceOfTotal(self._sizes)
-
-    @classmethod
-    def of_even(cls, confusion: Floats, p_wrong: Floats, count_variances: Sequence[float]) -> "ClassStrata":
-        """From the sums by bin. No stratum straddles a cut."""
-        counts = confusion.sum(axis=2)
-        starts = {true: joined_bins(counts[:, true]) for true in np.flatnonzero(counts.any(axis=0)).tolist()}
-        strata = [
-            np.zeros((sum(map(len, starts.values())), *sums.shape[1:])) for sums in (confusion, p_wrong)
-        ]
-        crossings, first = [], 0
-        for true, own in starts.items():
-            for by_stratum, by_bin in zip(strata, (confusion, p_wrong), strict=True):
-                by_stratum[first : first + len(own), true] = np.add.reduceat(by_bin[:, true], own)
-            if first:
-                crossings.append((first, count_variances[true - 1]))
-            first += len(own)
-        return cls(strata[0], strata[1], crossings)
-
-    def error(self, sums: Floats, squares: Floats) -> float:
-        """Of a mean, from its terms' sums by stratum."""
-        variance, sizes = self._variance(sums, squares), self._sizes
-        for first, own in self._crossings:
-            variance += own * (sums[first] / sizes[first] - sums[first - 1] / sizes[first - 1]) ** 2
-        return math.sqrt(variance) / self._n
+    def _variance(self, sums: Floats, squares: Floats) -> Floats:
+        below, above = (sums.take(side) / self._sizes.take(side) for side in (self._below, self._above))
+        at_cuts = np.bincount(self._condition, self._count_variances * (above - below) ** 2, len(sums))
+        return super()._variance(sums, squares) + at_cuts
 
 
 @lru_cache(256)

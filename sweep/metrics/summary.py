@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sweep.metrics import blueprints, retakes_and_leaks
 from sweep.metrics.column import Denominator, Metric, Prerequisite
-from sweep.metrics.exposure import is_cap_met, overlap, utilization
+from sweep.metrics.exposure import caps_met, overlap, utilization
 from sweep.metrics.statistics import Statistics, WithError
 
 EVERYONE = Denominator("all simulees", lambda row: 1)
@@ -309,14 +309,14 @@ SUMMARY = (
         "precision_met",
         "With a `precision`, whether it was reached within `max_n`.",
         "flag",
-        formula=lambda s: s.facts.precision_met,
+        formula=lambda s: [condition.precision_met for condition in s.conditions],
         has_error=False,
     ),
     Metric(
         "cap_met",
         "Under Sympson-Hetter control, whether the cap held; if conditional, in every band of theta.",
         "flag",
-        formula=is_cap_met,
+        formula=caps_met,
         has_error=False,
     ),
     Metric(

@@ -55,7 +55,7 @@ class PrecisionCheck:
             return size
         key = condition, size, rule.precision
         if key not in self._verdicts:
-            statistics = Statistics(self._tally(chunks), rule.population, Facts())
+            statistics = Statistics([Facts(self._tally(chunks), rule.population)])
             with np.errstate(divide="ignore", invalid="ignore"):
                 growth = max(
                     _growth(statistics, METRICS[name], target) for name, target in rule.precision.targets
@@ -75,7 +75,7 @@ class PrecisionCheck:
 
 
 def _growth(statistics: Statistics, metric: Metric, target: float) -> float:
-    value, error = metric.formula(statistics)
+    (value,), (error,) = metric.formula(statistics)
     # A rate that has been 0 so far has no spread, and yet is not known.
     is_unknown = math.isnan(error) or (metric.share_of is not None and value in (0, 1))
     return math.inf if is_unknown else float(error / target) ** 2

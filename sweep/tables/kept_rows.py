@@ -1,37 +1,37 @@
 """Turns a condition's stored simulees or paths into the rows of their table."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any
 
 from sweep.store.chunks import ChunkReader
 from sweep.store.completion import Completion
 from sweep.store.runs import Run
-from sweep.tables.writer import Rows
+from sweep.tables.writer import Columns, Rows
 
 
 class KeptRows:
     def __init__(self, run: Run, table: str) -> None:
-        self.settings = run.conditions.select(["bank", "delta", "examinees"])
-        self._table, self._reader = table, ChunkReader(run.store)
-        self._item_ids = lru_cache(1)(lambda bank: run.input(bank)["ids"])
-        self._examinees = lru_cache(1)(run.input)
+        self._table, self._settings, self._reader = table, run.conditions, ChunkReader(run.store)
+        self._input = lru_cache(1)(run.input)
 
-    def rows(self, completion: Completion, settings: dict[str, Any]) -> Iterator[tuple[str, Rows]]:
-        finished = self._paths if self._table == "paths" else self._simulees
-        for piece in self._reader.rows(completion.coverage.chunks, self._table):
-            yield self._table, finished(dict(zip(piece.column_names, piece.columns, strict=True)), settings)
+    def rows(self, completions: Iterable[Completion]) -> Iterator[tuple[str, Rows]]:
+        finish = self._finish_paths if self._table == "paths" else self._finish_simulees
+        for completion in completions:
+            for piece in self._reader.rows(completion.coverage.chunks, self._table):
+                columns = dict(zip(piece.column_names, piece.columns, strict=True))
+                finish(columns, completion.condition.row)
+                yield self._table, Rows([completion.condition.id], [len(piece)], columns)
 
-    def _paths(self, rows: Rows, settings: dict[str, Any]) -> Rows:
-        rows["item"] = self._item_ids(settings["bank"]).take(rows["item"])
-        if settings["delta"] is None:
-            del rows["llr"]
-        return rows
+    def _finish_paths(self, columns: Columns, row: int) -> None:
+        columns["item"] = self._input(self._settings["bank"][row].as_py())["ids"].take(columns["item"])
+        if not self._settings["delta"][row].is_valid:
+            del columns["llr"]
 
-    def _simulees(self, rows: Rows, settings: dict[str, Any]) -> Rows:
-        if "p_wrong" in rows and math.isnan(rows["p_wrong"][0].as_py()):
-            del rows["p_wrong"]
-        if settings["examinees"] and "id" in (file := self._examinees(settings["examinees"])).column_names:
-            rows["examinee"] = file["id"].take(rows["simulee"])
-        return rows
+    def _finish_simulees(self, columns: Columns, row: int) -> None:
+        if "p_wrong" in columns and math.isnan(columns["p_wrong"][0].as_py()):
+            del columns["p_wrong"]
+        if (name := self._settings["examinees"][row].as_py()) and "id" in (
+            file := self._input(name)
+        ).column_names:
+            columns["examinee"] = file["id"].take(columns["simulee"])

@@ -1,13 +1,12 @@
 """Writes the tables of a run's complete conditions, and moves their files into place."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import product
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 import pyarrow as pa
 
@@ -29,7 +28,6 @@ from sweep.tables.schemas import schemas
 from sweep.tables.writer import TableWriter
 
 THREADS = 4  # more would cost memory, and wait for the disk
-SETTINGS_AT_ONCE = 1000
 
 
 def check_room(store: Store, required: Requirement) -> None:
@@ -107,21 +105,22 @@ def write_tables(
     def write(source: Reducer | KeptRows, partition: str) -> None:
         writers: dict[str, TableWriter] = {}
         with ExitStack() as files:
-            for completion, settings in _with_settings(partitions[partition], source.settings):
-                for name, rows in source.rows(completion, settings):
-                    if cancelled.is_set():
-                        return
-                    if name not in writers:
-                        path = folder / table_file(name, partition)
-                        writer = TableWriter(path, table_schema[name], is_rows=name in ROW_TABLES)
-                        writers[name] = files.enter_context(closing(writer))
-                    writers[name].add(completion.condition.id, rows)
+            for name, rows in source.rows(partitions[partition]):
+                if cancelled.is_set():
+                    return
+                if name not in writers:
+                    path = folder / table_file(name, partition)
+                    writer = TableWriter(path, table_schema[name], is_rows=name in ROW_TABLES)
+                    writers[name] = files.enter_context(closing(writer))
+                writers[name].add(rows)
             for writer in writers.values():
                 writer.flush()
 
     # Threads would only slow the reduction, which holds Python's lock. Rows are copied without it.
-    for partition in partitions if set(tables) - set(ROW_TABLES) else ():
-        write(Reducer(run, index), partition)
+    if set(tables) - set(ROW_TABLES):
+        reducer = Reducer(run, index)
+        for partition in partitions:
+            write(reducer, partition)
     largest_first = sorted(partitions, key=lambda name: -len(partitions[name]))
     with ThreadPoolExecutor(min(THREADS, pa.cpu_count())) as threads:
         try:
@@ -131,11 +130,3 @@ def write_tables(
             cancelled.set()
     names = (table_file(table, partition) for table in tables for partition in sorted(partitions))
     return [name for name in names if (folder / name).exists()]
-
-
-def _with_settings(
-    members: list[Completion], settings: pa.Table
-) -> Iterator[tuple[Completion, dict[str, Any]]]:
-    for start in range(0, len(members), SETTINGS_AT_ONCE):
-        batch = members[start : start + SETTINGS_AT_ONCE]
-        yield from zip(batch, settings.take([one.condition.row for one in batch]).to_pylist(), strict=True)

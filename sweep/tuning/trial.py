@@ -10,7 +10,7 @@ import numpy as np
 from sweep.analysis.limits import Limit, share_error
 from sweep.design.planned import PlannedCondition
 from sweep.metrics.column import values_of
-from sweep.metrics.exposure import held_columns, is_cap_met
+from sweep.metrics.exposure import caps_met, held_columns
 from sweep.metrics.statistics import Statistics
 from sweep.metrics.summary import METRICS
 from sweep.tuning.goal import side
@@ -41,7 +41,7 @@ class Trial:
         estimates = {}
         for name in dict.fromkeys([*columns, *DENOMINATORS]):
             rows = [values_of([METRICS[name]], statistics) for _, statistics in draws]
-            errors = np.array([row.get(f"{name}_mcse", math.nan) for row in rows])
+            errors = np.concatenate([row.get(f"{name}_mcse", [math.nan]) for row in rows])
             # Draws that test the same examinees may err together.
             se = errors.mean() if planned.examinees else math.hypot(*errors) / len(draws)
             estimates[name] = Estimate(float(np.mean([row[name] for row in rows])), float(se))
@@ -52,7 +52,7 @@ class Trial:
             and planned.condition.reality is None
             and test.calibration_theta in (None, theta)
         )
-        is_held = is_own and all(is_cap_met(statistics) for _, statistics in draws)
+        is_held = is_own and all(caps_met(statistics)[0] for _, statistics in draws)
         independent = planned.n * (1 if planned.examinees else len(draws))
         return cls(
             point,

@@ -12,6 +12,7 @@ from cct.simulation.fitting import FITS
 from sweep.execution import cores, worker
 from sweep.execution.evaluator import Evaluator
 from sweep.execution.progress import Progress
+from sweep.metrics.column import values_of
 from sweep.metrics.keep import Keep
 from sweep.metrics.summary import METRICS, SUMMARY
 from sweep.store.folder import Store
@@ -37,7 +38,7 @@ def test_trials_share_workers_and_leave_the_studys_tables_alone(out, tmp_path):
 
     for trial in trials:  # which are ordinary conditions: a run finds their work done
         for row in run(trial | {"keep": "summary"}, out).arrow("summary").to_pylist():
-            values = {n: v for metric in SUMMARY for n, v in metric.values(found[row["condition"]]).items()}
+            values = {name: only for name, (only,) in values_of(SUMMARY, found[row["condition"]]).items()}
             nulled = {name: None if pd.isna(value) else value for name, value in values.items()}
             assert nulled == {name: row[name] for name in values}
     assert stored_simulees(out) == 3 * 600
@@ -51,9 +52,9 @@ def test_each_precision_asked_of_one_evaluator_is_judged_by_itself(out):
             (planned,) = crossed(small(simulees=simulees, test={"selector": "elr"})).conditions
             evaluator.evaluate([planned], Keep.SUMMARY)
             statistics = evaluator.statistics(planned)
-            error = METRICS["mean_length"].formula(statistics)[1]
-            assert statistics.facts.precision_met is bool(error <= target)
-            found.append((statistics.n, statistics.facts.precision_met))
+            (error,), (facts,) = METRICS["mean_length"].formula(statistics)[1], statistics.conditions
+            assert facts.precision_met is bool(error <= target)
+            found.append((statistics.n.item(), facts.precision_met))
     assert found[0] == (200, True)
     assert 200 < found[1][0] < 30_000
     assert found[2] == (30_000, False)

@@ -1,0 +1,92 @@
+"""The tallies of several conditions, side by side. The first axis of every array is the condition."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cct.arrays import Floats, Ints
+from cct.kernel.structs import COLUMNS, COUNTS, FRACTION, MOMENTS, PROBABILITY_FRACTION
+from cct.simulation.tally import PARTS, Tally
+
+_OF_FIXED_SIZE = tuple(part for part in PARTS if part not in ("lengths", "exposure_cells", "exposure_counts"))
+
+
+class Counts(NamedTuple):
+    """The cells of a table that are not 0."""
+
+    row: Ints
+    column: Ints
+    simulees: Ints
+
+    @classmethod
+    def of(cls, table: Ints) -> "Counts":
+        """All axes but the last count as rows."""
+        cells = np.flatnonzero(table)
+        return cls(*np.divmod(cells, table.shape[-1]), table.take(cells))
+
+
+def layout(tally: Tally) -> tuple[int, ...]:
+    """Tallies can stand side by side if this is equal."""
+    return tuple(len(getattr(tally, part)) for part in _OF_FIXED_SIZE)
+
+
+class Tallies:
+    def __init__(self, tallies: Sequence[Tally]) -> None:
+        self._tallies, self.bins = tallies, len(tallies[0].sums) // COLUMNS
+        self.classes = round((len(tallies[0].confusion) / self.bins) ** 0.5)
+        self.is_version_1 = not self.has("length_powers")  # whose drawn thetas are not spread evenly
+
+    def has(self, part: str) -> bool:
+        return len(getattr(self._tallies[0], part)) > 0
+
+    def whole(self, part: str, *shape: int) -> Ints:
+        """(conditions, *shape)."""
+        return np.stack([getattr(tally, part) for tally in self._tallies]).reshape(len(self._tallies), *shape)
+
+    def by_bin(self, part: str, *shape: int) -> Floats:
+        """(conditions, theta bins, *shape)."""
+        return self.whole(part, self.bins, *shape).astype(np.float64)
+
+    @cached_property
+    def sums(self) -> dict[str, Floats]:
+        """Each of COUNTS and MOMENTS, by theta bin."""
+        columns = np.moveaxis(self.by_bin("sums", COLUMNS), 2, 0).copy()
+        wholes, fractions = columns[len(COUNTS) :: 2], columns[len(COUNTS) + 1 :: 2]
+        return dict(
+            zip(COUNTS + MOMENTS, [*columns[: len(COUNTS)], *(wholes + fractions / FRACTION)], strict=True)
+        )
+
+    @cached_property
+    def confusion(self) -> Floats:
+        """(conditions, theta bins, true classes, decisions)."""
+        return self.by_bin("confusion", self.classes, self.classes)
+
+    @cached_property
+    def p_wrong(self) -> Floats:
+        """As `confusion`, with a last axis for the sums of p_wrong and of its square."""
+        return self.by_bin("p_wrong_sums", self.classes, self.classes, 2) / PROBABILITY_FRACTION
+
+    def length_powers(self) -> list[Floats]:
+        """The sums of each power of the length from 0 to 4, by theta bin."""
+        split = self.by_bin("length_powers", 2, 2)
+        high = split[..., 0] * FRACTION + split[..., 1]
+        return [self.sums["n"], self.sums["length"], self.sums["length_squared"], high[..., 0], high[..., 1]]
+
+    @cached_property
+    def lengths(self) -> Counts:
+        """Of simulees, by condition and test length."""
+        table = np.zeros((len(self._tallies), max(len(tally.lengths) for tally in self._tallies)), np.int64)
+        for row, tally in zip(table, self._tallies, strict=True):
+            row[: len(tally.lengths)] = tally.lengths
+        return Counts.of(table)
+
+    def exposure(self, items: int) -> Counts:
+        """Of simulees. There is a row for each condition's each theta bin, and a column for each item."""
+        size = self.bins * items
+        cells = np.concatenate([tally.exposure_cells + at * size for at, tally in enumerate(self._tallies)])
+        rows = cells // items  # far quicker than a remainder
+        return Counts(
+            rows, cells - rows * items, np.concatenate([one.exposure_counts for one in self._tallies])
+        )
