@@ -47,7 +47,8 @@ def shares(scratch: Path) -> None:
         inside.append(time.process_time() - start)
         return is_done
 
-    reuse_freed_memory()  # as the command does
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command does all three
+    reuse_freed_memory()
     collect_garbage_seldom()
     start = time.process_time()
     with patch.object(loop, "administer", timed):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from sweep.store.chunks import ChunkReader
 from sweep.store.completion import Completion
 from sweep.store.runs import Run
-from sweep.tables.writer import Columns, Rows
+from sweep.tables.rows import Columns, Rows
 
 
 class KeptRows:

@@ -3,25 +3,15 @@
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sweep.store.encoding import writer_options
-
-Columns = dict[str, Any]  # arrays or lists; a column that is left out is null
+from sweep.tables.rows import Rows
 
 ROWS_PER_GROUP = 131_072
 MAX_CONDITIONS = 2_000  # in a group; each can have a fixed cost in memory, however few rows it has
-
-
-class Rows(NamedTuple):
-    """Those of one condition after another."""
-
-    conditions: list[str]
-    sizes: list[int]  # how many each has
-    columns: Columns
 
 
 class TableWriter:
