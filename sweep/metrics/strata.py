@@ -52,9 +52,8 @@ class Strata:
     def mean(self, sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
         """With its standard error, from a term's sums by group."""
         sums = self._joined(sums)
-        return sums.sum(axis=1) / self._n, np.sqrt(
-            self._variance(sums, self._joined(squares))
-        ) * self._per_simulee
+        variance = self._variance(sums, self._joined(squares))
+        return sums.sum(axis=1) / self._n, np.sqrt(variance) * self._per_simulee
 
     def _variance(self, sums: Floats, squares: Floats) -> Floats:
         """Of the term's total, from its sums by stratum."""
@@ -81,11 +80,8 @@ class ClassStrata(Strata):
         condition, true = np.divmod(places // bins, classes)
         # A simulee more above a cut is one fewer below it, which counts if their strata differ in the term.
         crossings = 1 + np.flatnonzero((condition[1:] == condition[:-1]) & (true[1:] != true[:-1]))
-        self._condition, self._below, self._above = (
-            condition[crossings],
-            places[crossings - 1],
-            places[crossings],
-        )
+        self._below, self._above = places[crossings - 1], places[crossings]
+        self._condition = condition[crossings]
         self._count_variances = count_variances[self._condition, true[crossings] - 1]
 
     def _variance(self, sums: Floats, squares: Floats) -> Floats:

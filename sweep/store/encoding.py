@@ -71,12 +71,15 @@ def parquet_bytes(table: pa.Table, codec: str = "zstd") -> bytes:
 
 
 def stored(kind: str, table: pa.Table, prefix: str = "") -> StoredFile:
-    data = parquet_bytes(table, "lz4" if kind in ("rows", "tallies") else "zstd")  # the quickest to read
+    codec = (
+        "lz4" if kind in ("rows", "tallies") else "zstd"
+    )  # these are many, and LZ4 is the quickest to read
+    data = parquet_bytes(table, codec)
     return StoredFile(kind, prefix + checksum(data), data)
 
 
 def opened(path: Path) -> pq.ParquetFile:
-    return pq.ParquetFile(path, pre_buffer=False)  # which would hand each small read to another thread
+    return pq.ParquetFile(path, pre_buffer=False)  # buffering would hand each small read to another thread
 
 
 def read_file(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
