@@ -2,6 +2,8 @@
 
 Each public function takes a bank and thetas of shape (points,). Those that give a value per category return
 (categories, points, items), with 0 for the categories that an item lacks.
+
+The id of a user's selector hashes its scores, so a change to the last bit here gives such conditions new ids.
 """
 
 from collections.abc import Callable, Mapping
@@ -121,7 +123,8 @@ def _logistic_logs(items: Bank, z: Floats) -> Floats:
     logs += np.log(items.upper - items.c)
     for own, floor in zip(logs, (1 - items.upper, items.c), strict=True):
         if floor.any():
-            np.log(floor + np.exp(own), out=own, where=floor > 0)
+            with np.errstate(divide="ignore"):
+                np.logaddexp(np.log(floor), own, out=own)
     return logs
 
 

@@ -19,7 +19,7 @@ CUT_TOLERANCE = 1e-9  # an estimate this close to the cut counts as above it
 Formula = Callable[[Floats, Bank, float, float], Floats]
 
 
-@lru_cache(8)
+@lru_cache(1)  # conditions come bank by bank, and cut by cut
 def log_likelihood_ratios(bank: Bank, cut: float, delta: float) -> Floats:
     """log P(k | cut + delta) - log P(k | cut - delta), as (categories, items)."""
     logs = models.log_probabilities(bank, np.array([cut - delta, cut + delta]))
