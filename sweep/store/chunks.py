@@ -14,13 +14,13 @@ from sweep.store.encoding import ROW_GROUP, opened, read_file
 from sweep.store.folder import Store
 from sweep.store.index import StoredChunk
 
-FILES_IN_MEMORY = 8
+REMEMBERED = 8  # files of tallies, and blocks of rows
 GROUPS_AT_ONCE = 4
 
 
 class ChunkReader:
     def __init__(self, store: Store) -> None:
-        remembered = lru_cache(FILES_IN_MEMORY)
+        remembered = lru_cache(REMEMBERED)
         self._tallies = remembered(lambda name: _TallyFile(store.file("tallies", name)))
         self._places = remembered(lambda name, table: _places(store.file("tallies", name), table))
         self._block = remembered(lambda name, block: _block(store.file("rows", name), block))

@@ -20,8 +20,11 @@ from cct.simulation.tally import PARTS
 from sweep.store.files import checksum
 
 ROW_GROUP = 16_384  # part of the format; small, so that a chunk's rows can be read without their whole file
-COUNTING_UP = ("simulee", "position", "exposure_cells.list.element")
-SMALL_NUMBERS = ("length", "true_class", "decision")
+# How some columns are encoded. For the others, a dictionary costs more time than it saves space.
+FEW_VALUES = ("condition", "item", "response")
+SMALL_STEPS = ("simulee", "position", "length", "true_class", "decision", "exposure_cells.list.element")
+# Only Zstandard finds the thetas that conditions share, and a table is known as ours by it in `condition`.
+ALWAYS_ZSTD = ("condition", "theta", "item", "position", "response")
 
 INDEX_SCHEMA = pa.schema(
     {
@@ -49,15 +52,12 @@ class StoredFile(NamedTuple):
 
 
 def writer_options(schema: pa.Schema, codec: str) -> dict[str, Any]:
-    """Only the ids of conditions get a dictionary: elsewhere it costs more time than it saves space."""
     columns = [field.name + ".list.element" * pa.types.is_list(field.type) for field in schema]
-    by_differences = [name for name in columns if name in COUNTING_UP + SMALL_NUMBERS]
-    # Conditions mostly share their thetas, and only Zstandard finds a repeat that lies so far back.
     return {
-        "compression": {name: "zstd" if name in ("condition", "theta") else codec for name in columns},
+        "compression": {name: "zstd" if name in ALWAYS_ZSTD else codec for name in columns},
         "compression_level": {"theta": -3},
-        "use_dictionary": ["condition"],
-        "column_encoding": dict.fromkeys(by_differences, "DELTA_BINARY_PACKED"),
+        "use_dictionary": list(FEW_VALUES),
+        "column_encoding": {name: "DELTA_BINARY_PACKED" for name in columns if name in SMALL_STEPS},
         "write_batch_size": ROW_GROUP,
         "max_rows_per_page": 2**20,
     }
@@ -71,9 +71,7 @@ def parquet_bytes(table: pa.Table, codec: str = "zstd") -> bytes:
 
 
 def stored(kind: str, table: pa.Table, prefix: str = "") -> StoredFile:
-    codec = (
-        "lz4" if kind in ("rows", "tallies") else "zstd"
-    )  # these are many, and LZ4 is the quickest to read
+    codec = "lz4" if kind in ("rows", "tallies") else "zstd"  # LZ4 is the quickest to read back
     data = parquet_bytes(table, codec)
     return StoredFile(kind, prefix + checksum(data), data)
 

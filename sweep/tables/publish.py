@@ -94,7 +94,10 @@ def table_schemas(run: Run) -> dict[str, pa.Schema]:
 def write_tables(
     run: Run, index: Index, complete: list[Completion], folder: Path, tables: Collection[str]
 ) -> list[str]:
-    """Writes a file per table and partition, in an order that chunks do not affect, and returns the names."""
+    """Writes a file per table and partition, in an order that chunks do not affect, and returns the names.
+
+    `tables` has all of those that come from the tallies, or none of them.
+    """
     table_schema = table_schemas(run)
     bank_ids = run.conditions["bank_id"].to_pylist()
     partitions = defaultdict(list)

@@ -21,9 +21,9 @@ class TableWriter:
         self._schema = schema.set(0, schema.field(0).with_type(pa.dictionary(pa.int32(), pa.string())))
         # Snappy packs estimates as well as Zstandard does, in half the time.
         options = writer_options(schema, "snappy" if is_rows else "zstd")
-        self._file = pq.ParquetWriter(
-            path, self._schema, store_schema=False, write_statistics=["condition"], **options
-        )
+        # Other columns of simulees and paths are in no order, so their extremes would help no reader.
+        options["write_statistics"] = ["condition", "simulee"] if is_rows else True
+        self._file = pq.ParquetWriter(path, self._schema, store_schema=False, **options)
         self._pieces: list[Rows] = []
         self._conditions = self._rows = 0
 
