@@ -87,6 +87,21 @@ def test_a_condition_has_the_same_results_alone_as_among_others(
         assert_same_tables(out, again)
 
 
+def test_banks_of_one_size_in_one_partition_keep_their_own_items(out):
+    results = run(small(simulees={"n": 5}, bank={"draw": list(range(1, 19))}, test={"selector": "elr"}), out)
+    for condition, exposure in results.exposure.groupby("condition"):
+        np.testing.assert_array_equal(exposure["a"], results.bank(condition).a)
+
+
+def test_each_file_of_examinees_gives_its_own_ids(tmp_path, out):
+    for name, theta in (("a", 0.5), ("b", 0.6)):
+        (tmp_path / f"{name}.csv").write_text(f"id,theta\n{name}1,-1\n{name}2,{theta}\n")
+    study = small(test={"selector": "elr"}) | {
+        "simulees": {"file": {one: str(tmp_path / f"{one}.csv") for one in "ab"}}
+    }
+    assert run(study, out).simulees["examinee"].tolist() == ["a1", "a2", "b1", "b2"]
+
+
 def test_a_large_bank_makes_for_smaller_batches(batch_sizes, out):
     run(small(simulees={"n": 5}, bank={"size": 20_000}, test=ALPHAS | {"selector": "fi-bound"}), out)
     assert batch_sizes == [2, 1]
