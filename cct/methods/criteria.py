@@ -48,10 +48,6 @@ def fi_ability(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
     return models.information(bank, theta)
 
 
-def fi_middle(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
-    return models.information(bank, (theta + cut) / 2)
-
-
 def kl_bound(theta: Floats, bank: Bank, cut: float, delta: float) -> Floats:
     return expected_ratio(np.full_like(theta, cut + delta), bank, cut, delta)
 
@@ -82,7 +78,7 @@ class Criterion:
     """A formula and what it depends on, which decides how finely and how often it is tabulated."""
 
     formula: Formula
-    pace: float = 1.0  # how fast it follows the estimate; 0 if it is constant on each side of the cut
+    is_constant: bool = False  # on each side of the cut
     uses_cut: bool = True
     uses_side: bool = False
     uses_delta: bool = False

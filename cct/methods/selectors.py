@@ -23,6 +23,7 @@ BEST = "best"  # in place of a form's file
 class Selector(Method):
     criterion: Criterion
     after_switch: Criterion | None = None  # takes over once the standard error is below `switch_se`
+    reads_halfway: bool = False  # between the estimate and the nearest cut, so that all cuts share one table
 
     @property
     def at_true_theta(self) -> bool:
@@ -31,7 +32,7 @@ class Selector(Method):
     def uses_estimate(self, cuts: int) -> bool:
         """With several cuts, the estimate also says which is the nearest."""
         criterion = self.criterion
-        follows = criterion.pace > 0 or criterion.uses_side or (criterion.uses_cut and cuts > 1)
+        follows = not criterion.is_constant or criterion.uses_side or (criterion.uses_cut and cuts > 1)
         return (follows or self.code == BY_PANEL) and not self.at_true_theta
 
 
@@ -41,6 +42,7 @@ def selector(
     criterion: Criterion,
     *,
     after_switch: Criterion | None = None,
+    reads_halfway: bool = False,
     needs: Needs = Needs.NOTHING,
     fast_paths: FastPath = FastPath.NONE,
 ) -> Selector:
@@ -52,9 +54,8 @@ def selector(
         code, needs, settings = BY_POSTERIOR, needs | Needs.POSTERIOR | Needs.ALL_SCORES, [*settings, "prior"]
     if after_switch:
         needs, settings = needs | Needs.STANDARD_ERROR, [*settings, "switch_se"]
-    return Selector(
-        name, code, help, needs, tuple(settings), fast_paths, criterion=criterion, after_switch=after_switch
-    )
+    record = Selector(name, code, help, needs, tuple(settings), fast_paths, criterion=criterion)
+    return replace(record, after_switch=after_switch, reads_halfway=reads_halfway)
 
 
 def _check_form(test: Test) -> None:
@@ -76,11 +77,11 @@ def _check_panel(test: Test) -> None:
         raise InputError(f"test.curtail cannot foresee a route through a panel; remove it{OR_EXCLUDE}")
 
 
-_NO_PREFERENCE = Criterion(criteria.no_preference, pace=0, uses_cut=False)
-_OVER_POSTERIOR = Criterion(criteria.elr, pace=0, uses_delta=True, over_posterior=True)
+_NO_PREFERENCE = Criterion(criteria.no_preference, is_constant=True, uses_cut=False)
+_OVER_POSTERIOR = Criterion(criteria.elr, is_constant=True, uses_delta=True, over_posterior=True)
 _POSTERIOR_PATHS = PATHS_BESIDE_SELECTION | FastPath.SHARED_STEPS
 _FI_ABILITY = Criterion(criteria.fi_ability, uses_cut=False)
-_KL_ESTIMATED = Criterion(criteria.kl_estimated, pace=0, uses_side=True, uses_delta=True)
+_KL_ESTIMATED = Criterion(criteria.kl_estimated, is_constant=True, uses_side=True, uses_delta=True)
 _ELR = Criterion(criteria.elr, uses_side=True, uses_delta=True)
 
 SELECTORS = {
@@ -89,20 +90,21 @@ SELECTORS = {
         selector(
             "fi-bound",
             "Fisher information at the cut",
-            Criterion(criteria.fi_bound, pace=0),
+            Criterion(criteria.fi_bound, is_constant=True),
             fast_paths=EVERY_FAST_PATH,
         ),
         selector("fi-ability", "Fisher information at the estimate", _FI_ABILITY, fast_paths=EVERY_FAST_PATH),
         selector(
             "fi-middle",
             "Fisher information halfway between the cut and the estimate",
-            Criterion(criteria.fi_middle, pace=0.5),
+            _FI_ABILITY,
+            reads_halfway=True,
             fast_paths=EVERY_FAST_PATH,
         ),
         selector(
             "kl-bound",
             "Kullback-Leibler information across the cut",
-            Criterion(criteria.kl_bound, pace=0, uses_delta=True),
+            Criterion(criteria.kl_bound, is_constant=True, uses_delta=True),
             fast_paths=EVERY_FAST_PATH,
         ),
         selector(
@@ -137,7 +139,7 @@ SELECTORS = {
         selector(
             "posterior-fi",
             "Fisher information over the posterior",
-            Criterion(criteria.fi_ability, pace=0, uses_cut=False, over_posterior=True),
+            Criterion(criteria.fi_ability, is_constant=True, uses_cut=False, over_posterior=True),
             fast_paths=_POSTERIOR_PATHS,
         ),
         selector(

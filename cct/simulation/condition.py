@@ -13,6 +13,7 @@ from cct.irt.panel import Panel
 from cct.methods.method import FITTED, Needs
 from cct.methods.selectors import Selector
 from cct.settings import TestSettings
+from cct.simulation.bins import bin_edges
 from cct.simulation.reality import Reality
 from cct.streams import stream_key
 
@@ -39,18 +40,21 @@ class Simulees:
         """By theta."""
         return np.argsort(self.theta)
 
-    @cached_property
-    def _sorted(self) -> tuple[Floats, Ints]:
-        """The thetas in order, and each simulee's place among them."""
-        places = np.empty(len(self), np.intp)
-        places[self.order] = np.arange(len(self))
-        return self.theta[self.order], places
+    def bins(self, population: Distribution | None) -> Ints:
+        """Each one's bin of theta."""
+        if population not in self._bins:
+            bins = self._bins[population] = np.empty(len(self), np.uint32)
+            bins[self.order] = bin_edges(population).searchsorted(self.theta[self.order], "right")
+        return self._bins[population]
 
-    def passed(self, edges: Floats) -> Ints:
-        """How many of these ascending edges each theta is at or above."""
-        thetas, places = self._sorted
-        starts = np.concatenate([[0], thetas.searchsorted(edges), [len(self)]])
-        return np.arange(len(edges) + 1, dtype=np.uint32).repeat(starts[1:] - starts[:-1]).take(places)
+    @cached_property
+    def _bins(self) -> dict[Distribution | None, Ints]:
+        return {}
+
+    def classes(self, cuts: Floats) -> Ints:
+        if self.true_class is not None:
+            return self.true_class.astype(np.int8)
+        return np.asarray((self.theta >= cuts[:, None]).sum(axis=0, dtype=np.int8))
 
 
 def _drawn(population: Distribution, key: np.uint64, first: int, stop: int) -> Simulees:

@@ -9,7 +9,7 @@ from cct.irt.bank import Bank
 from cct.kernel.structs import Output, SimuleeArrays
 from cct.settings import TestSettings
 from cct.simulation import blueprints, forms, memory, prepare
-from cct.simulation.bins import bin_count, bin_edges
+from cct.simulation.bins import bin_count
 from cct.simulation.condition import Condition, Simulees
 from cct.simulation.outcomes import Doubts, Outcomes, Paths
 from cct.tabulation import grids
@@ -33,7 +33,7 @@ def run_tests(
     test = condition.test
     assert bool(fitted) == condition.needs_fitting
     order = simulees.order
-    theta_bin = simulees.passed(bin_edges(condition.theta))
+    theta_bin = simulees.bins(condition.theta)
     recorded: Ints = np.zeros((0, 0), np.int8)
     if simulees.answers is not None:
         recorded = forms.answers_in_use(bank, condition, simulees.answers, fitted)
@@ -92,15 +92,13 @@ def run_tests(
         used *= 4
 
     numbers = np.arange(simulees.first, simulees.first + len(simulees))
-    known = simulees.true_class
-    true_class = simulees.passed(stopping.cuts) if known is None else known
     return Outcomes(
         simulee=numbers,
         theta=arrays.theta,
         theta_hat=output.theta_hat,
         theta_se=output.theta_se,
         length=output.length + np.int32(test.pretest_items),
-        true_class=true_class.astype(np.int8),
+        true_class=simulees.classes(stopping.cuts),
         decision=output.decision,
         forced=output.forced,
         p_wrong=output.p_wrong,

@@ -56,6 +56,8 @@ def selection(bank: Bank, condition: Condition, used: int, fitted: Fitted) -> Se
         )
 
     first = tabulated(form_criterion(bank, fitted[FORM]) if test.gives_form else selector.criterion)
+    if selector.reads_halfway:
+        first = ranking.read_halfway(first, test.all_cuts)
     acceptance = fitted.get(BAND_ACCEPTANCE, fitted.get(ACCEPTANCE, ()))
     return Selection(
         is_plain=FastPath.BEST_RANKED in test.fast_paths,

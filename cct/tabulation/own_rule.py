@@ -58,7 +58,7 @@ def form_order(bank: Bank, form: Ints) -> Floats:
 
 def form_criterion(bank: Bank, form: Ints) -> Criterion:
     scores = form_order(bank, form)[None]
-    return Criterion(RuleTable(_digest(scores), np.array([np.inf]), scores), pace=0, uses_cut=False)
+    return Criterion(RuleTable(_digest(scores), np.array([np.inf]), scores), is_constant=True, uses_cut=False)
 
 
 def tabulate(rule: Formula, bank: Bank, test: TestSettings) -> tuple[Selector, RuleTable]:
@@ -72,7 +72,7 @@ def tabulate(rule: Formula, bank: Bank, test: TestSettings) -> tuple[Selector, R
     scores = np.ascontiguousarray(np.concatenate([part[kept] for part in parts]))
     table = RuleTable(_digest(scores), theta, scores)
     uses_side = not (is_constant and (scores == scores[0]).all())
-    criterion = Criterion(table, pace=float(not is_constant), uses_side=uses_side, uses_delta=True)
+    criterion = Criterion(table, is_constant=is_constant, uses_side=uses_side, uses_delta=True)
     return replace(OWN_RULE, criterion=criterion), table
 
 

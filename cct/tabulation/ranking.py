@@ -1,7 +1,7 @@
 """Tabulates a selection criterion: as the ranked items of each cell of theta."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -36,27 +36,31 @@ class Zone:
 
 def zones(bank: Bank, criterion: Criterion, test: TestSettings) -> list[Zone]:
     cuts = test.all_cuts if criterion.uses_cut else (0.0,)
-    starts = [(test.theta_min, cuts[0])]
-    starts += [(math.nextafter((lower + cut) / 2, math.inf), cut) for lower, cut in pairwise(cuts)]
+    starts = list(zip([test.theta_min, *_handovers(cuts)], cuts, strict=True))
     starts = sorted(starts + [(cut - CUT_TOLERANCE, cut) for cut in cuts if criterion.uses_side])
     ends = [math.nextafter(low, -math.inf) for low, _ in starts[1:]] + [test.theta_max]
-    cells_per_unit = criterion.pace / min(0.05, 0.125 / bank.max_steepness)
+    cells_per_unit = 1 / min(0.05, 0.125 / bank.max_steepness)
     return [
         Zone(
             low,
             high,
             cut,
-            max(MIN_CELLS, math.ceil((high - low) * cells_per_unit)) if criterion.pace else 1,
+            1 if criterion.is_constant else max(MIN_CELLS, math.ceil((high - low) * cells_per_unit)),
         )
         for (low, cut), high in zip(starts, ends, strict=True)
     ]
+
+
+def _handovers(cuts: Sequence[float]) -> list[float]:
+    """The first estimate at which each later cut is the nearest."""
+    return [math.nextafter((lower + cut) / 2, math.inf) for lower, cut in pairwise(cuts)]
 
 
 def ranking(
     bank: Bank, criterion: Criterion, test: TestSettings, content: Content, used: int, *, both_ends: bool
 ) -> Ranking:
     """For tests that take or put out at most `used` items. `both_ends` adds the lists of the worst items."""
-    used, is_fixed = min(used, len(bank)), not (criterion.pace or both_ends)
+    used, is_fixed = min(used, len(bank)), criterion.is_constant and not both_ends
     areas = np.split(content.members, content.starts[1:-1])
 
     def lists_of(values: Floats, bends: Floats) -> Iterable[Shortlists]:
@@ -80,6 +84,14 @@ def ranking(
         return Ranking(*zone_table(stretches), starts, items, table, NO_SCORES, is_fixed)
 
     return CACHE.get(("ranking", *criterion_key(bank, criterion, test), len(areas), used, both_ends), build)
+
+
+def read_halfway(lists: Ranking, cuts: Sequence[float]) -> Ranking:
+    """The lists of one zone, as seen from estimates that lie twice as far from the nearest cut."""
+    table = lists.zones.repeat(len(cuts)).view(np.recarray)
+    table["low"] = 2 * table["low"] - cuts
+    table["cells_per_unit"] /= 2
+    return lists._replace(edges=np.array([*_handovers(cuts), np.inf]), zones=table)
 
 
 def criterion_key(bank: Bank, criterion: Criterion, test: TestSettings) -> tuple[Hashable, ...]:
@@ -114,7 +126,7 @@ def _blocks(
     """Scores and second differences, at the points of some cells at a time."""
     block = max(16, 3 * BLOCK // 2 // len(bank))
     for zone in stretches:
-        if not criterion.pace:
+        if criterion.is_constant:
             values = criterion.formula(zone.theta[:1], bank, zone.cut, delta)
             yield values.repeat(2, axis=0), np.zeros((2, len(bank)))
             continue

@@ -23,7 +23,7 @@ def scores_by_cell(bank: Bank, criterion: Criterion, test: TestSettings) -> Scor
     """A cell reads four columns, for the cubic through them."""
 
     def on_points(zone: Zone) -> Floats:
-        if not criterion.pace:
+        if criterion.is_constant:
             return criterion_values(bank, criterion, zone.theta[:1], zone.cut, test.delta).repeat(4, axis=0)
         values = criterion_values(bank, criterion, zone.theta, zone.cut, test.delta)
         # One more point at each end, on the cubic through the four outer ones.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cct.arrays import Ints
 from cct.simulation.tally import PARTS, Tally
@@ -23,7 +24,8 @@ class ChunkReader:
         remembered = lru_cache(REMEMBERED)
         self._tallies = remembered(lambda name: _TallyFile(store.file("tallies", name)))
         self._places = remembered(lambda name, table: _places(store.file("tallies", name), table))
-        self._block = remembered(lambda name, block: _block(store.file("rows", name), block))
+        footer = remembered(lambda name: pq.read_metadata(store.file("rows", name)))
+        self._block = remembered(lambda name, block: _block(store.file("rows", name), footer(name), block))
 
     def tally(self, chunks: Iterable[StoredChunk]) -> Tally:
         return Tally.merged(self._tallies(chunk.file).tally(chunk.row) for chunk in chunks)
@@ -59,7 +61,7 @@ def _places(path: Path, table: str) -> list[tuple[Any, ...]]:
     return list(zip(*columns.to_pydict().values(), strict=True))
 
 
-def _block(path: Path, block: int) -> pa.Table:
-    with opened(path) as file:  # closed at once, as Windows cannot delete an open file
+def _block(path: Path, footer: pq.FileMetaData, block: int) -> pa.Table:
+    with opened(path, footer) as file:  # closed at once, as Windows cannot delete an open file
         groups = range(file.num_row_groups)[block * GROUPS_AT_ONCE :][:GROUPS_AT_ONCE]
         return file.read_row_groups(groups, use_threads=False)

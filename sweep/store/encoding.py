@@ -23,6 +23,7 @@ ROW_GROUP = 16_384  # part of the format; small, so that a chunk's rows can be r
 # How some columns are encoded. For the others, a dictionary costs more time than it saves space.
 FEW_VALUES = ("condition", "item", "response")
 SMALL_STEPS = ("simulee", "position", "length", "true_class", "decision", "exposure_cells.list.element")
+ENCODINGS = dict.fromkeys(SMALL_STEPS, "DELTA_BINARY_PACKED") | {"forced": "PLAIN"}
 # Only Zstandard finds the thetas that conditions share, and a table is known as ours by it in `condition`.
 ALWAYS_ZSTD = ("condition", "theta", "item", "position", "response")
 
@@ -57,7 +58,7 @@ def writer_options(schema: pa.Schema, codec: str) -> dict[str, Any]:
         "compression": {name: "zstd" if name in ALWAYS_ZSTD else codec for name in columns},
         "compression_level": {"theta": -3},
         "use_dictionary": list(FEW_VALUES),
-        "column_encoding": {name: "DELTA_BINARY_PACKED" for name in columns if name in SMALL_STEPS},
+        "column_encoding": {name: ENCODINGS[name] for name in columns if name in ENCODINGS},
         "write_batch_size": ROW_GROUP,
         "max_rows_per_page": 2**20,
     }
@@ -76,8 +77,9 @@ def stored(kind: str, table: pa.Table, prefix: str = "") -> StoredFile:
     return StoredFile(kind, prefix + checksum(data), data)
 
 
-def opened(path: Path) -> pq.ParquetFile:
-    return pq.ParquetFile(path, pre_buffer=False)  # buffering would hand each small read to another thread
+def opened(path: Path, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
+    # Buffering would hand each small read to another thread.
+    return pq.ParquetFile(path, metadata=footer, pre_buffer=False)
 
 
 def read_file(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
