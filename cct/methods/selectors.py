@@ -54,8 +54,17 @@ def selector(
         code, needs, settings = BY_POSTERIOR, needs | Needs.POSTERIOR | Needs.ALL_SCORES, [*settings, "prior"]
     if after_switch:
         needs, settings = needs | Needs.STANDARD_ERROR, [*settings, "switch_se"]
-    record = Selector(name, code, help, needs, tuple(settings), fast_paths, criterion=criterion)
-    return replace(record, after_switch=after_switch, reads_halfway=reads_halfway)
+    return Selector(
+        name,
+        code,
+        help,
+        needs,
+        tuple(settings),
+        fast_paths,
+        criterion=criterion,
+        after_switch=after_switch,
+        reads_halfway=reads_halfway,
+    )
 
 
 def _check_form(test: Test) -> None:

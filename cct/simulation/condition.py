@@ -52,6 +52,7 @@ class Simulees:
         return {}
 
     def classes(self, cuts: Floats) -> Ints:
+        """Each one's true class."""
         if self.true_class is not None:
             return self.true_class.astype(np.int8)
         return np.asarray((self.theta >= cuts[:, None]).sum(axis=0, dtype=np.int8))

@@ -87,7 +87,8 @@ def ranking(
 
 
 def read_halfway(lists: Ranking, cuts: Sequence[float]) -> Ranking:
-    """The lists of one zone, as seen from estimates that lie twice as far from the nearest cut."""
+    """Makes the loop read these lists at (estimate + nearest cut) / 2."""
+    assert len(lists.zones) == 1, "the criterion must not depend on the cut"
     table = lists.zones.repeat(len(cuts)).view(np.recarray)
     table["low"] = 2 * table["low"] - cuts
     table["cells_per_unit"] /= 2

@@ -24,7 +24,7 @@ ROW_GROUP = 16_384  # part of the format; small, so that a chunk's rows can be r
 FEW_VALUES = ("condition", "item", "response")
 SMALL_STEPS = ("simulee", "position", "length", "true_class", "decision", "exposure_cells.list.element")
 ENCODINGS = dict.fromkeys(SMALL_STEPS, "DELTA_BINARY_PACKED") | {"forced": "PLAIN"}
-# Only Zstandard finds the thetas that conditions share, and a table is known as ours by it in `condition`.
+# Only Zstandard finds the thetas that conditions share. manifest.py knows our tables by it in `condition`.
 ALWAYS_ZSTD = ("condition", "theta", "item", "position", "response")
 
 INDEX_SCHEMA = pa.schema(

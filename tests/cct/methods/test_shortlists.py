@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import cct
 from cct.kernel.structs import CANDIDATE
 from cct.tabulation.shortlist import shortlists
 
@@ -43,7 +44,7 @@ def test_each_bound_is_the_best_score_of_all_that_come_later(values):
     for cell, lists in zip(range(CELLS), lists_by_cell(values), strict=True):
         for members, items, candidates in lists:
             assert candidates[-1].tolist() == (0,) * len(CANDIDATE)
-            for rank, candidate in enumerate(candidates[:-2]):
+            for rank, candidate in enumerate(candidates[: min(len(candidates), len(members)) - 1]):
                 later = values[cell : cell + 2, np.setdiff1d(members, items[: rank + 1])]
                 bound = candidate["rest"], candidate["rest"] + candidate["rest_slope"]
                 assert bound == pytest.approx(later.max(axis=1), abs=1e-12)
@@ -55,3 +56,12 @@ def test_one_area_that_needs_a_deeper_list_gets_it(values):
             ends = values[cell : cell + 2]
             unlisted = ends[:, np.setdiff1d(members, items)].max(axis=1, initial=-np.inf, keepdims=True)
             assert (ends[:, items[:-1]] > unlisted).all(axis=0).sum() >= USED
+
+
+@pytest.mark.parametrize(("start_theta", "aim"), [(-1e-9, -0.5), (0, -0.5), (1e-9, 0.5), (-3, -2), (3, 2)])
+def test_fi_middle_aims_halfway_to_the_nearest_cut_and_at_a_tie_to_the_lower(start_theta, aim):
+    difficulties = np.linspace(-3, 3, 61)  # such items are most informative at their difficulty
+    bank = cct.Bank.of(cct.Item("2pl", 1.5, b) for b in difficulties)
+    settings = {"selector": "fi-middle", "cuts": [-1, 1], "start_theta": start_theta, "max_items": 3}
+    first = cct.simulate(bank, n=1, paths=True, **settings).paths.item[0]
+    assert difficulties[first] == pytest.approx(aim)

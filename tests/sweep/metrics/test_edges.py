@@ -19,9 +19,10 @@ def test_an_expected_rate_is_null_where_its_class_has_no_simulee(out):
     assert summary["expected_false_pass_rate"].notna().all()
 
 
-def test_a_long_fixed_length_has_no_spread_and_no_error(out):
+@pytest.mark.parametrize("theta", [0, "normal(0, 1)"])
+def test_a_long_fixed_length_has_no_spread_and_no_error(theta, out):
     test = {"selector": "fi-bound", "stop": "fixed", "max_items": 1999}
-    summary = run(small(simulees={"n": 5001, "theta": 0}, bank={"size": 2000}, test=test), out).summary
+    summary = run(small(simulees={"n": 5001, "theta": theta}, bank={"size": 2000}, test=test), out).summary
     assert summary[["sd_length", "sd_length_mcse"]].to_numpy().tolist() == [[0, 0]]
 
 
