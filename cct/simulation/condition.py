@@ -45,7 +45,7 @@ class Simulees:
         if population not in self._bins:
             bins = self._bins[population] = np.empty(len(self), np.uint32)
             bins[self.order] = bin_edges(population).searchsorted(self.theta[self.order], "right")
-        return self._bins[population]
+        return self._bins[population].copy()  # it ends up in results, which a user can edit
 
     @cached_property
     def _bins(self) -> dict[Distribution | None, Ints]:

@@ -15,7 +15,7 @@ from sweep.store.encoding import ROW_GROUP, opened, read_file
 from sweep.store.folder import Store
 from sweep.store.index import StoredChunk
 
-REMEMBERED = 8  # files of tallies, and blocks of rows
+REMEMBERED = 8  # files of tallies, and footers and blocks of rows
 GROUPS_AT_ONCE = 4
 
 
