@@ -17,7 +17,7 @@ from cct.methods.criteria import Formula
 from cct.methods.own import declared_by, is_own
 from cct.methods.selectors import BEST
 from cct.settings import DEFAULT_SIMULEES, MAX_THETA, RealitySettings, SimuleeSettings, TestSettings
-from cct.simulation.condition import Condition, Simulees
+from cct.simulation.condition import Condition, Simulees, sampling_order
 from cct.simulation.fitting import check_population, fit, quantiles_of
 from cct.simulation.forms import most_items
 from cct.simulation.outcomes import Outcomes
@@ -95,8 +95,9 @@ def simulate(
     else:
         if (who.n or 0) > len(given):
             raise InputError(f"n is {who.n}, but there are only {len(given)} thetas; lower it")
-        recorded = None if answers is None else _checked_answers(answers, len(given), bank)[: who.n]
-        simulees = Simulees(0, given[: who.n], recorded)
+        rows = np.sort(sampling_order(seed, np.arange(len(given)))[: who.n])
+        recorded = None if answers is None else _checked_answers(answers, len(given), bank)[rows]
+        simulees = Simulees(0, given[rows], recorded, rows=rows)
     fitted = fit(
         bank, condition, quantiles_of(given) if given is not None and condition.needs_fitting else None
     )

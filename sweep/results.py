@@ -92,7 +92,7 @@ class Results:
     @cached_property
     def has_recorded_answers(self) -> bool:
         files = self.run.conditions["examinees"].drop_null().unique().to_pylist()
-        return any("answers" in self.run.input(name).column_names for name in files)
+        return any(map(self.run.has_answers, files))
 
     @property
     def failures(self) -> dict[str, str]:
@@ -128,8 +128,8 @@ class Results:
         Each keyword is a factor, or a column of `summary` or of this table, with a value, a level's name,
         or a list of those: results.table("simulees", selector="elr", cut=[0, 1], forced=True).
         A factor's name always means the factor. The column that it would hide is then called `item_content`
-        in `exposure`, `at_cut` in `by_cut`, `panel_route` in `routes`, and `blueprint_rule` or the like in
-        `blueprint`.
+        in `exposure`, `at_cut` in `by_cut`, `panel_route` in `routes`, `item_set` in `sets`, and
+        `blueprint_rule` or the like in `blueprint`.
         """
         stored = self.dataset(name).schema.names
         joined = [
@@ -207,6 +207,10 @@ class Results:
         return self.table("blueprint")
 
     @property
+    def sets(self) -> pd.DataFrame:
+        return self.table("sets")
+
+    @property
     def routes(self) -> pd.DataFrame:
         return self.table("routes")
 
@@ -259,7 +263,9 @@ def _other_names(table: str, columns: list[str]) -> dict[str, str]:
         return {one: f"item_{one}" for one in columns if re.fullmatch(r"content|b\d+", one)}
     if table == "blueprint":
         return {one: f"blueprint_{one}" for one in columns if one != "condition"}
-    return {"by_cut": {"cut": "at_cut"}, "routes": {"route": "panel_route"}}.get(table, {})
+    return {"by_cut": {"cut": "at_cut"}, "routes": {"route": "panel_route"}, "sets": {"set": "item_set"}}.get(
+        table, {}
+    )
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,6 +1,5 @@
 """The manual's examples run as they are written."""
 
-import math
 import os
 import re
 import shlex
@@ -83,7 +82,7 @@ def test_the_nursing_example_complies_at_little_cost(tmp_path, monkeypatch, caps
         own = items.loc[test]
         counts = own["content"].value_counts()
         for area, percent in least.items():
-            assert percent * len(test) // 100 <= counts[area] <= math.ceil((percent + 6) * len(test) / 100)
+            assert percent * len(test) <= 100 * counts[area] <= (percent + 6) * len(test)
         assert ((own["content"] == "drugs") & (own["b"].abs() < 0.02)).sum() <= 1
     lengths = list(map(len, tests))
     assert (min(lengths), max(lengths)) == (70, 135)

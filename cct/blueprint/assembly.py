@@ -8,7 +8,7 @@ import numpy as np
 from cct.arrays import Floats, Ints
 from cct.blueprint.blueprint import Blueprint
 from cct.blueprint.rows import NO_RULE
-from cct.blueprint.rules import NO_SET
+from cct.blueprint.rules import NO_SET, ROUNDING
 from cct.errors import InputError
 
 MAX_SOLVER_SECONDS = 60
@@ -71,6 +71,15 @@ def _conflict(is_impossible: Callable[[Ints], bool], kept: Ints, suspects: Ints,
     return np.append(early, late)
 
 
+def _sharpened(shares: Floats, lengths: Ints) -> Floats:
+    """The highest shares that ask for the same whole numbers at these lengths.
+
+    The solver's tolerance would otherwise let 10 items of 30 pass for at most 33.333333%.
+    """
+    distinct, places = np.unique(shares, return_inverse=True)
+    return np.array([(np.ceil(share * lengths - ROUNDING) / lengths).min() for share in distinct])[places]
+
+
 class _Solver:
     """Its variables are the items, the sets and last the test's length."""
 
@@ -80,16 +89,17 @@ class _Solver:
         self._records, starts, row, weight = blueprint.linear
         records, variables = self._records, len(starts) - 1
         matrix = sparse.csc_array((weight, row, starts), shape=(len(records), variables))
-        self._sides = [
-            (
-                sparse.hstack([sign * matrix, -sign * share[:, None]], format="csr"),
-                sign * fixed - ALMOST_ONE * (records.is_whole & (share % 1 != 0)),
-            )
-            for sign, fixed, share in (
-                (1, records.lower, records.lower_share),
-                (-1, records.upper, records.upper_share),
-            )
-        ]
+        lengths = np.arange(shortest, longest + 1)
+        self._sides = []
+        for sign, side in ((1, "lower"), (-1, "upper")):
+            share, is_scaled = sign * records[f"{side}_share"], records[f"is_{side}_scaled"]
+            is_rounded = records.is_whole & (share % 1 != 0)
+            share[is_rounded & ~is_scaled] = _sharpened(share[is_rounded & ~is_scaled], lengths)
+            least = sign * records[side] - ALMOST_ONE * (is_rounded & is_scaled)
+            self._sides.append((sparse.hstack([sign * matrix, -share[:, None]], format="csr"), least))
+        if (needs_one := records.is_whole & records.is_lower_scaled & (records.lower_share > 0)).any():
+            unscaled = sparse.hstack([matrix, sparse.csc_array((len(records), 1))], format="csr")
+            self._sides.append((unscaled, np.where(needs_one, 1, -np.inf)))
         self._bounds = np.append(np.zeros(variables), shortest), np.append(np.ones(variables), longest)
         self.rules = np.unique(records.rule)[1:]
         self._items = len(blueprint.set_of)

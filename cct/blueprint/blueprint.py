@@ -9,7 +9,7 @@ import numpy as np
 
 from cct.arrays import Ints
 from cct.blueprint.rows import Rows, audited_rows, linear_rows
-from cct.blueprint.rules import NO_SET, ORDER, RETURNS, Rule
+from cct.blueprint.rules import ORDER, RETURNS, Rule
 from cct.errors import InputError
 
 MAX_RULES = 20_000
@@ -31,13 +31,13 @@ class Blueprint:
     audited: Rows
     linear: Rows
     set_of: Ints  # (items,), or NO_SET
-    sets: int
+    set_names: tuple[str, ...]
     ranks: Ints  # (items + sets,): none is given after a higher one
 
     @classmethod
-    def of(cls, rules: Sequence[Rule], set_of: Ints, kept: Ints) -> "Blueprint":
+    def of(cls, rules: Sequence[Rule], set_of: Ints, set_names: Sequence[str], kept: Ints) -> "Blueprint":
         """The rules and `set_of` speak of a whole bank, and `kept` lists the items that are used."""
-        sets = 1 + int(set_of.max(initial=NO_SET))
+        sets = len(set_names)
         _check_size(rules, sets)
         own = [*rules, *[SETS_TOGETHER] * (sets > 0)]
         audited, linear = audited_rows(own, len(set_of), sets), linear_rows(own, set_of, sets)
@@ -52,15 +52,21 @@ class Blueprint:
             audited=_only(audited, variables),
             linear=_only(linear, variables),
             set_of=set_of[kept].astype(np.int32),
-            sets=sets,
+            set_names=tuple(set_names),
             ranks=ranks[variables],
         )
+
+    @property
+    def sets(self) -> int:
+        return len(self.set_names)
 
     @cached_property
     def digest(self) -> str:
         """Identifies all that it asks for, but not how its rules were named or written."""
         records, *entries = self.audited
-        arrays = (*(records[name] for name in records.dtype.names or ()), *entries, self.set_of, self.ranks)
+        # Flags that no row has are left out, so that a new kind of row changes no other blueprint's id.
+        names = [name for name in records.dtype.names or () if "scaled" not in name or records[name].any()]
+        arrays = (*(records[name] for name in names), *entries, self.set_of, self.ranks)
         return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
     @property

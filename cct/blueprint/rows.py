@@ -28,9 +28,11 @@ ROW = np.dtype(
         ("rule", "i4"),
         ("kind", "u1"),
         ("is_on_sets", "?"),
-        ("is_whole", "?"),  # its weights are whole numbers, so a share is rounded outward
+        ("is_whole", "?"),  # its weights are whole numbers, so its bounds can be too
         ("only_grows", "?"),  # no weight is negative
         ("is_count", "?"),  # every weight is 1
+        ("is_lower_scaled", "?"),  # as in Bound
+        ("is_upper_scaled", "?"),
     ],
     align=True,
 )
@@ -136,9 +138,12 @@ def _joined(blocks: Sequence[_Block], variables: int) -> Rows:
     variable, weight = (
         np.concatenate([getattr(one, name) for one in blocks]) for name in ("variable", "weight")
     )
-    described = [(*one.lower, *one.upper, 0, one.rule, one.kind, one.is_on_sets, 0, 0, 0) for one in blocks]
     records = np.zeros(firsts[-1], ROW).view(np.recarray)
-    records[:] = np.array(described, ROW).repeat(sizes)
+    for side in ("lower", "upper"):
+        bounds = np.array([getattr(block, side) for block in blocks]).repeat(sizes, axis=0)
+        records[side], records[f"{side}_share"], records[f"is_{side}_scaled"] = bounds.T
+    for name in ("rule", "kind", "is_on_sets"):
+        records[name] = np.repeat([getattr(block, name) for block in blocks], sizes)
     records.most = np.bincount(row, weight, len(records))
     records.is_whole, records.only_grows, records.is_count = (
         np.bincount(row, fails, len(records)) == 0 for fails in (weight % 1 != 0, weight < 0, weight != 1)

@@ -20,10 +20,11 @@ ROUNDING = 1e-9  # by which a share of a length may miss a whole number, and sti
 
 
 class Bound(NamedTuple):
-    """A number, plus a share of the test's length."""
+    """A number, plus a share of the test's length. A share holds as written, unless it is a scaled count."""
 
     fixed: float = 0.0
     share: float = 0.0
+    is_scaled: bool = False  # from the blueprint's own length, and so rounded outward
 
 
 ZERO = Bound()

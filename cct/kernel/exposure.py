@@ -8,7 +8,7 @@ from cct.kernel.content import area_due
 from cct.kernel.draws import random_draw
 from cct.kernel.listed import first_free, routed_item
 from cct.kernel.progressive import progressive_item
-from cct.kernel.select import best_at_a_glance, best_item, best_ranked, reset_cursors
+from cct.kernel.select import best_at_a_glance, best_group, best_item, best_ranked, lowest_tie, reset_cursors
 from cct.kernel.structs import FREE, NOWHERE, PUT_OUT, TOO_SHALLOW, Content, Lanes, Output, Selection
 from cct.methods.exposure import NO_CONTROL, PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
 from cct.methods.selectors import BY_PANEL
@@ -19,7 +19,7 @@ def next_item(selection: Selection, lanes: Lanes, test: Record, output: Output) 
     """A free item, or TOO_SHALLOW."""
     if selection.is_plain and not test.switched:
         if selection.ranking.is_fixed:
-            return best_ranked(selection.ranking, np.uint64(test.cell), test.within, lanes, test, True)
+            return best_ranked(selection.ranking, np.uint64(test.cell), test.within, lanes, test)
         return best_at_a_glance(selection.ranking, np.uint64(test.cell), test.within, lanes, test)
     if selection.way == BY_PANEL:
         return routed_item(selection.routing, lanes, test, output.routes)
@@ -50,7 +50,7 @@ def _first_accepted(selection: Selection, lanes: Lanes, test: Record, selections
         band += int(test.estimate >= edge)
     while True:
         _bring_back_if_none_free(selection, lanes, test)
-        item = best_item(selection, lanes, test, True)
+        item = best_item(selection, lanes, test)
         if item == TOO_SHALLOW or selection.control != SYMPSON_HETTER:
             return item
         selections[band, item] += 1
@@ -63,20 +63,34 @@ def _first_accepted(selection: Selection, lanes: Lanes, test: Record, selections
 def _randomesque(selection: Selection, lanes: Lanes, test: Record) -> int:
     _bring_back_if_none_free(selection, lanes, test)
     tally = lanes.areas[test.lane, test.area]
-    group = min(selection.group_size, tally.available - tally.given - tally.put_out)
-    place = int(random_draw(test) * group)
-    start = int(test.put_out)
-    returns = selection.control == RANDOMESQUE
-    for member in range(place + 1 if returns else group):
-        item = best_item(selection, lanes, test, member == 0)
-        if item == TOO_SHALLOW:
-            return item
-        _put_out(lanes, test, item)
-    stack = lanes.put_out[test.lane]
-    chosen = stack[start + place]
-    stack[start + place], stack[test.put_out - 1] = stack[test.put_out - 1], chosen
-    _bring_back(selection.content, lanes, test, start if returns else int(test.put_out) - 1)
-    return int(chosen)
+    size = min(selection.group_size, tally.available - tally.given - tally.put_out)
+    members = best_group(selection, lanes, test, size)
+    if members == TOO_SHALLOW:
+        return TOO_SHALLOW
+    place = int(random_draw(test) * members)
+    item = int(lanes.group[place].number)
+    if selection.control == RANDOMESQUE_DISCARD:
+        _discard(lanes, test, size, members, place)
+    return item
+
+
+@step
+def _discard(lanes: Lanes, test: Record, size: int, members: int, chosen: int) -> None:
+    """Puts out `size` - 1 others, however many tie: the better ones, and then tied ones at random."""
+    group, last_score, wanted, tied = lanes.group, lanes.group[size - 1].score, size - 1, 0
+    for place in range(members):
+        if place == chosen:
+            continue
+        if lowest_tie(group[place].score) > last_score:
+            _put_out(lanes, test, group[place].number)
+            wanted -= 1
+        else:
+            group[tied].number = group[place].number
+            tied += 1
+    for place in range(tied):
+        if random_draw(test) * (tied - place) < wanted:
+            _put_out(lanes, test, group[place].number)
+            wanted -= 1
 
 
 @step
@@ -88,10 +102,10 @@ def _put_out(lanes: Lanes, test: Record, item: int) -> None:
 
 
 @step
-def _bring_back(content: Content, lanes: Lanes, test: Record, start: int) -> None:
-    """Frees the items of the area due that were put out at or after place `start` of the stack."""
-    stack, kept = lanes.put_out[test.lane], start
-    for place in range(start, test.put_out):
+def _bring_back(content: Content, lanes: Lanes, test: Record) -> None:
+    """Frees the items of the area due that were put out."""
+    stack, kept = lanes.put_out[test.lane], 0
+    for place in range(test.put_out):
         item = stack[place]
         if content.area_of[item] == test.area:
             lanes.status[test.lane, item] = FREE
@@ -106,5 +120,5 @@ def _bring_back(content: Content, lanes: Lanes, test: Record, start: int) -> Non
 def _bring_back_if_none_free(selection: Selection, lanes: Lanes, test: Record) -> None:
     tally = lanes.areas[test.lane, test.area]
     if tally.given + tally.put_out == tally.available:
-        _bring_back(selection.content, lanes, test, 0)
+        _bring_back(selection.content, lanes, test)
         reset_cursors(selection, lanes, test)

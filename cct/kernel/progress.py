@@ -18,7 +18,7 @@ def start_test(
     available = _free_all_items(simulees, content, lanes, test, simulee)
     for cut in range(len(stopping.cuts)):
         lanes.ratios[test.lane, cut] = lanes.edge_neg_log_likelihood[test.lane, cut] = 0.0
-    number = np.uint64(simulees.first + simulee)
+    number = np.uint64(simulees.numbers[simulee])
     test.answer_key, test.random_key = mix(simulees.answer_key, number), mix(simulees.random_key, number)
     test.simulee, test.theta = simulee, simulees.theta[simulee]
     test.length, test.put_out, test.longest = 0, 0, min(available, stopping.max_items)
@@ -58,6 +58,7 @@ def _free_all_items(
 @step
 def expect_simulee(simulees: SimuleeArrays, output: Output, simulee: int) -> None:
     """Starts to fetch a later simulee's entries. In order of theta, they lie far from the last one's."""
+    prefetch_one(simulees.numbers, simulee)
     prefetch_one(simulees.theta, simulee)
     prefetch_one(simulees.theta_bin, simulee)
     prefetch_one(output.theta_hat, simulee)

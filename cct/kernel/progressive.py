@@ -31,8 +31,8 @@ def _best_in_reach(
 ) -> int:
     """Goes down the list until no later item could win, even with the luckiest draw."""
     status, t = lanes.status[test.lane], test.within
-    top = best_ranked(ranking, own, t, lanes, test, True)
-    bottom = best_ranked(ranking, own + np.uint64(len(ranking.starts) // 2), t, lanes, test, True)
+    top = best_ranked(ranking, own, t, lanes, test)
+    bottom = best_ranked(ranking, own + np.uint64(len(ranking.starts) // 2), t, lanes, test)
     if top == TOO_SHALLOW or bottom == TOO_SHALLOW:
         return TOO_SHALLOW
     lowest, highest = (

@@ -1,10 +1,8 @@
 """Select: the best free item of the area due."""
 
-import math
-
 import numpy as np
 
-from cct.arrays import Ints
+from cct.arrays import Ints, Records
 from cct.kernel.compile import Record, fused_step, stage, step
 from cct.kernel.draws import random_draw
 from cct.kernel.scores import likely_nodes, weighted_sum
@@ -14,18 +12,19 @@ from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR, BY_RANK
 
 ONE = np.uint64(1)  # unsigned indices skip the check for counting from the end
 PAST_GLANCE = np.uint64(2**GLANCE)
+TIE = 1e-9  # scores tie if they differ by this share or less, as rounding parts items that mirror each other
 
 
 @stage
-def best_item(selection: Selection, lanes: Lanes, test: Record, settled: bool) -> int:
-    """`settled` says that no item now out will be free again before the cursors are reset."""
+def best_item(selection: Selection, lanes: Lanes, test: Record) -> int:
     content = selection.content
     own = np.uint64(test.cell * len(content.targets) + test.area)
     if selection.way == BY_RANK:
         ranking = selection.after_switch if test.switched else selection.ranking
-        return best_ranked(ranking, own, test.within, lanes, test, settled)
+        return best_ranked(ranking, own, test.within, lanes, test)
     if selection.way == BY_POSTERIOR:
-        return _best_over_posterior(selection.ranking, own, lanes, test, settled)
+        _group_over_posterior(selection.ranking, own, lanes, test, 1)
+        return int(lanes.group[0].number)
     if selection.way != AT_RANDOM:
         raise NotImplementedError("the loop has no code for this way of selecting")
     members = content.members[content.starts[test.area] : content.starts[test.area + 1]]
@@ -36,13 +35,11 @@ def best_item(selection: Selection, lanes: Lanes, test: Record, settled: bool) -
 
 
 @fused_step
-def best_ranked(ranking: Ranking, own: np.uint64, t: float, lanes: Lanes, test: Record, settled: bool) -> int:
+def best_ranked(ranking: Ranking, own: np.uint64, t: float, lanes: Lanes, test: Record) -> int:
     """The best of list number `own`, a share `t` of the way across its cell."""
     items, status = ranking.items, lanes.status[test.lane]
     rank, end = np.uint64(lanes.cursors[test.lane, own]), np.uint64(ranking.starts[own + ONE] - 1)
-    rank = _first_free(items, status, rank)
-    if settled:
-        lanes.cursors[test.lane, own] = rank
+    lanes.cursors[test.lane, own] = rank = _first_free(items, status, rank)
     if ranking.is_fixed:
         return int(np.int64(items[rank])) if rank < end else TOO_SHALLOW
 
@@ -76,7 +73,7 @@ def best_at_a_glance(ranking: Ranking, own: np.uint64, t: float, lanes: Lanes, t
     is_in_list = last < np.uint64(ranking.starts[own + ONE]) - ONE
     if is_in_list & (free != 0) & (one != other) & (rest < max(one, other)):
         return int(np.int64(items[first if one > other else second]))
-    return best_ranked(ranking, own, t, lanes, test, True)
+    return best_ranked(ranking, own, t, lanes, test)
 
 
 @step
@@ -100,17 +97,62 @@ def _first_free(items: Ints, status: Ints, rank: np.uint64) -> np.uint64:
     return rank
 
 
+@stage
+def best_group(selection: Selection, lanes: Lanes, test: Record, size: int) -> int:
+    """Lists in `lanes.group` the best `size` free items, and any that tie with the last of them.
+
+    Returns how many those are, or TOO_SHALLOW. The area due must have `size` free items.
+    """
+    own = np.uint64(test.cell * len(selection.content.targets) + test.area)
+    if selection.way == BY_POSTERIOR:
+        return _group_over_posterior(selection.ranking, own, lanes, test, size)
+    ranking = selection.after_switch if test.switched else selection.ranking
+    items, status, candidates = ranking.items, lanes.status[test.lane], ranking.candidates
+    rank = _first_free(items, status, np.uint64(lanes.cursors[test.lane, own]))
+    lanes.cursors[test.lane, own] = rank
+    end, members, least = np.uint64(ranking.starts[own + ONE] - 1), 0, NOTHING_LEFT / 2
+    while rank < end:
+        score = candidate_score(candidates[rank], test.within)
+        if score >= least:
+            members, least = _join(lanes.group, size, members, np.int64(items[rank]), score)
+        rank = _first_free(items, status, rank + ONE)
+        last = candidates[rank - ONE]
+        if members >= size and last.rest + test.within * last.rest_slope < least:
+            return members
+    return TOO_SHALLOW
+
+
 @step
-def _best_over_posterior(ranking: Ranking, own: np.uint64, lanes: Lanes, test: Record, settled: bool) -> int:
-    """Goes down list number `own` until the ceiling over all its later items is below the best so far."""
+def _join(group: Records, size: int, members: int, item: np.int64, score: float) -> tuple[int, float]:
+    """Puts an item in its place. Returns the number of members, and the least score that can still join."""
+    place = members
+    while place and (score, -item) > (group[place - 1].score, -group[place - 1].number):
+        group[place].score, group[place].number = group[place - 1].score, group[place - 1].number
+        place -= 1
+    group[place].score, group[place].number = score, item
+    if members + 1 < size:
+        return members + 1, NOTHING_LEFT / 2
+    least = lowest_tie(group[size - 1].score)
+    while group[members].score < least:
+        members -= 1
+    return members + 1, least
+
+
+@step
+def lowest_tie(score: float) -> float:
+    return score - TIE * abs(score)
+
+
+@stage
+def _group_over_posterior(ranking: Ranking, own: np.uint64, lanes: Lanes, test: Record, size: int) -> int:
+    """Goes down list number `own` until the ceiling over all its later items is too low to join the group."""
     items, status, scores = ranking.items, lanes.status[test.lane], ranking.scores
     first, end = np.uint64(ranking.starts[own]), np.uint64(ranking.starts[own + ONE] - 1)
     rank = _first_free(items, status, np.uint64(lanes.cursors[test.lane, own]))
-    if settled:
-        lanes.cursors[test.lane, own] = rank
+    lanes.cursors[test.lane, own] = rank
     start, stop = likely_nodes(lanes, test)
     weights, column = lanes.posterior[test.lane, start:stop], scores.columns[test.cell] + start
-    best, best_score, now = TOO_SHALLOW, -math.inf, np.int64(test.simulee) * 2**32 + test.length
+    members, least, now = 0, NOTHING_LEFT / 2, np.int64(test.simulee) * 2**32 + test.length
     for checkpoint, place in enumerate(scores.checkpoints):
         if rank >= first + place:
             continue
@@ -119,13 +161,12 @@ def _best_over_posterior(ranking: Ranking, own: np.uint64, lanes: Lanes, test: R
             if lanes.scored_at[item] != now:  # exposure control can ask many times for one item
                 lanes.scores[item] = weighted_sum(scores.values[item, column:], weights)
                 lanes.scored_at[item] = now
-            score = lanes.scores[item]
-            if score >= best_score and (score > best_score or item < best):
-                best, best_score = int(item), score
+            if lanes.scores[item] >= least:
+                members, least = _join(lanes.group, size, members, item, lanes.scores[item])
             rank = _first_free(items, status, rank + ONE)
-        if rank == end or weighted_sum(scores.ceilings[own, checkpoint, start:], weights) < best_score:
+        if rank == end or weighted_sum(scores.ceilings[own, checkpoint, start:], weights) < least:
             break
-    return best
+    return members
 
 
 @step

@@ -52,10 +52,12 @@ CANDIDATE = np.dtype(
 # For curtailment: an item's place in an order, and the mean and variance of its evidence for one side
 # of a cut.
 EVIDENCE = np.dtype([("gain", "f8"), ("variance", "f8"), ("rank", "i8")])
-# The sum of the evidence before place `end` that a test has not taken.
-REMAINING_EVIDENCE = np.dtype([("gain", "f8"), ("variance", "f8"), ("end", "i8")])
+# The sum of the evidence before place `end` that a test has not taken, and the variance of what it has.
+REMAINING_EVIDENCE = np.dtype([("gain", "f8"), ("variance", "f8"), ("end", "i8"), ("variance_given", "f8")])
 # What a stopping rule's statistic is held against. `middle` divides the decisions that are forced.
 LIMITS = np.dtype([("lower", "f8"), ("upper", "f8"), ("middle", "f8")])
+# One of the best items, among which randomesque control picks.
+MEMBER = np.dtype([("score", "f8"), ("number", "i8")])
 # A test's items of one content area.
 AREA = np.dtype([("available", "i8"), ("given", "i8"), ("put_out", "i8")])
 
@@ -274,7 +276,7 @@ class Aberrance(NamedTuple):
 
 
 class SimuleeArrays(NamedTuple):
-    first: int
+    numbers: Ints
     answer_key: np.uint64
     random_key: np.uint64
     theta: Floats
@@ -307,6 +309,7 @@ class Lanes(NamedTuple):
     masses: Floats  # (classes,): of the posterior
     class_sums: Floats  # (class nodes,)
     scores: Floats  # (items,): sums over the posterior
+    group: Records  # (items,) MEMBER, best first; the lanes use it in turn
     scored_at: Ints  # (items,): the simulee and step of each; `progressive` scores all anew, and ignores it
 
 

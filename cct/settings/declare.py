@@ -19,7 +19,7 @@ class Kind:
     parse: Callable[[Any], Any]
     description: str
     column: type[int | float | str]  # its type in the result tables
-    is_list: bool = False  # one value is itself a list
+    is_one_value: Callable[[list[Any]], bool] = lambda _: False  # whether a list is that, and no factor
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,7 @@ class SettingsTable:
 
         `derived` holds its fields that are no settings.
         """
+        values = cls.completed(values)
         try:
             section = cls(**values, **derived)
         except TypeError:
@@ -104,6 +105,11 @@ class SettingsTable:
             section = cls(**section._applied, **derived)
         section.check()
         return section
+
+    @classmethod
+    def completed(cls, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        """With any defaults that depend on the other values."""
+        return values
 
     def check(self) -> None:
         """Raises InputError where settings contradict each other."""
@@ -145,6 +151,10 @@ def number(**limits: float) -> Kind:
     words = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
     bounds = " and ".join(f"{words[name]} {limit:g}" for name, limit in limits.items())
     return _validated(float, f"a number {bounds}", allow_inf_nan=False, **limits)
+
+
+def is_of_numbers(values: list[Any]) -> bool:
+    return not any(isinstance(value, list | str) for value in values)
 
 
 def text(description: str) -> Kind:

@@ -6,10 +6,10 @@ from typing import Any
 
 from cct.distributions import number_text
 from cct.errors import InputError
-from cct.settings.declare import Kind, number
+from cct.settings.declare import Kind, is_of_numbers, number
 
 _THETA = number(ge=-20, le=20)
-_ITEMS = 'item ids with commas between them, such as "Q7, Q12"'
+_ITEMS = 'item ids, such as ["Q7", "Q12"] or "Q7, Q12"'
 _ROUTE_CUTS = 'ascending numbers, such as [-0.5, 0.5]; or each stage\'s own, such as "0; -0.5, 0.5"'
 
 
@@ -52,5 +52,11 @@ def _route_cuts(value: object) -> RouteCuts:
     return RouteCuts(by_stage)
 
 
-ITEM_IDS = Kind(_item_ids, _ITEMS, str)
-ROUTE_CUTS = Kind(_route_cuts, _ROUTE_CUTS, str, is_list=True)
+def _is_of_ids(values: list[Any]) -> bool:
+    return not any(
+        isinstance(value, list) or "," in str(value) or value in ("none", None) for value in values
+    )
+
+
+ITEM_IDS = Kind(_item_ids, f"{_ITEMS}; a list of lists is a factor", str, _is_of_ids)
+ROUTE_CUTS = Kind(_route_cuts, _ROUTE_CUTS, str, is_of_numbers)

@@ -99,6 +99,13 @@ class RealitySettings(SettingsTable):
         return bool(self.has_leak or self.careless or self.testlet_sd)
 
     @property
+    def is_drawn(self) -> bool:
+        """Whether the draw decides which items drift, leak or are badly estimated."""
+        is_drift_drawn = self.b_error is not None and self.b_error.name != "constant"
+        is_leak_drawn = self.leak_items != MOST_EXPOSED and 0 < (self.leak_share or 0) < 1
+        return is_drift_drawn or is_leak_drawn or self.calibration_n is not None
+
+    @property
     def departs(self) -> bool:
         """Whether answers arise in any other way than the test assumes."""
         return bool(self.file or self.b_error or self.calibration_n or self.is_aberrant)

@@ -1,9 +1,10 @@
 """The settings of [test]."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import Any
 
 from cct.distributions import Distribution
 from cct.errors import InputError
@@ -23,6 +24,7 @@ from cct.settings.declare import (
     choice,
     distribution,
     integer,
+    is_of_numbers,
     number,
     setting,
     text,
@@ -84,7 +86,7 @@ class TestSettings(SettingsTable):
             _cuts,
             f"a list of up to {MAX_CUTS} ascending numbers; a list of lists is a factor",
             str,
-            is_list=True,
+            is_of_numbers,
         ),
         None,
         "Several cuts in one test.",
@@ -118,7 +120,9 @@ class TestSettings(SettingsTable):
     )
 
     stop: str = setting(
-        _built_in_or_own("stopping rule", STOPPING_RULES), "sprt", "The rule that ends the test."
+        _built_in_or_own("stopping rule", STOPPING_RULES),
+        "sprt",
+        "The rule that ends the test. For a form or a panel the default is fixed, which gives it whole.",
     )
     min_items: int = setting(
         integer(1, MAX_ITEMS), 1, "No rule stops before this many items.", _if_used("min_items")
@@ -240,6 +244,13 @@ class TestSettings(SettingsTable):
         "Whether a retake can hold an item that the simulee has had. With one attempt, it is always allowed.",
     )
     own: Declared = UNDECLARED  # by the user's functions
+
+    @classmethod
+    def completed(cls, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        selector = SELECTORS.get(values.get("selector", ""))
+        if selector and Needs.LISTED_ITEMS in selector.needs:
+            return {"stop": "fixed", **values}
+        return values
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "start_items", max(self.start_items, 1))
@@ -387,6 +398,12 @@ class TestSettings(SettingsTable):
                 )
             if not least < cut < most:
                 raise InputError(f"test.prior {self.prior} leaves out the cut {cut:g}; widen it")
+        for cut in chain(*self.route_cuts.by_stage) if self.route_cuts else ():
+            if not least < cut < most:
+                raise InputError(
+                    f"test.route_cuts has {cut:g}, which is outside the range of the estimate ({least:g} to "
+                    f"{most:g}), so nobody would get the modules beyond it; give cuts on the theta scale"
+                )
         if not low <= self.start_theta <= high and self.selects_by_estimate:
             raise InputError(
                 f"test.start_theta ({self.start_theta:g}) is outside the theta range; "

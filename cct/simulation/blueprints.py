@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import numpy as np
 
-from cct.arrays import Ints, aligned_zeros, records
+from cct.arrays import FORM, SET_ACCEPTANCE, Fitted, Ints, aligned_zeros, records
 from cct.blueprint.blueprint import Blueprint
 from cct.blueprint.rules import ALL_OR_NONE, BAR, TOTAL
 from cct.kernel.blueprint import structs
@@ -19,8 +19,8 @@ MISSING_ITEM = 100 * MISS  # or else the nearest test could be an empty one
 NEVER_SEEN = np.iinfo(np.int64).min
 
 
-def plan(blueprint: Blueprint, form: Ints, test: TestSettings) -> Plan:
-    """`form` is a test that complies, and is as long as one can be."""
+def plan(blueprint: Blueprint, fitted: Fitted, test: TestSettings) -> Plan:
+    form = fitted[FORM]  # a test that complies, and is as long as one can be
     matrix, items = _with_misses(blueprint), len(blueprint.set_of)
     free, rows, first_miss = len(matrix.starts) - 1, matrix.rows, items + blueprint.sets
     variables = records(free + len(rows), structs.VARIABLE)
@@ -64,6 +64,7 @@ def plan(blueprint: Blueprint, form: Ints, test: TestSettings) -> Plan:
         ranks=np.array(blueprint.ranks),
         lowest_ranks=np.empty(blueprint.sets + 1, np.int32),
         handicaps=np.empty(items),
+        set_acceptance=np.array(fitted.get(SET_ACCEPTANCE, ()), np.float64),
         paced=np.flatnonzero(is_paced).astype(np.uint32),
         urges=np.zeros(len(rows)),
         choices=np.empty(len(form), np.uint32),

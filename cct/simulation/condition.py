@@ -15,10 +15,10 @@ from cct.methods.selectors import Selector
 from cct.settings import TestSettings
 from cct.simulation.bins import bin_edges
 from cct.simulation.reality import Reality
-from cct.streams import stream_key
+from cct.streams import stream_key, uniforms
 
 # Raised whenever the same condition would give other results; stored chunks of other versions are redone.
-RESULTS_VERSION = 2
+RESULTS_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,15 @@ class Simulees:
     true_class: Ints | None = None  # where it is known, and does not follow from theta
     attempt: int = 0  # how many they have made before
     barred: Ints | None = None  # (simulees, any): items that they cannot get, padded with the bank's size
+    rows: Ints | None = None  # of a file, which then number them
 
     def __len__(self) -> int:
         return len(self.theta)
+
+    @property
+    def numbers(self) -> Ints:
+        """By which each one's random draws are keyed."""
+        return np.arange(self.first, self.first + len(self)) if self.rows is None else self.rows
 
     @cached_property
     def order(self) -> Ints:
@@ -56,6 +62,11 @@ class Simulees:
         if self.true_class is not None:
             return self.true_class.astype(np.int8)
         return np.asarray((self.theta >= cuts[:, None]).sum(axis=0, dtype=np.int8))
+
+
+def sampling_order(seed: int, rows: Ints) -> Ints:
+    """Sorts rows of a file into the order in which `n` takes them, so that a sorted file does no harm."""
+    return np.argsort(uniforms(stream_key(seed, "examinees"), rows), kind="stable")
 
 
 def _drawn(population: Distribution, key: np.uint64, first: int, stop: int) -> Simulees:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cct.arrays import BAND_ACCEPTANCE, Fitted, Floats, Ints
+from cct.arrays import BAND_ACCEPTANCE, EXPOSURE_RATE, Fitted, Floats, Ints
 from cct.irt.bank import Bank
 from cct.methods.exposure import ESTIMATE_BANDS
 from cct.simulation.bins import bin_bounds, bin_edges
@@ -46,7 +46,7 @@ def calibrate(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -
         acceptance[:, used] = _fairest(rates, cap)
     expected = np.zeros(len(bank))
     expected[used] = _loads(rates, tried, 0).max(axis=0)
-    return {BAND_ACCEPTANCE: acceptance.ravel(), "exposure_rate": expected}
+    return {BAND_ACCEPTANCE: acceptance.ravel(), EXPOSURE_RATE: expected}
 
 
 def _true_bands(theta: Floats) -> list[tuple[float, float]]:

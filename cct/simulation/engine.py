@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cct.arrays import FORM, Fitted, Ints
+from cct.arrays import Fitted, Ints
 from cct.irt.bank import Bank
 from cct.kernel.structs import Output, SimuleeArrays
 from cct.settings import TestSettings
@@ -39,7 +39,7 @@ def run_tests(
         recorded = forms.answers_in_use(bank, condition, simulees.answers, fitted)
     # Copies: arrays from another process can be read-only, which would compile a second loop.
     arrays = SimuleeArrays(
-        int(simulees.first),
+        np.array(simulees.numbers, np.int64),
         *condition.keys(bank, purpose, simulees.attempt),
         theta=np.array(simulees.theta, np.float64),
         theta_bin=theta_bin,
@@ -53,8 +53,9 @@ def run_tests(
     bins = bin_count(condition.theta)
     keep_items = condition.bars_items and purpose == "test" and simulees.attempt + 1 < condition.attempts
     blueprint = condition.blueprint
-    audited = blueprint if purpose == "test" and not simulees.attempt else None
-    plan = blueprints.plan(blueprint, fitted[FORM], test) if blueprint and test.is_planned else None
+    is_first = purpose == "test" and not simulees.attempt
+    audited = blueprint if is_first or (purpose == "calibration" and condition.has_sets) else None
+    plan = blueprints.plan(blueprint, fitted, test) if blueprint and test.is_planned else None
     truth = condition.reality.truth if condition.reality else bank
     # Simulees of like theta get like items, so in this order the tables that they read stay in the cache.
     batches = np.array_split(order, math.ceil(len(simulees) / BATCH))
@@ -68,7 +69,7 @@ def run_tests(
             keep_paths=keep_paths,
             is_reported=purpose == "test",
             follows_model=simulees.answers is None and condition.reality is None,
-            wants_p_wrong=condition.has_p_wrong and purpose == "test" and not simulees.attempt,
+            wants_p_wrong=condition.has_p_wrong and is_first,
         )
         lanes = memory.lanes(bank, test, selection, estimation, stopping)
         output = memory.output(
@@ -91,9 +92,8 @@ def run_tests(
         assert used < len(bank), "a complete ranking always yields an item"
         used *= 4
 
-    numbers = np.arange(simulees.first, simulees.first + len(simulees))
     return Outcomes(
-        simulee=numbers,
+        simulee=arrays.numbers,
         theta=arrays.theta,
         theta_hat=output.theta_hat,
         theta_se=output.theta_se,
@@ -109,7 +109,7 @@ def run_tests(
         leaks_seen=output.leaks_seen if condition.has_leak else None,
         items_given=output.items_given if keep_items else None,
         audit=blueprints.audit(audited, output.items_given, theta_bin, bins) if audited else None,
-        paths=_paths(bank, test, output, numbers) if keep_paths else None,
+        paths=_paths(bank, test, output, arrays.numbers) if keep_paths else None,
         route=output.routes if condition.panel else None,
         doubts=Doubts(output.doubt_classes, output.doubt_errors) if keep_doubts else None,
     )

@@ -27,6 +27,7 @@ def lanes(
     # Without asymptotes every log-likelihood is concave, so a stretch of the curve can follow its peak.
     follows_peak = FastPath.NEAR_THE_PEAK in test.fast_paths and not bank.c.any() and bank.upper.min() == 1
     sums = 3 if Needs.WARM_WEIGHT in test.methods.needs else 0
+    has_group = "group_size" in test.methods.settings or len(selection.ranking.scores.values) > 0
     return Lanes(
         tests=tests,
         status=np.zeros((count, len(bank) + 1), np.uint8),
@@ -50,6 +51,7 @@ def lanes(
         masses=np.empty(len(stopping.cuts) + 1),
         class_sums=aligned_zeros(1, len(estimation.class_nodes.neg_log_weights))[0],
         scores=np.zeros(len(selection.ranking.scores.values)),
+        group=records(len(bank) if has_group else 0, structs.MEMBER),
         scored_at=np.full(len(selection.ranking.scores.values), -1, np.int64),
     )
 

@@ -52,3 +52,4 @@ class Outcomes:
     route: Ints | None  # through a panel: its place in Panel.routes
     doubts: Doubts | None
     retakes: tuple["Outcomes", ...] = ()  # the later attempts
+    parallel_decision: Ints | None = None  # with retakes: that of a second attempt at the first theta

@@ -48,9 +48,7 @@ def selection(bank: Bank, condition: Condition, used: int, fitted: Fitted) -> Se
     def tabulated(criterion: Criterion) -> Ranking:
         if criterion.over_posterior:
             return scores.posterior_ranking(bank, criterion, test, areas, posterior_nodes(bank, test)[0])
-        lists = ranking.ranking(
-            bank, criterion, test, areas, used, both_ends=Needs.ALL_SCORES in test.methods.needs
-        )
+        lists = ranking.ranking(bank, criterion, test, areas, used)
         return (
             lists._replace(scores=scores.scores_by_cell(bank, criterion, test)) if test.scores_all else lists
         )

@@ -18,16 +18,20 @@ def run_attempts(
 ) -> Outcomes:
     """The first attempt's outcomes, with the others as its `retakes`."""
     attempts = [run_tests(bank, condition, simulees, fitted=fitted, keep_paths=keep_paths)]
+
+    def sit(attempt: int, gain: float) -> Outcomes:
+        earlier = [one.items_given for one in attempts[:attempt] if one.items_given is not None]
+        barred = np.hstack(earlier) if earlier else None
+        sitting = replace(simulees, theta=simulees.theta + gain, attempt=attempt, barred=barred)
+        return run_tests(bank, condition, sitting, fitted=fitted, keep_paths=keep_paths)
+
+    if condition.attempts == 1:
+        return attempts[0]
     for attempt in range(1, condition.attempts):
-        earlier = [one.items_given for one in attempts if one.items_given is not None]
-        sitting = replace(
-            simulees,
-            theta=simulees.theta + attempt * condition.retake_gain,
-            attempt=attempt,
-            barred=np.hstack(earlier) if earlier else None,
-        )
-        attempts.append(run_tests(bank, condition, sitting, fitted=fitted, keep_paths=keep_paths))
-    return replace(attempts[0], retakes=tuple(attempts[1:]))
+        attempts.append(sit(attempt, attempt * condition.retake_gain))
+    # A decision that changes because the simulee has learnt is no inconsistency of the test.
+    parallel = sit(1, 0.0) if condition.retake_gain else attempts[1]
+    return replace(attempts[0], retakes=tuple(attempts[1:]), parallel_decision=parallel.decision)
 
 
 def check_answers(bank: Bank, condition: Condition, *, is_recorded: bool) -> None:

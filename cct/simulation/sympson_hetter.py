@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cct.arrays import ACCEPTANCE, Fitted, Floats
+from cct.arrays import ACCEPTANCE, EXPOSURE_RATE, SET_ACCEPTANCE, SET_EXPOSURE_RATE, Fitted, Floats
+from cct.blueprint.rules import NO_SET
 from cct.irt.bank import Bank
 from cct.settings import TestSettings
 from cct.simulation.condition import Condition, Simulees
@@ -58,7 +59,7 @@ def calibrate(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -
         lowest, highest = (aimed(rates, MARGIN + sign * MARGIN_TOLERANCE) for sign in (1, -1))
         if np.all((lowest <= tried) & (tried <= np.maximum(acceptance, highest))):
             break
-    return {ACCEPTANCE: tried, "exposure_rate": tried * rates}
+    return {ACCEPTANCE: tried, EXPOSURE_RATE: tried * rates}
 
 
 def without_exact_curtailment(test: TestSettings) -> TestSettings:
@@ -73,18 +74,29 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitt
     """
     cap, size = condition.test.exposure_cap, len(theta) // PLANNED_STRIDE
     aim = max(cap - MARGIN * math.sqrt(cap * (1 - cap) / (AVERAGED_ROUNDS * size)), cap / 2)
-    acceptance, rates = np.full(len(bank), cap), []
+    assert condition.blueprint is not None
+    items, set_of = len(bank), condition.blueprint.set_of
+    # The items' probabilities, and then the sets'. Capping a set caps its items, unless it is forced.
+    acceptance, rates = (
+        np.append(np.where(set_of == NO_SET, cap, 1), np.full(condition.blueprint.sets, cap)),
+        [],
+    )
+
+    def probabilities() -> Fitted:
+        return {ACCEPTANCE: acceptance[:items], SET_ACCEPTANCE: acceptance[items:]}
+
     for number in range(FULL_ROUNDS + AVERAGED_ROUNDS):
         some = Simulees(number * size, theta[number * 31 % PLANNED_STRIDE :: PLANNED_STRIDE])
-        trial = {**fitted, ACCEPTANCE: acceptance}
-        rates.append(
-            run_tests(bank, condition, some, fitted=trial, purpose="calibration").exposure.sum(0) / size
+        outcomes = run_tests(
+            bank, condition, some, fitted={**fitted, **probabilities()}, purpose="calibration"
         )
+        of_sets = outcomes.audit.set_exposure.sum(axis=0) if outcomes.audit else ()
+        rates.append(np.append(outcomes.exposure.sum(axis=0), of_sets) / size)
         excess = (rates[-1] / aim - 1) / max(1, (number - FULL_ROUNDS + 3) / 2)
-        acceptance = _with_reserve(
-            np.clip(acceptance / np.maximum(1 + excess, 0.5), cap / 4, 1), condition.test
-        )
-    return {ACCEPTANCE: acceptance, "exposure_rate": np.mean(rates[-AVERAGED_ROUNDS // 2 :], axis=0)}
+        acceptance = np.clip(acceptance / np.maximum(1 + excess, 0.5), cap / 4, 1)
+        _with_reserve(acceptance[:items], condition.test)
+    expected = np.mean(rates[-AVERAGED_ROUNDS // 2 :], axis=0)
+    return {**probabilities(), EXPOSURE_RATE: expected[:items], SET_EXPOSURE_RATE: expected[items:]}
 
 
 def _with_reserve(acceptance: Floats, test: TestSettings) -> Floats:

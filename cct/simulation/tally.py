@@ -30,7 +30,7 @@ class Tally:
     length_powers: Ints  # (theta bins, 2, 2): the cube and the fourth power, each split at FRACTION
     p_wrong_sums: Ints  # (theta bins, true classes, decisions, 2): of p_wrong and its square; or empty
     # These are empty with one attempt, or without a leak.
-    decision_pairs: Ints  # (theta bins, first decisions, second decisions)
+    decision_pairs: Ints  # (theta bins, decisions, those of a second attempt at the same theta)
     passes_any: Ints  # (theta bins, whether ever a master, whether ever passed)
     leaks_seen: Ints  # (theta bins, 2): the sums of the leaked items seen, and of their square
     # These are empty without a blueprint or sets.
@@ -125,10 +125,10 @@ def _sum_if_known(one: Ints, other: Ints) -> Ints:
 
 
 def _over_attempts(outcomes: Outcomes, bins: int, classes: int) -> dict[str, Ints]:
-    if not outcomes.retakes:
+    if outcomes.parallel_decision is None:
         return dict.fromkeys(("decision_pairs", "passes_any"), np.zeros(0, np.int64))
     attempts, theta_bin = (outcomes, *outcomes.retakes), outcomes.theta_bin.astype(np.intp)
-    pairs = (theta_bin * classes + outcomes.decision) * classes + attempts[1].decision
+    pairs = (theta_bin * classes + outcomes.decision) * classes + outcomes.parallel_decision
     is_master, passed = np.any([(one.true_class, one.decision) for one in attempts], axis=0)
     return {
         "decision_pairs": np.bincount(pairs, minlength=bins * classes**2),

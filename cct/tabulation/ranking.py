@@ -11,6 +11,7 @@ from cct.arrays import Floats, Records, records
 from cct.irt.bank import Bank
 from cct.kernel.structs import CANDIDATE, GLANCE, ZONE, Content, Ranking, Scores
 from cct.methods.criteria import CUT_TOLERANCE, Criterion
+from cct.methods.method import Needs
 from cct.settings import TestSettings
 from cct.tabulation.cache import CACHE
 from cct.tabulation.grids import BLOCK
@@ -56,11 +57,10 @@ def _handovers(cuts: Sequence[float]) -> list[float]:
     return [math.nextafter((lower + cut) / 2, math.inf) for lower, cut in pairwise(cuts)]
 
 
-def ranking(
-    bank: Bank, criterion: Criterion, test: TestSettings, content: Content, used: int, *, both_ends: bool
-) -> Ranking:
-    """For tests that take or put out at most `used` items. `both_ends` adds the lists of the worst items."""
-    used, is_fixed = min(used, len(bank)), criterion.is_constant and not both_ends
+def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Content, used: int) -> Ranking:
+    """For tests that take or put out at most `used` items."""
+    used, both_ends = min(used, len(bank)), Needs.ALL_SCORES in test.methods.needs
+    is_fixed = criterion.is_constant and Needs.CRITERION not in test.methods.needs  # whose order is enough
     areas = np.split(content.members, content.starts[1:-1])
 
     def lists_of(values: Floats, bends: Floats) -> Iterable[Shortlists]:
@@ -83,7 +83,8 @@ def ranking(
         starts, table = np.cumsum(sizes, dtype=np.uint32), candidates.view(CANDIDATE).view(np.recarray)
         return Ranking(*zone_table(stretches), starts, items, table, NO_SCORES, is_fixed)
 
-    return CACHE.get(("ranking", *criterion_key(bank, criterion, test), len(areas), used, both_ends), build)
+    key = *criterion_key(bank, criterion, test), len(areas), used, both_ends, is_fixed
+    return CACHE.get(("ranking", *key), build)
 
 
 def read_halfway(lists: Ranking, cuts: Sequence[float]) -> Ranking:

@@ -13,6 +13,8 @@ from cct.settings import TestSettings
 from cct.tabulation.cache import CACHE
 
 HALVINGS = 30
+FURTHEST = 20  # that an estimate can be from 0
+PEAK_REACH, PEAK_STEP = 2, 0.005  # a peak is sought this far beyond the locations, as guessing can move it
 TIE = 1e-12  # modules whose information differs by less than this share are equal, and the first is given
 
 _NONE = np.zeros(0, np.int64)
@@ -42,9 +44,19 @@ def stage_rules(bank: Bank, panel: Panel, test: TestSettings) -> list[Rule]:
         return [_by_information(bank, stage, *test.estimate_range) for stage in panel.stages]
     rules: list[Rule] = []
     for stage, cuts in zip(panel.stages, cuts_by_stage(panel, test), strict=True):
-        easiest_first = np.argsort([bank.b[list(module.rows)].mean() for module in stage], kind="stable")
-        rules.append((np.array([-np.inf, *cuts]) - CUT_TOLERANCE, easiest_first))
+        rules.append((np.array([-np.inf, *cuts]) - CUT_TOLERANCE, easiest_first(bank, stage)))
     return rules
+
+
+def easiest_first(bank: Bank, stage: tuple[Module, ...]) -> Ints:
+    """By the theta at which each module's information peaks. One weak item can turn their mean b round."""
+    peaks = []
+    for module in stage:
+        items = bank.take(np.array(module.rows))
+        low, high = np.clip([np.nanmin(items.steps), np.nanmax(items.steps)], -FURTHEST, FURTHEST)
+        theta = np.arange(low - PEAK_REACH, high + PEAK_REACH, PEAK_STEP)
+        peaks.append(theta[models.information(items, theta).sum(axis=1).argmax()])
+    return np.argsort(peaks, kind="stable")
 
 
 def cuts_by_stage(panel: Panel, test: TestSettings) -> list[tuple[float, ...]]:

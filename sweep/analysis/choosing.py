@@ -12,26 +12,36 @@ import pandas as pd
 from cct.errors import InputError
 from sweep.analysis.conditional import with_designs
 from sweep.analysis.designs import BANK_LUCK, ResultsByDesign
-from sweep.analysis.limits import Limit, Verdict, growth_to_settle, verdict
+from sweep.analysis.intervals import TAIL
+from sweep.analysis.limits import Limit
+from sweep.analysis.verdicts import Status, Verdict, first_beyond_doubt, rests_on_one_draw
 from sweep.metrics.summary import MASTERS, NON_MASTERS
-from sweep.text.quantities import counted
+from sweep.text.quantities import counted, rounded_up
 from sweep.text.tables import Printed, short_table
 
 NEAREST = 3
 MAX_SHOWN = 10
 WITH_ERRORS = ("mean_length", "error_rate")
 SHOWN_RATES = ("pass_rate", "false_pass_rate", "false_fail_rate")
-COMPLIANCE = "blueprint_met_rate"
 # Designs that agree in these, and in every limited column, share a row.
 OUTCOMES = (*WITH_ERRORS, *SHOWN_RATES, "sd_length", "forced_rate", "max_exposure")
-FALSE_CLEARANCE = 0.05  # the most chance that luck clears any of the designs that are tried for first place
+ONE_DRAW = (
+    "These results are for one random draw of the departure, and another could give other verdicts. Give "
+    "bank.draw several levels, such as [1, 2, 3, 4, 5, 6, 7, 8]."
+)
 
 
 class Leader(NamedTuple):
     """The design in a shortlist's first row."""
 
     design: int
-    is_sure: bool  # to meet the limits
+    verdicts: list[Verdict]
+    tail: float  # that they were reached with
+    is_any_possible: bool  # whether some design could meet the limits, for all that is known
+
+    @property
+    def is_sure(self) -> bool:
+        return all(one.is_met for one in self.verdicts)
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,9 +64,7 @@ class Choice(Printed):
 
 
 def choose(designs: ResultsByDesign, require: Sequence[str]) -> Choice:
-    limits = tuple(map(Limit.parse, [require] if isinstance(require, str) else require))
-    for limit in limits:
-        designs.column_named(limit.metric)
+    limits = designs.limits(require)
     class_shares = _class_shares(designs)
     rows, remarks, leaders, is_lucky = [], {}, {}, False
     for within, members in designs.populations().items():
@@ -91,68 +99,57 @@ class _Shortlist:
 
     def __init__(self, designs: ResultsByDesign, members: list[int], limits: Sequence[Limit]) -> None:
         self._designs, self._limits = designs, limits
-        # A design that breaks its blueprint must not pass for the best unremarked.
-        self._cautions = [COMPLIANCE] * bool((designs.means(COMPLIANCE)[members] < 1).any())
-        self._verdicts = cache(self._verdicts_at)
+        self._verdicts = cache(lambda design, tail: designs.verdicts(design, limits, tail))
         self._twins = self._with_equal_results(designs.distinct(members))
         self._by_length = sorted(self._twins, key=lambda design: designs.means("mean_length")[design])
-        self._quantile = designs.quantile
-        self._winner = self._first_beyond_doubt()
-        meeting = [
-            one for one in self._by_length if all(v.meets for v in self._verdicts(one, self._quantile))
-        ]
+        self._winner, self._tail = first_beyond_doubt(self._by_length, designs.sample, limits)
+        self._has_one_draw = any(rests_on_one_draw(designs.sample(one)) for one in self._by_length)
+        self._is_any_possible = any(map(self._may_meet, self._by_length))
+        meeting = [one for one in self._by_length if all(v.meets for v in self._verdicts(one, TAIL))]
         self.meeting = sorted(meeting, key=lambda design: design != self._winner)
 
     def _with_equal_results(self, members: list[int]) -> dict[int, list[int]]:
         """For the first of each set of designs with the same results, the others."""
-        metrics = (*OUTCOMES, *self._cautions, *(limit.metric for limit in self._limits))
+        metrics = (*OUTCOMES, *(limit.metric for limit in self._limits))
         results = np.nan_to_num(np.hstack([self._designs.by_draw(name)[members] for name in metrics]), nan=-1)
         sets: dict[bytes, list[int]] = {}
         for design, own in zip(members, results, strict=True):
             sets.setdefault(own.tobytes(), []).append(design)
         return {first: others for first, *others in sets.values()}
 
-    def _verdicts_at(self, design: int, quantile: float) -> list[Verdict]:
-        return [verdict(self._designs, design, limit, quantile) for limit in self._limits]
-
     def _may_meet(self, design: int) -> bool:
-        return all(one.meets or not one.is_settled for one in self._verdicts(design, self._designs.quantile))
-
-    def _first_beyond_doubt(self) -> int | None:
-        """Each design that might meet the limits is one more chance to be fooled, so the margin grows."""
-        for tried, design in enumerate(filter(self._may_meet, self._by_length), 1):
-            self._quantile = max(self._quantile, self._designs.quantile_for(FALSE_CLEARANCE / tried))
-            if all(one.meets and one.is_settled for one in self._verdicts(design, self._quantile)):
-                return design
-        return None
+        return all(one.status is not Status.BROKEN for one in self._verdicts(design, TAIL))
 
     def remarks(self) -> list[str]:
         total = len(self._by_length) + sum(map(len, self._twins.values()))
         if not self.meeting:
             names = dict.fromkeys(limit.metric for limit in self._limits)
             nulls = (name for name in names if np.isnan(self._designs.means(name)[self._by_length]).all())
+            doubt = " by its estimates, though that is in doubt" if self._is_any_possible else ""
+            subject = f"none of the {total} designs meets" if total > 1 else "the only design does not meet"
             return [
-                f"none of the {total} designs meets the limits. The nearest are shown."
-                if total > 1
-                else "the only design does not meet the limits.",
+                f"{subject} the limits{doubt}." + (" The nearest are shown." if total > 1 else ""),
+                *([ONE_DRAW] if self._has_one_draw else []),
                 *(
                     f"{name} is null for all of these designs, so none can meet a limit on it."
                     for name in nulls
                 ),
             ]
         count = len(self.meeting) + sum(len(self._twins[design]) for design in self.meeting)
+        if not self._limits:
+            return [f"there are no limits, so the shortest of the {counted(total, 'design')} comes first."]
         first = (
             "None meets them beyond doubt yet; the shortest comes first."
             if self._winner is None
             else "The first row is the shortest that does so beyond doubt; the others follow, shortest first."
         )
+        lines = [f"{count} of {counted(total, 'design')} meet{'s' * (total == 1)} the limits. {first}"]
+        if self._has_one_draw and self._winner is None:
+            return [*lines, ONE_DRAW]
         shorter = self._by_length[: self._by_length.index(self.meeting[0])]
         close = [one for one in shorter if one not in self.meeting and self._may_meet(one)]
         labels = (self._designs.label(one, self._designs.design_factors) for one in close[:NEAREST])
-        return [
-            f"{count} of {counted(total, 'design')} meet{'s' * (total == 1)} the limits. {first}",
-            *(f"Shorter, and over a limit only by sampling error: {label}" for label in labels),
-        ]
+        return [*lines, *(f"Shorter, and over a limit only by sampling error: {label}" for label in labels)]
 
     @property
     def _listed(self) -> list[int]:
@@ -160,32 +157,29 @@ class _Shortlist:
 
     @property
     def leader(self) -> Leader:
-        return Leader(self._listed[0], self._winner is not None)
+        return Leader(
+            self._listed[0], self._verdicts(self._listed[0], self._tail), self._tail, self._is_any_possible
+        )
 
     def rows(self) -> list[dict[str, Any]]:
         return list(map(self._row, self._listed))
 
     def _shortfall(self, design: int) -> float:
-        pairs = zip(self._limits, self._verdicts(design, self._quantile), strict=True)
-        return sum(
-            limit.shortfall(self._designs.means(limit.metric)[design])
-            for limit, one in pairs
-            if not one.meets
-        )
+        return sum(one.limit.shortfall(one.value) for one in self._verdicts(design, TAIL) if not one.meets)
 
     def _row(self, design: int) -> dict[str, Any]:
         designs, meets = self._designs, design in self.meeting
         row: dict[str, Any] = {"rank": self.meeting.index(design) + 1 if meets else None, "meets": meets}
         row |= {name: designs.level_if_applied(design, name) for name in designs.design_factors}
         limited = (limit.metric for limit in self._limits)
-        for metric in dict.fromkeys([*WITH_ERRORS, *SHOWN_RATES, *limited, *self._cautions]):
+        for metric in dict.fromkeys([*WITH_ERRORS, *SHOWN_RATES, *limited]):
             row[metric], row[f"{metric}_se"], *_ = designs.mean([design], metric)
         doubts = self._doubts(design)
         units = designs.draws if designs.draws > 1 else int(designs.settings["n"].iloc[design])
         needed = units * max(doubts.values(), default=math.inf)
         return row | {
             "doubt": ", ".join(doubts) or None,
-            "to_settle": _rounded_up(needed) if needed < 1e15 else None,
+            "to_settle": rounded_up(needed) if needed < 1e15 else None,
             "same_results": "; ".join(self._differences(design, twin) for twin in self._twins[design])
             or None,
         }
@@ -193,8 +187,8 @@ class _Shortlist:
     def _doubts(self, design: int) -> dict[str, float]:
         """Each with how many times the present units would settle it."""
         doubts: dict[str, float] = {}
-        for limit, one in zip(self._limits, self._verdicts(design, self._quantile), strict=True):
-            doubts[limit.metric] = max(one.growth, doubts.get(limit.metric, 0))
+        for one in self._verdicts(design, self._tail):
+            doubts[one.limit.metric] = max(one.growth, doubts.get(one.limit.metric, 0))
         # The first row's lead is over the longer designs. A shorter one is kept from first place by a limit.
         lengths = self._designs.means("mean_length")
         longer = [one for one in self.meeting[1:] if lengths[one] >= lengths[self.meeting[0]]]
@@ -202,7 +196,7 @@ class _Shortlist:
             is_first = design == self.meeting[0]
             rival = longer[0] if is_first else self.meeting[0]
             gap = self._designs.average([[(design, 1.0), (rival, -1.0)]], "mean_length")
-            doubts["leads" if is_first else "trails"] = growth_to_settle(gap.value, gap.high - gap.value)
+            doubts["leads" if is_first else "trails"] = _growth_to_settle(gap.value, gap.high - gap.value)
         return {name: growth for name, growth in doubts.items() if growth > 1}
 
     def _differences(self, design: int, twin: int) -> str:
@@ -211,6 +205,13 @@ class _Shortlist:
             name for name in self._designs.factors if levels.at[design, name] != levels.at[twin, name]
         ]
         return self._designs.label(twin, differing)
+
+
+def _growth_to_settle(gap: float, half_width: float) -> float:
+    """How many times the present units would shrink an interval to the gap."""
+    if half_width == 0:
+        return 0.0
+    return math.inf if gap == 0 or math.isnan(half_width) else (half_width / gap) ** 2
 
 
 def _class_shares(designs: ResultsByDesign) -> pd.DataFrame:
@@ -244,9 +245,3 @@ def _legend(designs: ResultsByDesign, unit: str) -> str:
     if designs.settings["simulees_file"].notna().any():
         legend += " The examinees come from a file, so a larger n means collecting more of them."
     return legend
-
-
-def _rounded_up(number: float) -> int:
-    """To two significant digits."""
-    unit = 10 ** max(0, int(math.log10(number)) - 1)
-    return int(math.ceil(number / unit) * unit)

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
+from cct.arrays import Floats
 from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.intervals import NO_SPREAD, TAIL, share_interval
+from sweep.metrics.summary import METRICS
 
 MIN_SIMULEES = 10  # in a bin; a grid's points are always kept
 CURVES = ("mean_length", "error_rate", "pass_rate")
@@ -37,7 +41,21 @@ def averaged(designs: ResultsByDesign, rows: pd.DataFrame, keys: Sequence[str], 
     else:
         groups = rows.groupby(keys, observed=True)
         value, se = groups[metric].mean(), groups[f"{metric}_mcse"].mean()
-    half = designs.quantile * se
-    least, most = (0, 1) if metric.endswith(("_rate", "share_without")) else (None, None)
-    ends = {"low": (value - half).clip(least, most), "high": (value + half).clip(least, most)}
-    return pd.DataFrame({"value": value, **ends}).reset_index()
+    # The designs of a study mostly share their simulees, so only a draw adds to them.
+    by_draw = rows.assign(among=_among(designs, rows, metric)).groupby([*keys, "draw"], observed=True)[
+        "among"
+    ]
+    among, half = by_draw.mean().groupby(keys, observed=True).sum(), designs.quantile * se
+    if metric.endswith(("_rate", "_share", "share_without")):
+        low, high = share_interval(value, half / -ndtri(TAIL), among)
+    else:
+        width = half.where(se > NO_SPREAD).to_numpy()  # tests that were all alike show nothing of the spread
+        low, high = value.to_numpy() - width, value.to_numpy() + width
+    return pd.DataFrame({"value": value, "low": low, "high": high}).reset_index()
+
+
+def _among(designs: ResultsByDesign, rows: pd.DataFrame, metric: str) -> Floats:
+    """The simulees behind each row's value."""
+    n = rows["n"] if "n" in rows else designs.means("n")[rows["design"]]
+    share_of = METRICS[metric].share_of if metric in METRICS else None
+    return np.asarray(n * (share_of.size(rows) if share_of and share_of.size else 1), np.float64)

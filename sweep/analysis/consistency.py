@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.intervals import share_interval
 from sweep.analysis.sampling import UNKNOWN, Estimate
 from sweep.metrics.keep import Keep
 
@@ -33,4 +34,5 @@ def consistency_of_neighbours(designs: ResultsByDesign, design: int) -> Estimate
     pairs = np.concatenate(agreements)
     value = float(pairs.mean())
     se = math.sqrt(value * (1 - value) / len(pairs))
-    return Estimate(value, se, value - designs.quantile * se, value + designs.quantile * se)
+    low, high = share_interval(value, se, len(pairs))
+    return Estimate(value, se, float(low), float(high))

@@ -9,15 +9,17 @@ import pandas as pd
 
 from cct.errors import InputError, unknown
 from cct.methods.combination import selector_named
-from cct.settings.reality import MOST_EXPOSED
+from sweep.analysis.intervals import TAIL
+from sweep.analysis.limits import BLUEPRINT, Limit, with_blueprint
 from sweep.analysis.names import metric_named
 from sweep.analysis.sampling import Estimate, Sampling, Term
+from sweep.analysis.verdicts import Verdict, verdict
 from sweep.design.study import ALL_KEYS, value_text
 from sweep.design.wording import Wording
 from sweep.metrics.keep import Keep
 from sweep.metrics.summary import AGREEMENT, METRICS, USES_EXPECTED
 from sweep.results import Results
-from sweep.store.runs import WINNER
+from sweep.store.runs import TUNED_FOR, WINNER
 from sweep.text.quantities import counted
 
 # Designs with their weights, such as [(3, 1), (0, -1)]. They are compared on the units that all of them have.
@@ -74,6 +76,7 @@ class ResultsByDesign:
         self.cuts = [results.conditions[condition].cuts for condition in self._conditions]
         self._sampling = sampling = Sampling(results, self.members)
         self.by_draw, self.means = sampling.by_draw, sampling.means
+        self.sample = sampling.sample
         self.uses_expected, self.sharpest = sampling.uses_expected, sampling.sharpest
         self.quantile, self.quantile_for = sampling.quantile, sampling.quantile_for
         self._is_drawn = (self.settings["bank_file"].isna() | self.settings["bank_sample"].notna()).tolist()
@@ -96,6 +99,8 @@ class ResultsByDesign:
 
     @property
     def error_source(self) -> str:
+        if self.draws > 1 and not self._sampling.spans_draws:
+            return f"One design's intervals hold for the mean over these very {self.draws} draws."
         if self.draws > 1:
             examinees = ", and from the sampling of the examinees in a file" * any(self._sampling.files)
             return f"Standard errors come from the spread between the {self.draws} draws{examinees}."
@@ -109,18 +114,23 @@ class ResultsByDesign:
 
     @property
     def _has_drawn_departure(self) -> bool:
-        settings = self.settings
-        is_random_leak = settings["reality_leak_items"].ne(MOST_EXPOSED) & settings[
-            "reality_leak_share"
-        ].between(0, 1, "neither")
-        is_random_drift = settings["reality_b_error"].fillna("").str.contains("(", regex=False)
-        return bool((is_random_leak | is_random_drift | settings["reality_calibration_n"].notna()).any())
+        realities = self.settings.drop_duplicates(REALITY_COLUMNS).index
+        return any(self.sample(design).premises.reality.is_drawn for design in realities)
 
     def departs(self, design: int) -> bool:
         """Whether its answers arise in another way than its test assumes."""
-        own = self.settings.iloc[design]
-        given = own[["reality_file", "reality_b_error", "reality_calibration_n", "reality_leak_items"]]
-        return bool(given.notna().any() or own["reality_careless"] > 0 or own["reality_testlet_sd"] > 0)
+        return self.sample(design).premises.reality.departs
+
+    def limits(self, require: Sequence[str]) -> tuple[Limit, ...]:
+        """Those that are asked for, or else those that these results were tuned to; and any blueprint."""
+        tuned = self.results.record.get(TUNED_FOR, {}).get("require", ())
+        limits = tuple(map(Limit.parse, [require] if isinstance(require, str) else require or tuned))
+        for limit in limits:
+            self.column_named(limit.metric)
+        return limits if np.isnan(self.means(BLUEPRINT.metric)).all() else with_blueprint(limits)
+
+    def verdicts(self, design: int, limits: Iterable[Limit], tail: float = TAIL) -> list[Verdict]:
+        return [verdict(self.sample(design), limit, tail) for limit in limits]
 
     def differ_by_luck(self, designs: Collection[int]) -> bool:
         """Whether their banks differ by the luck of a single draw, which no standard error here covers."""

@@ -68,7 +68,7 @@ def matched_groups(
 
 
 def marginal_means(designs: ResultsByDesign, metrics: Sequence[str]) -> pd.DataFrame:
-    """One row per factor and level, and a last one for all the designs; each metric with its `_se`."""
+    """A row per factor and level, and one for all designs. Each metric has `_se`, `_low` and `_high`."""
     subsets = [
         (name, *item) for name in designs.factors for item in matched_groups(designs, [name], name).items()
     ]
@@ -77,9 +77,8 @@ def marginal_means(designs: ResultsByDesign, metrics: Sequence[str]) -> pd.DataF
         row: dict[str, object] = {"factor": factor, "level": level, "designs": len(members)}
         for metric in metrics:
             mean = designs.mean(members, metric)
-            row[metric], row[f"{metric}_se"], *_ = (
-                mean.without_error() if factor in designs.luck_factors else mean
-            )
+            names = (metric + ending for ending in ("", "_se", "_low", "_high"))
+            row |= zip(names, mean.without_error() if factor in designs.luck_factors else mean, strict=True)
         rows.append(row)
     return pd.DataFrame(rows)
 

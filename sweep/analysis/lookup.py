@@ -11,9 +11,10 @@ from cct.arrays import Bools
 from cct.errors import InputError, unknown
 from sweep.analysis.choosing import choose
 from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.intervals import TAIL
 from sweep.design.study import ALL_KEYS, value_text
 from sweep.results import Results
-from sweep.store.runs import TUNED, TUNED_FILE, TUNED_FOLDER, WINNER
+from sweep.store.runs import TUNED, TUNED_FILE, TUNED_FOLDER, WINNER, WITHDRAWN
 from sweep.text.quantities import counted
 
 Named = str | Sequence[str] | Mapping[str, object]  # as KEY=VALUE texts, or values by key
@@ -23,6 +24,7 @@ CHOSEN = "chosen"
 class Chosen(NamedTuple):
     design: int
     condition: str  # of one of its draws
+    tail: float = TAIL  # that its limits are judged with; lower if it was picked from many
 
 
 def texts_of(named: Named) -> list[str]:
@@ -83,7 +85,8 @@ def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] 
         )
     left = [design for design in left if not designs.departs(design)] or left
     is_chosen = CHOSEN in texts and bool(require) and len(designs.all_distinct) > 1
-    left = designs.distinct(_winners(designs, require, left) if is_chosen else left)
+    tails = _winners(designs, require, left) if is_chosen else dict.fromkeys(left, TAIL)
+    left = designs.distinct(tails)
     if len(left) > 1:
         levels = {name: designs.levels[name].iloc[left].unique() for name in designs.factors}
         given = [name for name in levels if not is_chosen or name not in designs.chosen_factors]
@@ -94,7 +97,7 @@ def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] 
             f"{', '.join(options)}{limits}"
         )
     (design,) = left
-    chosen = Chosen(design, ids.iloc[members[design][members[design] >= 0][0]])
+    chosen = Chosen(design, ids.iloc[members[design][members[design] >= 0][0]], tails[design])
     if not is_chosen and set(texts) <= {CHOSEN}:
         _refuse_if_untuned(designs.results, chosen.condition)
     return chosen
@@ -110,20 +113,25 @@ def _has_level(designs: ResultsByDesign, text: str) -> Bools:
     return np.asarray(designs.levels[factor] == label)
 
 
-def _winners(designs: ResultsByDesign, require: Sequence[str], among: list[int]) -> list[int]:
-    """What `choose` puts first for each cut and population, where that meets the limits."""
-    choice = choose(designs, require)
-    meets = choice.table.groupby("within")["meets"].first()
-    if found := [one.design for key, one in choice.leaders.items() if meets[key] and one.design in among]:
+def _winners(designs: ResultsByDesign, require: Sequence[str], among: list[int]) -> dict[int, float]:
+    """What `choose` puts first for each cut and population, where that meets the limits; with its `tail`."""
+    leaders = [one for one in choose(designs, require).leaders.values() if one.design in among]
+    if found := {one.design: one.tail for one in leaders if all(own.meets for own in one.verdicts)}:
         return found
+    missed = [str(own) for one in leaders[:1] for own in one.verdicts if not own.meets]
+    nearest = f". Of the nearest: {' '.join(missed)}" if missed else ""
     raise InputError(
-        f"--design {CHOSEN}: no design that you named is chosen under the limits; see sweep choose"
+        f"--design {CHOSEN}: no design that you named is chosen under the limits; see sweep choose{nearest}"
     )
 
 
 def _refuse_if_untuned(results: Results, condition: str) -> None:
     winners = winners_beside(results)
-    if winners is not None and condition not in set(winners.summary["condition"]):
+    if (
+        winners is not None
+        and not winners.record.get(WITHDRAWN)
+        and condition not in set(winners.summary["condition"])
+    ):
         raise InputError(
             f"{results.folder} shows the study as it is written, and the winner of sweep tune is in "
             f"{winners.folder}. Name that folder, or give --design {condition} for the untuned design"

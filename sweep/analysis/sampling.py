@@ -12,12 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from cct.arrays import Floats, Ints
+from cct.arrays import Bools, Floats, Ints
+from sweep.analysis.intervals import NO_SPREAD, TAIL, Sample, measure, unseen_share
 from sweep.analysis.simulee_rows import SimuleeRows
+from sweep.metrics.cap import HOLDS
 from sweep.metrics.keep import Keep
 from sweep.metrics.strata import MIN_STRATUM
 from sweep.metrics.summary import EXPECTED, METRICS
 from sweep.results import Results
+from sweep.store.runs import TUNED_FOR
 
 
 class Estimate(NamedTuple):
@@ -55,7 +58,12 @@ class Sampling:
         self.strata = [theta.strata if theta else 1 for theta in thetas]
         is_spread = results.record["results_version"] > 1
         self._is_even = [is_spread and theta is not None and theta.is_random for theta in thetas]
-        self.uses_expected = bool(results.summary[EXPECTED["error_rate"]].notna().all())
+        # The winners of a search are judged as the search judged them.
+        goal = results.record.get(TUNED_FOR, {})
+        has_expected = bool(results.summary[EXPECTED["error_rate"]].notna().all())
+        self.uses_expected = has_expected and goal.get("uses_expected", True)
+        self.spans_draws: bool = not goal or goal.get("has_fresh_draws", False)
+        self.sample = cache(self._sample)
         # Each filter of a file takes a sample of its own.
         self.files = (settings["simulees_file"].fillna("") + settings["simulees_where"].fillna("")).tolist()
         self._populations = list(zip(self.files, thetas, strict=True))
@@ -72,9 +80,28 @@ class Sampling:
         values = self._results.summary[self.sharpest(column)].to_numpy(np.float64, na_value=np.nan)
         return np.where(self._members >= 0, values[self._members], np.nan)
 
+    def _sample(self, design: int) -> Sample:
+        results, is_finished = self._results, self._members[design] >= 0
+        row = results.conditions[self._conditions[design]].row
+        return Sample(
+            by_draw=lambda column: self.by_draw(column)[design, is_finished],
+            premises=results.run.premises(row),
+            holds_cap=bool(self._holds_cap[self._members[design, is_finished]].all()),
+            spans_draws=self.spans_draws,
+            has_loose_audit=results.run.has_loose_audit(row),
+        )
+
+    @cached_property
+    def _holds_cap(self) -> Bools:
+        return np.asarray(self._results.summary["cap_status"].isin([HOLDS]))
+
     def combine(self, sums: Sequence[Sequence[Term]], constant: float, *, uses_all: bool) -> Estimate:
         """The mean of the sums, plus a constant."""
         sums = [self._merged(terms) for terms in sums]
+        is_mean = not constant and all(len(terms) == 1 and terms[0].weight == 1 for terms in sums)
+        if is_mean and len(sums) == 1:
+            measured = measure(self.sample(sums[0][0].design), sums[0][0].metric)
+            return Estimate(measured.value, measured.se, *measured.interval())
         if self.draws == 1:
             value, se = self._over_simulees(sums, uses_all)
         else:
@@ -83,7 +110,17 @@ class Sampling:
             from_files = [[term for term in terms if self.files[term.design]] for terms in sums]
             se = math.hypot(se, self._over_simulees(from_files, uses_all)[1]) if any(from_files) else se
         value, se = constant + float(value) / len(sums), se / len(sums)
-        return Estimate(value, se, value - self.quantile * se, value + self.quantile * se)
+        width = self.quantile * se
+        if se < NO_SPREAD:  # simulees who would have differed can have been missed
+            width = max((self._unseen(term) for terms in sums for term in terms), default=0.0)
+        low, high = value - width, value + width
+        if is_mean and METRICS[sums[0][0].metric].share_of:
+            low, high = np.clip([low, high], 0, 1).tolist()
+        return Estimate(value, se, low, high)
+
+    def _unseen(self, term: Term) -> float:
+        measured = measure(self.sample(term.design), term.metric)
+        return abs(term.weight) * measured.reach * float(unseen_share(measured.among))
 
     def _over_draws(self, sums: Sequence[Sequence[Term]]) -> tuple[float, float]:
         total, parts = 0.0, np.zeros(self.draws)
@@ -171,7 +208,7 @@ class Sampling:
     @cached_property
     def quantile(self) -> float:
         """Half a 95% interval, in standard errors."""
-        return self.quantile_for(0.025)
+        return self.quantile_for(TAIL)
 
     def quantile_for(self, chance: float) -> float:
         """How many standard errors too high an estimate comes out, with this chance."""

@@ -30,3 +30,8 @@ def supply(items: pd.DataFrame, difficulty: Floats, cap: float, *, is_held: bool
     table["more_needed"] = np.ceil(table["more_needed"].round(9)).astype(int)
     ends = np.array([-np.inf, *EDGES, np.inf])
     return table.assign(low=ends[table["band"]], high=ends[table["band"] + 1]).drop(columns="band")
+
+
+def more_needed(rates: Floats, cap: float) -> int:
+    """How many more items or sets it would take to share the use of those that are over the cap."""
+    return int(np.ceil(np.maximum(rates / cap - 1, 0).sum().round(9)))

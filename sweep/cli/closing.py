@@ -1,11 +1,13 @@
 """What `sweep run` prints when it ends."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 
 from sweep.execution.overview import failures_text, status_of
+from sweep.metrics.cap import cap_text
 from sweep.metrics.summary import AGREEMENT, CLASS_RATES
 from sweep.results import Results
 from sweep.text.quantities import counted
@@ -25,11 +27,9 @@ def closing_text(results: Results) -> str:
             parts.append(
                 f"{counted(short, 'condition')} reached max_n short of the precision (see precision_met)."
             )
-        if missed := int(summary["cap_met"].eq(False).sum()):
-            parts.append(
-                f"The exposure cap was missed in {counted(missed, 'condition')} (see cap_met): the bank "
-                "or a content area is too small for it, or a blueprint or reserve_items lets items pass it."
-            )
+        unheld = summary.loc[summary["cap_met"].eq(False), "cap_status"]
+        for text, count in Counter(map(cap_text, unheld)).items():
+            parts.append(f"In {counted(count, 'condition')}, {text} (see cap_status).")
     if results.failures:
         parts.append(failures_text(status_of(results.folder).failures))
     parts.append(

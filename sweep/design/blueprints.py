@@ -79,11 +79,11 @@ class Blueprints:
         self._notes[text] = None
 
     def _build(self, sources: _Sources, settings: BankSettings, kept: bytes) -> Blueprint:
-        rules, set_of = self._rules(sources, settings)
+        rules, set_of, set_names = self._rules(sources, settings)
         with located(sources.file or "test.set_column"):
-            return Blueprint.of(rules, set_of, np.frombuffer(kept, np.int64))
+            return Blueprint.of(rules, set_of, set_names, np.frombuffer(kept, np.int64))
 
-    def _read(self, sources: _Sources, settings: BankSettings) -> tuple[list[Rule], Ints]:
+    def _read(self, sources: _Sources, settings: BankSettings) -> tuple[list[Rule], Ints, list[str]]:
         """On the whole bank, so that a rule need not match an item of every sample."""
         bank, file = self._whole_bank(settings), self._bank_file(settings)
         columns, set_column, remarks = item_columns(bank, file), sources.set_column, list[str]()
@@ -96,9 +96,10 @@ class Blueprints:
         with located("test.set_column"):
             set_of, names = sets_of(columns(set_column)) if set_column else (np.full(len(bank), NO_SET), [])
         is_narrowed = settings.where is not None
-        sets = Units("set", len(names), self._set_columns(settings, set_column, names), is_narrowed)
+        of_sets = self._set_columns(settings, set_column, names)
+        sets = Units("set", len(names), of_sets, is_narrowed, self._all_sets(settings, file, set_column))
         with located(sources.file):
-            items = Units("item", len(bank), columns, is_narrowed)
+            items = Units("item", len(bank), columns, is_narrowed, file.unfiltered if file else None)
             rules = rules_of(
                 lines, items, sets, set_of, remarks.append, is_proportional=sources.is_proportional
             )
@@ -109,7 +110,16 @@ class Blueprints:
             self._note(f"{sources.file}: {remark}.")
         if unlisted := len(remarks[LISTED_REMARKS:]):
             self._note(f"{sources.file}: such remarks on {counted(unlisted, 'more row')} are left out.")
-        return rules, set_of
+        return rules, set_of, names
+
+    def _all_sets(
+        self, settings: BankSettings, file: BankFile | None, set_column: str | None
+    ) -> Table | None:
+        """Their columns, with those of the sets whose items were all left out of the bank."""
+        if file is None or set_column is None:
+            return None
+        columns = cache(lambda: self._set_columns(settings, set_column, file.unfiltered(set_column).levels()))
+        return lambda name: columns()(name)
 
     def _set_columns(self, settings: BankSettings, set_column: str | None, names: list[str]) -> Table:
         columns = dict.fromkeys(filter(None, (set_column, "id")), names)

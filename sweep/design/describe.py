@@ -17,6 +17,8 @@ from sweep.inputs.examinees import Examinees
 from sweep.store.encoding import StoredFile, bank_table, list_array, panel_table, stored
 from sweep.store.runs import Description
 
+Input = Bank | Examinees | Blueprint | Panel | tuple[str, ...]  # the last: the names of sets
+
 _TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 RULE_SCHEMA = pa.schema({"rule": pa.string(), "definition": pa.string()})
 SETTING_TYPES = {key.column: _TYPES[key.setting.kind.column] for key in ALL_KEYS}
@@ -27,7 +29,7 @@ def describe(crossed: CrossedStudy) -> Description:
     inputs: dict[str, StoredFile] = {}
 
     @cache
-    def input_name(source: Bank | Examinees | Blueprint | Panel | None) -> str | None:
+    def input_name(source: Input | None) -> str | None:
         if source is None:
             return None
         file = stored("inputs", _input_table(source))
@@ -62,6 +64,13 @@ def describe(crossed: CrossedStudy) -> Description:
     )
     columns["panel_modules"] = pa.array(
         [input_name(planned.condition.panel) for planned in conditions], pa.string()
+    )
+    columns["set_names"] = pa.array(
+        [
+            input_name(one.condition.blueprint.set_names or None) if one.condition.blueprint else None
+            for one in conditions
+        ],
+        pa.string(),
     )
 
     cells = sorted((cell, planned.condition.id) for planned in conditions for cell in planned.cells)
@@ -116,7 +125,9 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
     }
 
 
-def _input_table(source: Bank | Examinees | Blueprint | Panel) -> pa.Table:
+def _input_table(source: Input) -> pa.Table:
+    if isinstance(source, tuple):
+        return pa.table({"set": source})
     if isinstance(source, Panel):
         return panel_table(source)
     if isinstance(source, Blueprint):

@@ -9,7 +9,7 @@ from cct.irt.panel import Panel
 from cct.methods.selectors import BEST
 from cct.settings import TestSettings
 from cct.streams import digest
-from cct.tabulation.routing import cuts_by_stage
+from cct.tabulation.routing import cuts_by_stage, easiest_first
 from sweep.design.study_file import StudyFile
 from sweep.inputs.forms import read_form, read_panel
 from sweep.inputs.naming import Naming
@@ -26,6 +26,7 @@ class Lists:
     def __init__(self, study: StudyFile, notes: dict[str, None]) -> None:
         self._study, self._notes = study, notes
         self._form, self._panel = cache(self._read_form), cache(self._read_panel)
+        self._order = cache(_order_of_modules)
 
     def of(self, test: TestSettings, bank: Bank, naming: Naming) -> Listed:
         if test.form == BEST:
@@ -35,6 +36,9 @@ class Lists:
         longest = listed.panel.longest if listed.panel else len(listed.form)
         if listed.panel and test.route_cuts:
             cuts_by_stage(listed.panel, test)
+            self._notes[
+                f"{file}: from the easiest, route_cuts leads to {self._order(listed.panel, bank)}."
+            ] = None
         if longest > test.longest:
             self._notes[
                 f"{file}: its tests have up to {counted(longest, 'item')}, but max_items ends them after "
@@ -61,3 +65,10 @@ class Lists:
         lengths = " to ".join(map(str, dict.fromkeys((panel.shortest, panel.longest))))
         self._notes[f"{file}: a {shape} panel, with routes of length {lengths}."] = None
         return Listed((), panel, digest([[module.rows for module in stage] for stage in panel.stages]))
+
+
+def _order_of_modules(panel: Panel, bank: Bank) -> str:
+    routed = (stage for stage in panel.stages if len(stage) > 1)
+    return "; and then ".join(
+        ", ".join(stage[at].name for at in easiest_first(bank, stage)) for stage in routed
+    )

@@ -11,7 +11,7 @@ from sweep.design.study import Key, Study
 
 def notes_on(study: Study, conditions: list[PlannedCondition]) -> list[str]:
     _check_leak_levels(study)
-    return [*_single_first_items(study), *_idle_settings(study, conditions), *_surprises(conditions)]
+    return [*_idle_settings(study, conditions), *_surprises(conditions)]
 
 
 def _check_leak_levels(study: Study) -> None:
@@ -25,18 +25,6 @@ def _check_leak_levels(study: Study) -> None:
                 raise InputError(
                     f'{study.file.place}: the level "{level.label}" of {factor.name} needs {share}'
                 )
-
-
-def _single_first_items(study: Study) -> Iterator[str]:
-    for factor in (
-        one for one in study.factors if one.key == Key("test", "first_items") and not one.is_named
-    ):
-        if not any("," in level.label or level.label == "none" for level in factor.levels):
-            ids = ", ".join(level.label for level in factor.levels)
-            yield (
-                "test.first_items is a list, and so a factor with one item at each level. "
-                f'For one test with all, write "{ids}".'
-            )
 
 
 def _idle_settings(study: Study, conditions: list[PlannedCondition]) -> Iterator[str]:

@@ -6,14 +6,16 @@ from operator import attrgetter
 from cct.errors import InputError, located, unknown
 from cct.irt.bank import Bank
 from cct.settings import BankSettings, RealitySettings, SimuleeSettings
+from cct.settings.declare import SettingsTable
 from cct.simulation.condition import Condition
 from cct.simulation.fitting import check_population
 from cct.simulation.forms import first_rows, form_of, opening_rows
 from cct.simulation.retakes import check_answers
 from cct.simulation.sizes import TableSize
 from sweep.design.own_rules import OwnRule
-from sweep.design.study import Key
+from sweep.design.study import Key, value_text
 from sweep.inputs.examinees import Examinees
+from sweep.metrics.premises import Premises
 from sweep.metrics.strata import Population
 from sweep.metrics.summary import PRECISION_METRICS
 from sweep.store.precision import SizeRule
@@ -46,22 +48,33 @@ class PlannedCondition:
         most = min(who.max_n, len(self.examinees)) if self.examinees else who.max_n
         return SizeRule(self.n, most if who.precision else None, who.precision, population)
 
+    @property
+    def _sections(self) -> dict[str, SettingsTable]:
+        sections = self.simulee_settings, self.bank_settings, self.reality_settings, self.condition.test
+        return {section.table: section for section in sections}
+
     def applies(self, key: Key) -> bool:
-        sections = {
-            "simulees": self.simulee_settings,
-            "bank": self.bank_settings,
-            "reality": self.reality_settings,
-            "test": self.condition.test,
+        return key.setting.when is None or key.setting.when.holds(self._sections[key.table])
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.examinees is not None and self.examinees.answers is not None
+
+    @property
+    def premises(self) -> Premises:
+        settings = {
+            Key(table, name).column: value if isinstance(value, int | float) else value_text(value)
+            for table, section in self._sections.items()
+            for name, value in section.applied().items()
         }
-        return key.setting.when is None or key.setting.when.holds(sections[key.table])
+        return Premises.of(settings | {"bank_size": len(self.bank)}, is_recorded=self.is_recorded)
 
 
 def check_planned(planned: PlannedCondition) -> None:
     """What no one table of the study file can check alone."""
     check_population(planned.condition)
     first_rows(planned.bank, planned.condition.test)
-    is_recorded = planned.examinees is not None and planned.examinees.answers is not None
-    check_answers(planned.bank, planned.condition, is_recorded=is_recorded)
+    check_answers(planned.bank, planned.condition, is_recorded=planned.is_recorded)
     if planned.reality_settings.testlet_sd and not planned.condition.has_sets:
         raise InputError("reality.testlet_sd needs sets; name their column in test.set_column")
     if precision := planned.simulee_settings.precision:
@@ -91,7 +104,7 @@ def check_planned(planned: PlannedCondition) -> None:
                 raise InputError(
                     "retake_gain moves theta, and not a true class that a column gives; remove one"
                 )
-            if is_recorded and planned.condition.test.lists_items:
+            if planned.is_recorded and planned.condition.test.lists_items:
                 _check_listed_answers(planned, planned.examinees)
             planned.examinees.check_classes(len(planned.condition.test.all_cuts))
             if planned.condition.test.methods.selector.at_true_theta and not planned.examinees.is_theta_true:

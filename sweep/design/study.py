@@ -149,10 +149,7 @@ def _parsed(key: Key, value: Any) -> Any:
 
 def _is_several(key: Key | None, value: Any) -> bool:
     """Whether it lists several values; `cuts = [-1, 1]` is one."""
-    is_one_list = key is not None and key.setting.kind.is_list
-    return isinstance(value, list) and not (
-        is_one_list and not any(isinstance(one, list | str) for one in value)
-    )
+    return isinstance(value, list) and not (key is not None and key.setting.kind.is_one_value(value))
 
 
 def _settings(content: Mapping[str, Any]) -> _Settings:

@@ -37,6 +37,9 @@ class StudyFile:
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
+    # A Path has lost one of the two slashes. A single letter is a drive of Windows.
+    if scheme := re.match(r"[a-zA-Z][\w+.:-]+:(?=[/\\])", os.fspath(text)):
+        raise InputError(f"{scheme[0]}// addresses are not supported; give a path on a local or mounted disk")
     # Path.expanduser() raises for a name such as ~draft, which is no user's home.
     return Path(os.path.expanduser(text))  # noqa: PTH111
 

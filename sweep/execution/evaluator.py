@@ -87,9 +87,9 @@ class Evaluator:
         condition, rule = planned.condition, planned.size_rule
         coverage = coverage_of(condition.id, rule, Keep.SUMMARY, self.index, self.precision)
         assert coverage.is_stored
-        cap = condition.test.applied().get("exposure_cap")
+        premises = planned.premises if "exposure_cap" in condition.test.applied() else None
         tally, fitted = self._reader.tally(coverage.chunks), self.index.fitted(condition.id)
-        facts = Facts(tally, rule.population, cap, fitted, coverage.precision_met(rule))
+        facts = Facts(tally, rule.population, premises, fitted, coverage.precision_met(rule))
         return Statistics([facts], len(planned.bank))
 
     def close(self) -> None:

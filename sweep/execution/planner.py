@@ -137,6 +137,6 @@ def _jobs(
         for first in gap[::size]:
             stop = min(first + size, gap.stop)
             cost = (stop - first) * (work.seconds_per_simulee + costs.SECONDS_PER_CHUNK / simulees_left)
-            simulees = examinees.between(first, stop, planned.bank) if examinees else None
+            simulees = examinees.between(first, stop, planned.bank, condition.seed) if examinees else None
             share = (stop - first) / capacity + costs.SECONDS_PER_CHUNK / seconds
             yield Chunk(condition, first, stop, cost, fitted, simulees), max(share, table_share)

@@ -13,7 +13,9 @@ from cct.methods.own import Declared
 from cct.methods.stopping import RATIO
 from cct.settings import TestSettings
 from cct.simulation.condition import RESULTS_VERSION, Condition
-from sweep.design.crossing import cross
+from sweep.design.crossing import conditions_of
+from sweep.design.loader import Loader
+from sweep.design.planned import PlannedCondition
 from sweep.design.study import FILE_FACTORS, parse_study
 from sweep.design.study_file import StudyFile
 from sweep.store.encoding import panel_from
@@ -36,11 +38,12 @@ class Delivered:
 
 def delivered(run: Run, id: str) -> Delivered:
     (row,) = run.conditions.slice(run.conditions["condition"].index(id).as_py(), 1).to_pylist()
-    _check(run, row)
-    fitted = {
-        name: one for name, one in Index(run.store, RESULTS_VERSION).fitted(id).items() if name != LEAKED
-    }
+    _check(row)
+    version = run.record["results_version"]
+    fitted = {name: one for name, one in Index(run.store, version).fitted(id).items() if name != LEAKED}
     test = _stored_test(row, fitted)
+    if _has_changed_since(version, test):
+        raise InputError("these results are from a release whose tests differ a little; run the study again")
     if test.methods.selector.at_true_theta:
         raise InputError(f"{test.selector} selects at the true theta, which no real test knows")
     if test.has_own_rule or test.is_audited:
@@ -54,10 +57,15 @@ def delivered(run: Run, id: str) -> Delivered:
     return Delivered(run.bank(row["bank"]), alone, fitted)
 
 
-def _check(run: Run, row: dict[str, Any]) -> None:
-    if run.record["results_version"] != RESULTS_VERSION:
-        raise InputError("these results are from a release whose tests differ a little; run the study again")
-    if row["reality_calibration_n"] is not None:
+def _has_changed_since(version: int, test: TestSettings) -> bool:
+    """Whether this release could give that test otherwise than the one that simulated it."""
+    if version != 2:
+        return version != RESULTS_VERSION
+    return test.is_audited or not test.applied().keys().isdisjoint({"group_size", "curtail", "route_cuts"})
+
+
+def _check(row: dict[str, Any]) -> None:
+    if row.get("reality_calibration_n") is not None:
         raise InputError(
             "this design's parameters are simulated estimates, which no real test should use; export one "
             "without reality.calibration_n"
@@ -69,7 +77,7 @@ def _stored_test(row: dict[str, Any], fitted: Fitted) -> TestSettings:
     # A factor's labels can stand in these columns, so only what was stored of the files tells of them.
     written = {name: value for name, value in written.items() if name not in FILE_FACTORS}
     written |= {"form": "form", "panel": "panel"} | (
-        {"blueprint": "blueprint"} if row["blueprint_rules"] else {}
+        {"blueprint": "blueprint"} if row.get("blueprint_rules") else {}
     )
     if "cuts" in written:
         written["cuts"] = list(map(float, written["cuts"].split(",")))
@@ -88,7 +96,19 @@ def _from_study(run: Run, id: str) -> Condition:
             "file in the study, and run it again"
         )
     with located(f"{need}, and they cannot be read"):
-        crossed = cross(parse_study(StudyFile("the study", folder, run.record["study"], {})))
-    for planned in (one for one in crossed.conditions if one.condition.id == id):
+        conditions = _conditions_of_cell(run, id, folder)
+    for planned in (one for one in conditions if one.condition.id == id):
         return replace(planned.condition, own_rule=planned.own_rule.selector() if planned.own_rule else None)
     raise InputError(f"{need}, and those have changed; run the study again")
+
+
+def _conditions_of_cell(run: Run, id: str, folder: Path) -> list[PlannedCondition]:
+    """Of the design's own cell alone, so that neither other cells nor exclusions can stand in the way."""
+    content = {key: value for key, value in run.record["study"].items() if key != "exclude"}
+    study = parse_study(StudyFile("the study", folder, content, {}))
+    (labels,) = run.cells.slice(run.cells["condition"].index(id).as_py(), 1).to_pylist()
+    factors = tuple(
+        replace(factor, levels=tuple(level for level in factor.levels if level.label == labels[factor.name]))
+        for factor in study.factors
+    )
+    return conditions_of(replace(study, factors=factors), Loader(study.file, study.seed))

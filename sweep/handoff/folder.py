@@ -7,14 +7,19 @@ from pathlib import Path
 
 from cct.errors import InputError
 from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.limits import BLUEPRINT
 from sweep.analysis.lookup import CHOSEN, Named, design_named
+from sweep.analysis.verdicts import Verdict
 from sweep.handoff.cases import MAX_TREE_TESTS, cases, draws_at_random, tree
 from sweep.handoff.delivered import Delivered, delivered
 from sweep.handoff.specification import FORMAT, own_scores, specification
-from sweep.store.files import check_free, checksum, file_checksum
+from sweep.store.files import check_free, checksum, file_checksum, write_whole
+from sweep.store.runs import WITHDRAWN
 from sweep.store.versions import versions
 from sweep.tables.bank_columns import bank_csv
 from sweep.text.tables import Printed, csv_text
+
+DESIGN = "design.json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,12 +36,20 @@ class Export(Printed):
 
 
 def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str], folder: Path) -> Export:
-    id, results = design_named(designs, named or CHOSEN, require).condition, designs.results
+    results, limits = designs.results, designs.limits(require)
+    if results.record.get(WITHDRAWN):
+        raise InputError(
+            f"{results.folder} shows the winner of an earlier search, and the latest sweep tune found none; "
+            "to export that winner, run its search again, which computes nothing"
+        )
+    design, id, tail = design_named(designs, named or CHOSEN, require)
     test = delivered(results.run, id)
+    verdicts = [one for one in designs.verdicts(design, limits, tail) if one.applies]
+    _check_limits(id, verdicts)
     texts = {"bank.csv": bank_csv(test.bank), "cases.csv": csv_text(cases(test))}
-    notes = [f"Its bank, and all that was fitted, are those of draw {test.condition.draw}."] * (
-        designs.draws > 1
-    )
+    notes = list(map(str, verdicts))
+    if designs.draws > 1:
+        notes.append(f"Its bank, and all that was fitted, are those of draw {test.condition.draw}.")
     if (scores := own_scores(test)) is not None:
         texts["scores.csv"] = csv_text(scores)
     if (reason := _without_tree(test)) is None and (nodes := tree(test)) is not None:
@@ -44,12 +57,20 @@ def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str]
     else:
         notes.append(f"There is no tree.csv, because {reason or f'over {MAX_TREE_TESTS:,} tests can occur'}.")
     heading = {"format": FORMAT, "cct-sweep": versions()["cct-sweep"], "study": results.name, "condition": id}
-    design = heading | specification(test, designs.wording)
-    files = {"design.json": _json(design).encode()} | {
+    files = {DESIGN: _json(heading | specification(test, designs.wording)).encode()} | {
         name: text.encode("utf-8-sig") for name, text in texts.items()
     }
     _write(folder, files)
     return Export(folder, id, tuple(files), tuple(notes))
+
+
+def _check_limits(id: str, verdicts: Sequence[Verdict]) -> None:
+    if not (unmet := [one for one in verdicts if not one.is_met]):
+        return
+    advice = "Choose another design, or give --require limits that it meets"
+    if any(one.limit == BLUEPRINT for one in unmet):
+        advice += f'; "{BLUEPRINT.metric}>=0" waives the blueprint'
+    raise InputError(f"the design {id} was not exported. {' '.join(map(str, unmet))} {advice}")
 
 
 def _without_tree(test: Delivered) -> str | None:
@@ -71,8 +92,7 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
             raise InputError(f"{folder / name} exists already, and differs; give --out another folder")
     check_free(folder, files, lambda name: (folder / name).is_file())
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, data in files.items():
-            (folder / name).write_bytes(data)
+        # Last the one that makes it an export, so that a folder with it has the rest.
+        write_whole({folder / name: files[name] for name in sorted(files, key=DESIGN.__eq__)})
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}; give --out another folder") from None

@@ -1,11 +1,12 @@
 """design.json: every setting of a test, and every number that was derived or fitted for it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, FORM, Floats
+from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, FORM, SET_ACCEPTANCE, Floats
 from cct.blueprint import rules
 from cct.blueprint.blueprint import Blueprint
 from cct.irt.content import areas_of
@@ -119,6 +120,8 @@ def _selection(test: Delivered) -> dict[str, Any]:
     for key in fitted.keys() & {ACCEPTANCE, BAND_ACCEPTANCE}:
         found["band_cuts"] = ESTIMATE_BANDS * (key == BAND_ACCEPTANCE)
         found["probabilities"] = fitted[key].reshape(-1, len(bank)).tolist()
+    if len(fitted.get(SET_ACCEPTANCE, ())):
+        found["set_probabilities"] = fitted[SET_ACCEPTANCE].tolist()
     return found
 
 
@@ -145,6 +148,26 @@ def _finite(values: Floats) -> list[float | None]:
     return [value if np.isfinite(value) else None for value in values.tolist()]
 
 
+def _bounds(row: Any) -> Iterator[dict[str, Any]]:
+    """One entry of `counts` rounds both its bounds or neither, so some rows take several."""
+    written = {name: float(row[name]) for name in ("lower", "lower_share", "upper", "upper_share")}
+    rounds_lower, rounds_upper = (
+        bool(row.is_whole & row.is_lower_scaled),
+        bool(row.is_whole & row.is_upper_scaled),
+    )
+    no_lower, no_upper = (
+        {"lower": -rules.UNBOUNDED, "lower_share": 0.0},
+        {"upper": rules.UNBOUNDED, "upper_share": 0.0},
+    )
+    if rounds_lower != rounds_upper and row.lower_share and row.upper_share:
+        yield written | no_upper | {"rounded_outward": rounds_lower}
+        yield written | no_lower | {"rounded_outward": rounds_upper}
+    else:
+        yield written | {"rounded_outward": rounds_lower or rounds_upper}
+    if rounds_lower and row.lower_share > 0:
+        yield {"lower": 1.0, "lower_share": 0.0} | no_upper | {"rounded_outward": False}
+
+
 def _blueprint(blueprint: Blueprint | None, is_enforced: bool) -> dict[str, Any]:
     assert blueprint is not None
     records, starts, row, weight = blueprint.audited
@@ -156,13 +179,13 @@ def _blueprint(blueprint: Blueprint | None, is_enforced: bool) -> dict[str, Any]
             "rule": blueprint.names[one.rule],
             "of": "sets" if one.is_on_sets and one.kind != rules.PER_SET else "rows",
             "kind": RULE_KINDS[one.kind],
-            **{name: float(one[name]) for name in ("lower", "lower_share", "upper", "upper_share")},
-            "rounded_outward": bool(one.is_whole),
+            **bounds,
             "members": _rows(np.where(variable[own] < items, variable[own], variable[own] - items)),
             "weights": weight[own].tolist(),
         }
         for one, own in zip(records, entries, strict=True)
         if one.kind in RULE_KINDS
+        for bounds in _bounds(one)
     ]
     return {
         "is_enforced": is_enforced,
@@ -171,6 +194,7 @@ def _blueprint(blueprint: Blueprint | None, is_enforced: bool) -> dict[str, Any]
             for one in zip(blueprint.names, blueprint.definitions, strict=True)
         ],
         "counts": counts,
+        "sets": blueprint.set_names,
         "set_of_row": [number + 1 or None for number in blueprint.set_of.tolist()],
         "rank_of_row": blueprint.ranks[:items].tolist(),
         "rank_of_set": blueprint.ranks[items:].tolist(),

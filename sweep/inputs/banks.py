@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from sweep.inputs.attributes import read_attributes
 from sweep.inputs.bad_rows import Rows, bad_rows_error
 from sweep.inputs.bank_table import BankTable, read_table
 from sweep.inputs.file_column import FileColumn
-from sweep.inputs.filters import Column, Filter
+from sweep.inputs.filters import Column, Filter, Table
 from sweep.inputs.headings import find_column, headings_text, named_column
 from sweep.inputs.items import MULTIDIMENSIONAL, Fields, UnsettledModel, UnsettledRatingScale, UnsettledSteps
 from sweep.inputs.naming import ROW_NAMES, Naming, names_ids
@@ -37,6 +38,7 @@ class BankFile:
     columns: Columns  # those that hold no parameter, and any attributes
     naming: Naming
     remarks: tuple[str, ...]  # on the rows and the numeric columns that were not read
+    unfiltered: Table  # the columns of all its rows, with those that were left out
 
     def with_content(self, column: str) -> Bank:
         return replace(self.bank, content=np.array(_areas(self.columns, column)))
@@ -104,35 +106,35 @@ class _Reader:
     """Filters a table's rows, and then reads and checks those that are left."""
 
     def __init__(self, table: BankTable, attributes: Columns, settings: BankSettings) -> None:
-        self._table, self._settings = table, settings
+        self._table, self._attributes, self._settings = table, attributes, settings
         self._scaling = settings.scaling or table.layout.scaling
-        self._kept = self._filtered(attributes)
+        self._kept = self._filtered()
         ids = table.ids
         self._ids = [ids[row] for row in self._kept]
         self._unread = _columns(table, self._kept, are_read=False)
         self._columns = {column.heading.text: column.texts for column in self._unread}
         self._columns |= {name: [texts[row] for row in self._kept] for name, texts in attributes.items()}
 
-    def _filtered(self, attributes: Columns) -> list[int]:
+    def _unfiltered(self, name: str) -> Column:
+        """By its heading, among the attributes, or by our name for it."""
+        table, attributes = self._table, self._attributes
+        header, names = [one.text for one in table.headings], [one.name for one in table.headings]
+        at, ours = find_column(header, name), name.lower()
+        spellings = {"content": CONTENT_HEADINGS, "d": ("intercept",)}.get(ours, (ours,))
+        if at is None and find_column(list(attributes), name) is None:
+            at = next((names.index(one) for one in spellings if one in names), None)
+        if at is not None:
+            return Column.of(table.column(at))
+        others = {"id": table.ids, "row": [str(line) for line, _ in table.rows]} | attributes
+        known = [*others, *(text for text in header if text not in others)]
+        return Column.of(others[known[named_column(known, name)]])
+
+    def _filtered(self) -> list[int]:
         table, where = self._table, self._settings.where
         present = [row for row, (line, _) in enumerate(table.rows) if line not in table.left_out]
         if where is not None:
-            header, names = [one.text for one in table.headings], [one.name for one in table.headings]
-
-            def column(name: str) -> Column:
-                """By its heading, among the attributes, or by our name for it."""
-                at, ours = find_column(header, name), name.lower()
-                spellings = {"content": CONTENT_HEADINGS, "d": ("intercept",)}.get(ours, (ours,))
-                if at is None and find_column(list(attributes), name) is None:
-                    at = next((names.index(one) for one in spellings if one in names), None)
-                if at is not None:
-                    return Column.of(table.column(at))
-                others = {"id": table.ids, "row": [str(line) for line, _ in table.rows]} | attributes
-                known = [*others, *(text for text in header if text not in others)]
-                return Column.of(others[known[named_column(known, name)]])
-
             with located("where"):
-                keeps = Filter.parse(where).keeps(column, len(table.rows))
+                keeps = Filter.parse(where).keeps(self._unfiltered, len(table.rows))
             present = [row for row in present if keeps[row]]
         if not present:
             raise InputError(
@@ -155,8 +157,16 @@ class _Reader:
             raise InputError(ASK_SCALING)
         columns = {name: [texts[at] for at in items] for name, texts in self._columns.items()}
         bank = Bank.of(items.values(), self._scaling)
+        remarks = self._remarks(len(items))
         return BankFile(
-            bank, layout.title, self._scaling, layout.scaling, columns, naming, self._remarks(len(items))
+            bank,
+            layout.title,
+            self._scaling,
+            layout.scaling,
+            columns,
+            naming,
+            remarks,
+            cache(self._unfiltered),
         )
 
     def _items(self) -> tuple[dict[int, Item], InputError | None]:

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from cct.blueprint.rules import NO_SET, UNBOUNDED, Bound, Rule
 from cct.errors import InputError, located
 from sweep.inputs import cells
 from sweep.inputs.blueprints import PER_SET, WHOLE_TEST, Line
-from sweep.inputs.filters import Column, Filter, Table
+from sweep.inputs.filters import Column, Filter, Table, Unmatched, value_text
 
 MAX_VALUE = 1e6  # of a bound, and in a column that is summed
 IDLE = "bars nothing in the bank that bank.where leaves"
@@ -28,6 +30,13 @@ class Units:
     count: int
     column: Table
     is_narrowed: bool = False  # by bank.where, which may have left out all that a rule bars
+    unfiltered: Table | None = None  # the columns of their file, with the rows that were left out
+
+    def was_left_out(self, named: Unmatched) -> bool:
+        with suppress(InputError):  # a column that the file does not have
+            if self.unfiltered is not None:
+                return bool(self.unfiltered(named.column).codes_of(named.value, is_number=named.is_number))
+        return False
 
 
 def rules_of(
@@ -112,7 +121,7 @@ class _RuleReader:
         elif is_by_column:
             raise InputError(f"no two {noun}s share a value of {line.condition}; {mend}")
         else:
-            cause = f". It {self.remark}" * bool(self.remark)
+            cause = f". It {self.remark}" if self.remark else ""
             raise InputError(f'only one {noun} meets "{line.condition}", and {line.type} needs two{cause}')
 
     def per_set(self, set_of: Ints) -> Rule:
@@ -158,11 +167,25 @@ class _RuleReader:
             raise InputError(
                 f'no {self._units.noun}{left} meets "{condition[:200]}"; mend it, or set its ONOFF to OFF'
             )
+        for named in parsed.unmatched(self._units.column):
+            self._check_unmatched(named)
         if not len(members):
             self.remark = IDLE
-        elif unmatched := parsed.unmatched(self._units.column):
-            self.remark = f"lists {unmatched[0]}, which no {self._units.noun} has"
         return members
+
+    def _check_unmatched(self, named: Unmatched) -> None:
+        """A mistyped id or word would leave the rule enforced without it."""
+        noun, value = self._units.noun, value_text(named.value[:60])
+        if self._units.was_left_out(named):
+            self.remark = f"names {value}, which was left out of the bank"
+            return
+        column = self._units.column(named.column)
+        if named.is_number and len(column.levels()) < np.count_nonzero(~column.is_missing()):  # and so no id
+            self.remark = f"names {value}, which no {noun} has"
+            return
+        nearest = get_close_matches(named.value, column.texts, 1)
+        advice = f"did you mean {value_text(nearest[0])}?" if nearest else "mend it, or take it out"
+        raise InputError(f"no {noun} has {value} as its {named.column}; {advice}")
 
     def _order(self) -> Rule:
         name, is_descending = self._line.condition.removeprefix("-"), self._line.condition.startswith("-")
@@ -208,7 +231,7 @@ class _RuleReader:
             for text, heading, absent in ((line.lower, "LB", least), (line.upper, "UB", UNBOUNDED))
         )
         are_alike = line.lower and line.upper and not (lower.fixed * upper.share or lower.share * upper.fixed)
-        if are_alike and sum(lower) > sum(upper):
+        if are_alike and lower.fixed + lower.share > upper.fixed + upper.share:
             raise InputError(f"its LB ({line.lower}) is above its UB ({line.upper})")
         return replace(rule, lower=lower, upper=upper)
 
@@ -228,7 +251,7 @@ class _RuleReader:
             return Bound(share=number / 100)
         if is_count and number % 1:
             raise InputError(f"{heading} is {text}; give a whole number, or a percentage such as 25%")
-        return Bound(number) if own_length is None else Bound(share=number / own_length)
+        return Bound(number) if own_length is None else Bound(0, number / own_length, is_scaled=True)
 
 
 def _list_of_others(column: Column, ids: Column) -> str | None:

@@ -143,7 +143,7 @@ _Truth = Callable[[Table], Ints]
 class Filter:
     columns: tuple[str, ...]  # that it names, as they were written
     _truth: _Truth
-    _listed: list[tuple[_Operand, _Operand]]  # each value in a list, after what is held against it
+    _listed: list[tuple[_Operand, _Operand]]  # each column, and a value that it is said to have
 
     @classmethod
     def parse(cls, text: str) -> "Filter":
@@ -154,9 +154,19 @@ class Filter:
     def keeps(self, table: Table, rows: int) -> Bools:
         return np.broadcast_to(self._truth(table) == TRUE, rows)
 
-    def unmatched(self, table: Table) -> list[str]:
-        """The listed values that no row has."""
-        return [value_text(one.text) for left, one in self._listed if not one.codes_in(left.column(table))]
+    def unmatched(self, table: Table) -> list["Unmatched"]:
+        """The values that it names, and that no row has."""
+        return [
+            Unmatched(column.text, value.text, value.kind == "number")
+            for column, value in self._listed
+            if not (cells.is_missing(value.text) or value.codes_in(column.column(table)))
+        ]
+
+
+class Unmatched(NamedTuple):
+    column: str
+    value: str
+    is_number: bool
 
 
 def column_text(heading: str) -> str:
@@ -229,7 +239,10 @@ class _Parser:
             return _membership(left, self._values(left))
         if (sign := next((sign for sign in _COMPARISONS if self._takes(sign)), None)) is None:
             raise self._expected("a comparison, such as == 1 or in ('x', 'y')")
-        return _comparison(left, sign, self._operand())
+        right = self._operand()
+        if sign in ("==", "!=") and (left.kind == "column") != (right.kind == "column"):
+            self.listed.append((left, right) if left.kind == "column" else (right, left))
+        return _comparison(left, sign, right)
 
     def _values(self, left: _Operand) -> list[_Operand]:
         if self._tokens[-2:] == [("sign", "("), ("column", "c")]:  # R's c(...)

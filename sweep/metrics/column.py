@@ -1,5 +1,6 @@
 """What a result column declares about itself."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from cct.errors import InputError
 from cct.simulation.condition import Condition
+from sweep.metrics.premises import Premises
 from sweep.metrics.statistics import Statistics, WithError
 
 Type = Literal["float", "count", "small", "text", "flag"]  # a small integer has 32 bits, and a count 64
@@ -46,6 +48,9 @@ class Metric(Column):
     formula: Callable[[Statistics], Any]  # the conditions' values, with their errors if it has those
     has_error: bool = True
     share_of: Denominator | None = None
+    # For a column that is no share: how far it could move if every simulee had another outcome, from a row of
+    # the summary. That bounds its interval where the simulees were all alike.
+    reach: Callable[[Premises, Any], float] = lambda premises, row: math.nan
     better: Literal["lower", "higher", "nearer 0"] | None = None
     needs_one_cut: bool = False  # with several cuts it is null
     needs: Prerequisite | None = None

@@ -15,6 +15,7 @@ import numpy as np
 
 from cct.arrays import Fitted, Floats, Ints
 from cct.simulation.tally import Tally
+from sweep.metrics.premises import Premises
 from sweep.metrics.strata import (
     MIN_STRATUM,
     ClassStrata,
@@ -36,7 +37,7 @@ class Facts(NamedTuple):
 
     tally: Tally
     population: Population
-    exposure_cap: float | None = None
+    premises: Premises | None = None  # which only a cap on exposure needs
     fitted: Fitted = MappingProxyType({})
     precision_met: bool | None = None
 

@@ -1,11 +1,15 @@
 """The columns of `summary`. Schemas, `precision`, the answers, the report and the manual read these."""
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 from sweep.metrics import blueprints, retakes_and_leaks
+from sweep.metrics.cap import cap_statuses, caps_met
 from sweep.metrics.column import Denominator, Metric, Prerequisite
-from sweep.metrics.exposure import caps_met, overlap, utilization
-from sweep.metrics.statistics import Statistics, WithError
+from sweep.metrics.exposure import overlap, utilization
+from sweep.metrics.premises import Premises
+from sweep.metrics.statistics import MIN_BAND, MIN_BAND_SHARE, Statistics, WithError
 
 EVERYONE = Denominator("all simulees", lambda row: 1)
 MASTERS = Denominator("those truly at or above the cut", lambda row: row["base_rate"])
@@ -18,6 +22,15 @@ RETAKES = Prerequisite("two attempts or more", lambda condition: condition.attem
 LEAK = Prerequisite("a leak", lambda condition: condition.has_leak)
 AUDIT = Prerequisite("a blueprint or sets", lambda condition: condition.blueprint is not None)
 SETS = Prerequisite("sets", lambda condition: condition.has_sets)
+
+
+def _length_reach(premises: Premises, row: Any) -> float:
+    return 0 if premises.has_fixed_length else premises.max_items
+
+
+def _kappa_reach(premises: Premises, row: Any) -> float:
+    by_chance = 2 * row["base_rate"] * (1 - row["base_rate"])
+    return 1 / by_chance if by_chance else math.nan
 
 
 def _expected(counted: str, share_of: Denominator, formula: Callable[[Statistics], WithError]) -> Metric:
@@ -39,6 +52,7 @@ SUMMARY = (
         "mean_length",
         "The mean number of items given.",
         formula=lambda s: s.mean("length", "length_squared"),
+        reach=_length_reach,
         better="lower",
         also_in=("conditional",),
     ),
@@ -46,6 +60,7 @@ SUMMARY = (
         "sd_length",
         "The standard deviation of the number of items given.",
         formula=lambda s: s.sd_length(),
+        reach=lambda premises, _: 0 if premises.has_fixed_length else math.nan,
         takes_precision=False,
     ),
     Metric(
@@ -162,11 +177,12 @@ SUMMARY = (
         "kappa",
         "Cohen's kappa between the decision and the true class.",
         formula=lambda s: s.kappa(),
+        reach=_kappa_reach,
         better="higher",
     ),
     Metric(
         "consistency",
-        "The share of simulees who get the same decision at their first two attempts.",
+        "The share of simulees who get the same decision at two attempts with one theta.",
         formula=retakes_and_leaks.consistency,
         share_of=EVERYONE,
         better="higher",
@@ -176,8 +192,9 @@ SUMMARY = (
     ),
     Metric(
         "consistency_kappa",
-        "Cohen's kappa between the decisions at the first two attempts.",
+        "Cohen's kappa between the decisions at two attempts with one theta.",
         formula=retakes_and_leaks.consistency_kappa,
+        reach=_kappa_reach,
         better="higher",
         needs=RETAKES,
         is_in_rows=False,
@@ -206,6 +223,7 @@ SUMMARY = (
         "leaked_items_seen",
         "The mean number of leaked items in a test, whether or not the simulee knows them.",
         formula=retakes_and_leaks.leaked_items_seen,
+        reach=lambda premises, _: premises.max_items,
         better="lower",
         needs=LEAK,
         is_in_rows=False,
@@ -229,12 +247,14 @@ SUMMARY = (
         "loss_100",
         "`mean_length` plus 100 times `error_rate`.",
         formula=lambda s: s.loss(100),
+        reach=lambda premises, row: _length_reach(premises, row) + 100,
         better="lower",
     ),
     Metric(
         "loss_500",
         "`mean_length` plus 500 times `error_rate`.",
         formula=lambda s: s.loss(500),
+        reach=lambda premises, row: _length_reach(premises, row) + 500,
         better="lower",
     ),
     Metric(
@@ -275,7 +295,9 @@ SUMMARY = (
         "The highest share of the simulees in one band of true theta who saw the same item.",
         formula=lambda s: s.max_conditional_exposure(),
         is_in_rows=False,
-        share_of=Denominator("the simulees in a band of theta"),
+        share_of=Denominator(
+            "the simulees in a band of theta", lambda row: min(1, max(MIN_BAND / row["n"], MIN_BAND_SHARE))
+        ),
         better="lower",
         takes_precision=False,
     ),
@@ -292,6 +314,7 @@ SUMMARY = (
         "mean_sets",
         "The mean number of sets that a test drew on.",
         formula=blueprints.mean_sets,
+        reach=lambda premises, _: premises.max_items,
         needs=SETS,
         is_in_rows=False,
     ),
@@ -314,9 +337,16 @@ SUMMARY = (
     ),
     Metric(
         "cap_met",
-        "Under Sympson-Hetter control, whether the cap held; if conditional, in every band of theta.",
+        "Under Sympson-Hetter control, whether the cap is known to hold for every item and set.",
         "flag",
         formula=caps_met,
+        has_error=False,
+    ),
+    Metric(
+        "cap_status",
+        "Under that control: `holds`; or else `missed` or `in doubt`, with a colon and the cause.",
+        "text",
+        formula=cap_statuses,
         has_error=False,
     ),
     Metric(

@@ -81,6 +81,15 @@ TABLES = {
             Column("violation_rate", "The share of tests that broke it.", has_error=True),
         ),
     ),
+    "sets": ResultTable(
+        "set of items, such as a passage",
+        (
+            Column("set", "The set's name.", "text"),
+            Column("count", "The number of simulees who saw any of its items.", "count"),
+            Column("rate", "Their share of all simulees.", has_error=True),
+            Column("sympson_hetter", "Under Sympson-Hetter control, the chance that it is eligible."),
+        ),
+    ),
     "routes": ResultTable(
         "route through a multistage test's panel",
         (
@@ -130,14 +139,14 @@ ROW_COLUMNS = {
     table: tuple(column.name for column in TABLES[table].columns if column.name != "examinee")
     for table in ROW_TABLES
 }
-INPUT_FILES = ("bank", "examinees", "blueprint_rules", "panel_modules")
+INPUT_FILES = ("bank", "examinees", "blueprint_rules", "panel_modules", "set_names")
 INPUT_COLUMNS = (*INPUT_FILES, "bank_id")  # of the stored conditions; not published
 
 # Names that a [factor.*] table cannot take, since factors are joined onto every table and every answer.
 RESERVED_COLUMNS = {
     *(
         name
-        for table in TABLES.keys() - {"blueprint", "routes"}
+        for table in TABLES.keys() - {"blueprint", "routes", "sets"}
         for column in TABLES[table].columns
         for name in column.names
     ),

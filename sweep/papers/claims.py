@@ -1,21 +1,28 @@
 """A paper's claims, each with the figure that we measure and a computed verdict."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
+from cct.arrays import Floats
+from sweep.analysis.intervals import TAIL
 from sweep.papers.evidence import Evidence
 from sweep.reporting.blocks import Table
 from sweep.reporting.methods import listed
 from sweep.text.quantities import counted
 
 Claim = dict[str, Any]
-HOLDS, FAILS, UNTESTED = "holds", "does not hold", "not tested"
-SETTLED_FROM = 50  # the position from which a trajectory's estimate is steady
+HOLDS, FAILS, DEPENDS, UNTESTED = "holds", "does not hold", "depends on the draw", "not tested"
+SEEN, NOT_SEEN = "in range here", "out of range here"  # all that too few draws can show
+FEWEST_DRAWS = 5
+DRAWS = "-draws"  # ends the name of a built-in study that repeats another on enough of them
+SELDOM = 0.25  # a claim fails if at most this share of draws are in range, and their mean clearly is not
 
 
 def by_selector(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -66,12 +73,11 @@ def same_pairs(rows: pd.DataFrame, claim: Claim) -> float:
 
 
 def item_place(rows: pd.DataFrame, claim: Claim) -> float:
-    late = rows[rows["position"] >= SETTLED_FROM]
-    return float(late["location"].mean() / late["theta_hat"].mean())
+    return float(rows["location"].mean() / rows["theta_hat"].mean())
 
 
 def item_gap(rows: pd.DataFrame, claim: Claim) -> float:
-    locations = rows[rows["position"] >= SETTLED_FROM].groupby("selector")["location"].mean()
+    locations = rows.groupby("selector")["location"].mean()
     return float(locations[claim["of"]].mean() - locations[claim["against"]].mean())
 
 
@@ -94,13 +100,17 @@ def _selectors_text(names: str | list[str], measure: str) -> str:
 
 
 def judge(claim: Claim, rows: pd.DataFrame) -> dict[str, str]:
+    """Its figure is measured in each draw of the banks and simulees."""
     measure, unit = MEASURES[claim["measure"]]
     least, most = claim.get("least", -math.inf), claim.get("most", math.inf)
     named = {name for key in ("of", "against") if isinstance(claim.get(key), list) for name in claim[key]}
-    parts = [part for _, part in rows.groupby(claim["each"])] if "each" in claim else [rows]
-    values = [
-        measure(part, claim) if len(part) and named <= set(part["selector"]) else math.nan for part in parts
-    ]
+
+    def figures(draw: pd.DataFrame) -> list[float]:
+        parts = [part for _, part in draw.groupby(claim["each"])] if "each" in claim else [draw]
+        return [measure(part, claim) if named <= set(part["selector"]) else math.nan for part in parts]
+
+    by_draw = [figures(draw) for _, draw in rows.groupby("draw")]
+    by_draw = [values for values in by_draw if not any(map(math.isnan, values))]
     needed = (
         f"from {least:g} to {most:g}"
         if {"least", "most"} <= claim.keys()
@@ -111,21 +121,52 @@ def judge(claim: Claim, rows: pd.DataFrame) -> dict[str, str]:
     sides = {key: _selectors_text(claim.get(key, "best"), claim["measure"]) for key in ("of", "against")}
     unit = unit.format_map(sides) + f", to within {claim.get('within')} items" * ("within" in claim)
     row = {"verdict": UNTESTED, "claim": claim["text"], "measure": unit, "measured": "", "holds if": needed}
-    if values and not any(map(math.isnan, values)):
-        low, high = f"{min(values):.3g}", f"{max(values):.3g}"
-        row["measured"] = low if low == high else f"from {low} to {high}"
-        row["verdict"] = HOLDS if least <= min(values) and max(values) <= most else FAILS
-    return row
+    if not by_draw:
+        return row | {"draws in range": ""}
+    low, high = f"{min(map(min, by_draw)):.3g}", f"{max(map(max, by_draw)):.3g}"
+    margins = np.array([min(min(values) - least, most - max(values)) for values in by_draw])
+    return row | {
+        "verdict": verdict_of(margins),
+        "measured": low if low == high else f"from {low} to {high}",
+        "draws in range": f"{np.count_nonzero(margins >= 0)} of {len(margins)}",
+    }
+
+
+def verdict_of(margins: Floats) -> str:
+    """From how far inside its range a claim is, in each draw."""
+    in_range, draws = np.mean(margins >= 0), len(margins)
+    if draws < FEWEST_DRAWS:
+        return SEEN if in_range == 1 else NOT_SEEN if in_range == 0 else DEPENDS
+    if in_range == 1:
+        return HOLDS
+    highest_mean = margins.mean() + stdtrit(draws - 1, 1 - TAIL) * margins.std(ddof=1) / math.sqrt(draws)
+    return FAILS if in_range <= SELDOM and highest_mean < 0 else DEPENDS
 
 
 def claims_table(paper: dict[str, Any], evidence: Evidence) -> list[Table]:
     """Its caption gives the verdict on the whole."""
     claims = [{"table": "summary"} | claim for claim in paper.get("claim", ())]
-    rows = [judge(c, evidence.rows(c["table"], c.get("where"))) for c in claims if evidence.has(c["table"])]
+    rows = [
+        judge(c, evidence.by_draw(c["table"], c.get("where"))) for c in claims if evidence.has(c["table"])
+    ]
     if not rows:
         return []
     verdicts = [row["verdict"] for row in rows]
-    held, failed, untested = map(verdicts.count, (HOLDS, FAILS, UNTESTED))
-    caption = f"Of the claims of {paper['paper']} that were tested here, {held} of {held + failed} hold."
-    caption += f" These results do not test {counted(untested, 'other')}." * bool(untested)
+    counts, draws = Counter(verdicts), evidence.designs.draws
+    tested = f"{counted(len(rows) - counts[UNTESTED], 'claim')} of {paper['paper']}"
+    if draws < FEWEST_DRAWS or counts[SEEN] or counts[NOT_SEEN]:
+        enough = paper["trajectories" if evidence.has("trajectories") else "study"] + DRAWS
+        caption = (
+            f"Of the {tested} that were tested here, {counts[SEEN] + counts[HOLDS]} are in range. It takes "
+            f"{FEWEST_DRAWS} draws of the banks and simulees to judge a claim, and this has fewer. "
+            f"The built-in study {enough} has enough."
+        )
+    else:
+        caption = (
+            f"Of the {tested} that were tested here, {counts[HOLDS]} hold in each of {draws} draws "
+            f"of the banks and simulees. Those that depend on the draw number {counts[DEPENDS]}, and those "
+            f"that do not hold {counts[FAILS]}."
+        )
+    if counts[UNTESTED]:
+        caption += f" These results do not test {counted(counts[UNTESTED], 'other')}."
     return [Table("claims", caption, pd.DataFrame(rows), is_amiss=[one == FAILS for one in verdicts])]

@@ -11,13 +11,13 @@ from sweep.design.describe import describe
 from sweep.design.study import ALL_KEYS, parse_study
 from sweep.design.study_file import read_study_file
 from sweep.papers.catalogue import BUILT_IN_FOLDER
-from sweep.papers.claims import claims_table
+from sweep.papers.claims import DRAWS, claims_table
 from sweep.papers.evidence import Evidence
 from sweep.papers.printed import printed_tables
 from sweep.papers.redrawn import redrawn_figures
 from sweep.reporting.blocks import Block, Notice, Section
 
-FREE_SETTINGS = ("simulees_n", "simulees_max_n", "simulees_precision", "bank_draw")
+FREE_SETTINGS = ("simulees_n", "simulees_max_n", "simulees_precision", "simulees_responses", "bank_draw")
 
 
 def replication_section(designs: ResultsByDesign) -> Section:
@@ -25,7 +25,7 @@ def replication_section(designs: ResultsByDesign) -> Section:
     paper = next((paper for paper in papers if designs.results.name in paper["reported_in"]), None)
     if paper is None:
         return Section("Replication", [])
-    is_trajectories = designs.results.name == paper.get("trajectories")
+    is_trajectories = designs.results.name.removesuffix(DRAWS) == paper.get("trajectories")
     ours, wanted = _papers_designs(designs, paper["trajectories" if is_trajectories else "study"])
     title = f"Replication of {paper['paper']}"
     if ours.empty:
@@ -51,7 +51,7 @@ def replication_section(designs: ResultsByDesign) -> Section:
 
 
 def _papers_designs(designs: ResultsByDesign, study: str) -> tuple[pd.DataFrame, int]:
-    """Our designs that have the built-in study's settings, and how many it has. The seed and n may differ."""
+    """Our designs that have the built-in study's settings, and how many it has. Its sampling may differ."""
     source = read_study_file(BUILT_IN_FOLDER / f"{study}.toml")
     theirs = describe(cross(parse_study(source))).conditions.to_pandas()
     # A setting that is newer than the results is null in them, and was then at its default.

@@ -13,7 +13,8 @@ from cct.settings import TestSettings
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
 from sweep.analysis.lookup import Chosen
-from sweep.analysis.supply import supply
+from sweep.analysis.supply import more_needed, supply
+from sweep.analysis.verdicts import cap_settles
 from sweep.design.wording import Scale
 from sweep.reporting import figures
 from sweep.reporting.blocks import Block, Chart, Section, Table
@@ -51,7 +52,12 @@ class _Items:
             if pd.notna(own)
             else (TestSettings.exposure_cap, "a usual cap")
         )
-        self._is_held = bool(pd.notna(own) and own <= self._cap and row["cap_met"])
+        self._sets, sample = self._table("sets"), designs.sample(chosen.design)
+        columns = ["max_exposure", "max_set_exposure"] if len(self._sets) else ["max_exposure"]
+        on_rates = [Limit(column, "<=", self._cap) for column in columns]
+        self._is_loose = sample.has_loose_audit
+        self._is_held = cap_settles(sample, on_rates[0])
+        self._verdicts = designs.verdicts(chosen.design, on_rates, chosen.tail)
 
     def _table(self, name: str) -> pd.DataFrame:
         rows: pd.DataFrame = self._results.arrow(name, [self._id]).to_pandas()
@@ -82,10 +88,19 @@ class _Items:
         )
         is_over = ((table["rate"] > self._cap) & (not self._is_held)).tolist()
         yield Table("exposure", caption, table, MOST_EXPOSED, labels=1, is_amiss=is_over)
+        if len(self._sets):
+            sets = self._sets.sort_values("rate", ascending=False, kind="stable")[
+                ["set", "rate", "rate_mcse"]
+            ]
+            caption = (
+                f"The most exposed sets, against {cap}. The rate is the share who saw any of a set's items."
+            )
+            is_over = ((sets["rate"] > self._cap) & (not self._is_held)).tolist()
+            yield Table("sets", caption, sets, MOST_EXPOSED, labels=1, is_amiss=is_over)
 
     def content(self) -> Iterator[Block]:
         if len(rules := self._table("blueprint")):
-            yield f"{percent(self._row['blueprint_met_rate'])} of tests meet every rule.{self._draw}"
+            yield self._on_compliance()
             rules = rules.sort_values("violation_rate", ascending=False, kind="stable")
             caption = (
                 "Each rule with its bounds, and the mean, lowest and highest count or sum that tests had."
@@ -99,6 +114,13 @@ class _Items:
             )
         if len(routes := self._table("routes")):
             yield Table("routes", "The number and share of simulees on each route through the panel.", routes)
+
+    def _on_compliance(self) -> str:
+        """In counts, since a percentage would round a few broken tests away."""
+        n = int(self._row["n"])
+        met = round(self._row["blueprint_met_rate"] * n)
+        loose = " An earlier release counted them, and rounded the shares outward." if self._is_loose else ""
+        return f"Of its {counted(n, 'test')}, {met:,} meet every rule.{loose}{self._draw}"
 
     def to_write(self) -> Iterator[Block]:
         table = supply(self._items, self._items["difficulty"].to_numpy(), self._cap, is_held=self._is_held)
@@ -115,7 +137,15 @@ class _Items:
         )
         how_many = f"never used {unused:,}" if unused else "used all"
         idle = f"The design {how_many} of the bank's {counted(len(self._items), 'item')}."
-        yield f"{advice if more else f'The bank needs no more items to keep {aim}.'} {idle}{self._draw}"
+        needs = [advice] if more else []
+        if more_sets := 0 if self._is_held else more_needed(self._sets["rate"].to_numpy(), self._cap):
+            needs.append(
+                f"It would take {counted(more_sets, 'more set')} like those that are over the cap, to share "
+                "their use."
+            )
+        if unmet := [str(one) for one in self._verdicts if not one.is_met]:
+            needs = needs or ["No counted rate is over the cap, but more items may be needed.", *unmet]
+        yield " ".join([*(needs or [f"The bank needs no more items to keep {aim}."]), idle + self._draw])
         table.insert(
             1,
             "difficulty",

@@ -12,9 +12,8 @@ import pandas as pd
 from sweep.analysis import conditional
 from sweep.analysis.consistency import consistency_of_neighbours
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.limits import Limit, limits_for, limits_text, verdict
+from sweep.analysis.limits import Limit
 from sweep.analysis.lookup import Chosen
-from sweep.analysis.sampling import Estimate
 from sweep.metrics.summary import CLASS_RATES, METRICS
 from sweep.reporting import design_items, figures, findings
 from sweep.reporting.blocks import Block, Chart, Notice, Points, Section, Table
@@ -25,6 +24,7 @@ from sweep.reporting.notices import cautions, for_one
 from sweep.reporting.page import drawn, write_page
 from sweep.reporting.sections import DATA, LENGTH, error_title, theta_words
 from sweep.store.report_files import ReportFiles, design_page
+from sweep.store.runs import WITHDRAWN
 from sweep.text.quantities import counted
 
 ACCURACY = (
@@ -36,7 +36,7 @@ PERCENTILES = (5, 25, 50, 75, 95)
 
 
 def write_design_page(designs: ResultsByDesign, chosen: Chosen, require: Sequence[str]) -> Path:
-    limits, page = limits_for(designs, require), design_page(chosen.condition)
+    limits, page = designs.limits(require), design_page(chosen.condition)
     ReportFiles(designs.results.folder).check_free([page])
     parts, images = drawn(designs, _sections(designs, chosen, limits), is_large=False)
     label = designs.label(chosen.design, designs.factors)
@@ -45,7 +45,10 @@ def write_design_page(designs: ResultsByDesign, chosen: Chosen, require: Sequenc
 
 def _sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit]) -> Iterator[Section]:
     design = chosen.design
-    points = [findings.outcome_text(designs, design), *(_on_limit(designs, design, one) for one in limits)]
+    verdicts = designs.verdicts(design, limits, chosen.tail)
+    points = [findings.outcome_text(designs, design), *(str(one) for one in verdicts if one.applies)]
+    if designs.results.record.get(WITHDRAWN):
+        points.insert(0, findings.WITHDRAWN_TEXT)
     yield Section("The design", [*design_in_words(designs, design), Points(points)])
     own = [for_one(text, details[design]) for text, details in cautions(designs) if design in details]
     yield Section("Take care", [Notice(text) for text in own])
@@ -55,18 +58,6 @@ def _sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit])
     yield Section("If the model is wrong", list(_departures(designs, design)))
     yield from design_items.sections(designs, chosen, limits)
     yield provenance_section(designs, condition=chosen.condition)
-
-
-def _on_limit(designs: ResultsByDesign, design: int, limit: Limit) -> str:
-    found, value = verdict(designs, design, limit, designs.quantile), designs.means(limit.metric)[design]
-    how = "beyond doubt" if found.is_settled else "but only within sampling error"
-    estimate = "it has no such result" if math.isnan(value) else f"its estimate is {value:.4g}"
-    return f"It {'meets' if found.meets else 'misses'} the limit {limits_text([limit])}, {how}; {estimate}."
-
-
-def _interval(estimate: Estimate, *, is_share: bool) -> dict[str, float]:
-    low, high = np.clip([estimate.low, estimate.high], *((0, 1) if is_share else (-np.inf, np.inf)))
-    return {"estimate": estimate.value, "95% from": low, "to": high}
 
 
 def _own_rows(designs: ResultsByDesign, design: int, table: str) -> pd.DataFrame:
@@ -88,7 +79,9 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         {
             "result": name,
             "meaning": METRICS[name].meaning.replace("`", ""),
-            **_interval(one, is_share=METRICS[name].share_of is not None),
+            "estimate": one.value,
+            "95% from": one.low,
+            "to": one.high,
         }
         for name, one in estimates.items()
         if not math.isnan(one.value)
@@ -137,7 +130,7 @@ def _lengths(designs: ResultsByDesign, design: int) -> Iterator[Block]:
     *most, last = counts.index[places]
     yield (
         f"Tests have from {counts.index[0]} to {counts.index[-1]} items, with a mean of {mean.value:.2f}"
-        + f" (95% interval {mean.low:.2f} to {mean.high:.2f})" * (mean.se > 0)
+        + f" (95% interval {mean.low:.2f} to {mean.high:.2f})" * (mean.low < mean.high)
         + f". The 5th, 25th, 50th, 75th and 95th percentiles are {', '.join(map(str, most))} and {last}."
     )
     yield Chart(

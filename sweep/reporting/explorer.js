@@ -73,7 +73,10 @@ function drawFrontier(meeting, missing, boxes) {
 
 function openDesign(design) {
   const panel = byId("opened");
-  const estimate = (at) => `${shown(data.values[design][at])} ± ${shown(data.margins[design][at]) || "?"}`;
+  const estimate = (at) => {
+    const [low, high] = data.intervals[design][at];
+    return shown(data.values[design][at]) + (low < high ? ` (${shown(low)} to ${shown(high)})` : "");
+  };
   const cautions = data.cautions.filter(({ details }) => details[design]);
   panel.hidden = false;
   panel.querySelector("h3").textContent = data.labels[design];

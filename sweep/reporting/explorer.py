@@ -49,12 +49,8 @@ def explorer_section(
         "labels": [designs.label(design, designs.factors) for design in range(len(designs))],
         "ids": list(map(designs.condition_of, range(len(designs)))),
         "values": _numbers(np.column_stack([designs.means(name) for name in names]), 8),
-        "margins": _numbers(
-            [
-                [designs.quantile * designs.mean([one], name).se for name in names[:2]]
-                for one in range(len(designs))
-            ],
-            5,
+        "intervals": _numbers(
+            [[designs.mean([one], name)[2:] for name in names[:2]] for one in range(len(designs))], 5
         ),
         "numbers": {design: number for front in fronts for number, design in enumerate(front, 1)},
         "cautions": [{"text": text, "details": details} for text, details in found],

@@ -19,9 +19,7 @@ LIGHT, LIMIT = "#aaaaaa", "#b33a00"
 MAX_VECTOR_POINTS = 2000  # more would make a PDF slow to open
 
 
-def marginal_chart(
-    table: pd.DataFrame, titles: Mapping[str, str], roles: FigureRoles, quantile: float
-) -> Figure:
+def marginal_chart(table: pd.DataFrame, titles: Mapping[str, str], roles: FigureRoles) -> Figure:
     """A row per level, and a panel per metric; the dashed line is the mean of all designs."""
     groups = [rows for _, rows in table.iloc[:-1].groupby("factor", sort=False)]
     shown = pd.concat([rows.iloc[spread(range(len(rows)), MAX_LEVELS)] for rows in groups])
@@ -30,8 +28,8 @@ def marginal_chart(
     looks = [roles.styles[level] if factor == roles.color else PLAIN for factor, level in pairs]
     figure, grid = panels(list(titles.values()), height=0.2 * y.max() + 0.4, sharey=True)
     for axes, metric in zip(grid, titles, strict=True):
-        value, half = shown[metric].to_numpy(float), quantile * shown[f"{metric}_se"].to_numpy(float)
-        axes.hlines(y, value - half, value + half, colors=[look.color for look in looks], linewidth=1)
+        value, low, high = (shown[metric + end].to_numpy(float) for end in ("", "_low", "_high"))
+        axes.hlines(y, low, high, colors=[look.color for look in looks], linewidth=1)
         for look in dict.fromkeys(looks):
             own = np.array([one == look for one in looks])
             axes.plot(value[own], y[own], color=look.color, marker=look.marker, linestyle="")
@@ -62,7 +60,7 @@ def frontier_chart(
 ) -> Figure:
     """Each frame has a row per design: `length`, `error`, its colour's `level`, and `meets` for the limits.
 
-    An efficient design also has its `number`, and 95% margins in `length_margin` and `error_margin`.
+    An efficient design also has its `number`, and 95% intervals in `length_low`, `error_high` and so on.
     """
     figure, grid = panels(list(populations))
     for axes, rows in zip(grid, populations.values(), strict=True):
@@ -80,9 +78,8 @@ def frontier_chart(
                     some["length"], some["error"], linestyle="", alpha=0.8, rasterized=many, mfc=fill, **look
                 )
         front = rows.dropna(subset="number").sort_values("number")
-        x, y, across, up = (front[name] for name in ("length", "error", "length_margin", "error_margin"))
-        axes.hlines(y, x - across, x + across, color=NEUTRAL, linewidth=0.8)
-        axes.vlines(x, y - up, y + up, color=NEUTRAL, linewidth=0.8)
+        axes.hlines(front["error"], front["length_low"], front["length_high"], color=NEUTRAL, linewidth=0.8)
+        axes.vlines(front["length"], front["error_low"], front["error_high"], color=NEUTRAL, linewidth=0.8)
         for number, *place in front[["number", "length", "error"]].to_numpy().tolist():
             offset = (6, 6) if number % 2 else (-12, -12)
             axes.annotate(f"{number:.0f}", (place[0], place[1]), offset, textcoords="offset points")

@@ -9,12 +9,14 @@ from sweep.analysis import effects
 from sweep.analysis.choosing import Choice
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import Swing
+from sweep.analysis.limits import limits_text
 from sweep.reporting.blocks import Points, Section
 from sweep.reporting.methods import in_words, listed
-from sweep.store.runs import TUNED, TUNED_FOR
+from sweep.store.runs import TUNED, TUNED_FOR, WITHDRAWN
 from sweep.text.quantities import counted
 
 MAX_ANSWERS = 12
+WITHDRAWN_TEXT = "The winner of an earlier search is withdrawn: the latest sweep tune found none."
 
 
 def findings_section(designs: ResultsByDesign, answers: Sequence[str]) -> Section:
@@ -24,7 +26,9 @@ def findings_section(designs: ResultsByDesign, answers: Sequence[str]) -> Sectio
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}" if share == 0 or 0.01 <= share <= 0.99 or share == 1 else f"{share:.2%}"
+    """Only 0 and 1 themselves are shown as none and all."""
+    gap = min(share, 1 - share)
+    return f"{share:.{min(max(1, -math.floor(math.log10(gap)) - 1), 8) if gap > 0 else 1}%}"
 
 
 def errs(designs: ResultsByDesign) -> str:
@@ -33,7 +37,7 @@ def errs(designs: ResultsByDesign) -> str:
 
 def outcome_text(designs: ResultsByDesign, design: int) -> str:
     length, error = (designs.mean([design], metric) for metric in ("mean_length", "error_rate"))
-    interval = f" (95% interval {percent(max(error.low, 0))} to {percent(error.high)})" * (error.se > 0)
+    interval = f" (95% interval {percent(error.low)} to {percent(error.high)})" * (error.low < error.high)
     return (
         f"Its tests have {length.value:.1f} items on average, and {errs(designs)} {percent(error.value)} "
         f"of simulees{interval}."
@@ -82,7 +86,7 @@ def _on_factors(designs: ResultsByDesign) -> Iterator[str]:
     by_length = sorted(known, key=lambda name: -known[name][0].gap.value)
     for name in by_length:
         length, error = known[name]
-        is_first = len(known) > 1 and name == by_length[0] and length.is_clear is not False
+        is_first = name == by_length[0] and len(known) > 1 and _leads(length, known[by_length[1]][0])
         lead = f"{name} matters most for length. It" if is_first else name
         luck = " Its levels are banks from one draw, so luck may explain that." * (
             length.is_clear is None and name in designs.luck_factors
@@ -95,10 +99,15 @@ def _on_factors(designs: ResultsByDesign) -> Iterator[str]:
         yield f"No two designs differ in {name} alone, so its own effect cannot be told."
 
 
+def _leads(first: Swing, second: Swing) -> bool:
+    """Not where either has no interval."""
+    return first.is_clear is True and first.gap.low > second.gap.high
+
+
 def _swing_text(swing: Swing, what: str, factor: float, unit: str) -> str:
     value, se = factor * swing.gap.value, factor * swing.gap.se
     if value == 0:
-        return f"makes no difference to {what}"
+        return f"made no difference to {what} among these simulees"
     digits = min(max(1, 1 - math.floor(math.log10(value))), 4)
     error_digits = min(max(digits, -math.floor(math.log10(se))), 4) if se > 0 else digits
     size = f"{value:.{digits}f} {unit}" + f" (standard error {se:.{error_digits}f})" * (not math.isnan(se))
@@ -117,12 +126,16 @@ def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator
         unit = "draws" if designs.draws > 1 else "simulees"
         settle = "".join(f" About {int(count):,} {unit} would settle that." for count in needed)
         outcome = f"{outcome_text(designs, leader.design)} Its id is {designs.condition_of(leader.design)}."
+        doubts = " ".join(str(one) for one in leader.verdicts if not one.is_met)
         if not row["meets"]:
-            yield f"No design{place} meets {limits}. The nearest is {name}. {outcome}"
+            on_estimates = " by its estimates, though that is in doubt" if leader.is_any_possible else ""
+            yield (
+                f"No design{place} meets {limits}{on_estimates}. The nearest is {name}. {doubts} {outcome}"
+            )
         elif not leader.is_sure:
             yield (
                 f"No design{place} meets {limits} beyond doubt yet. The shortest whose estimates do is "
-                f"{name}.{settle} {outcome}"
+                f"{name}. {doubts}{settle} {outcome}"
             )
         else:
             close = " A longer design is within sampling error of its length." * (
@@ -141,16 +154,28 @@ def on_tuning(winners: ResultsByDesign) -> Iterator[str]:
     record = winners.results.record
     if not record.get(TUNED) or (goal := record.get(TUNED_FOR)) is None:
         return
-    limits = " with " * bool(goal["require"]) + " and ".join(goal["require"])
+    if record.get(WITHDRAWN):
+        yield WITHDRAWN_TEXT
+        return
+    tuned_to = winners.limits(())
+    limits = f" with {limits_text(tuned_to)}" if tuned_to else ""
     for design in range(min(len(winners), MAX_ANSWERS)):
         settings = winners.settings.iloc[design]
         found = ", ".join(
             f"{name} = {settings[name]:g}" for name in goal["searched"] if np.isfinite(settings[name])
         )
         cell = "".join(f" for {label}" for label in winners.levels.iloc[design])
-        sure = " and met the limits beyond doubt" * bool(limits)
+        name, simulees = f"{found or 'the design in tuned.toml'}{cell}", winners.sample(design).simulees
+        if doubts := [str(one) for one in winners.verdicts(design, tuned_to) if not one.is_met]:
+            yield f"An earlier release's search found {name}; run sweep tune again. {' '.join(doubts)}"
+            continue
+        tested = f"It was then tested on {simulees:,} simulees that the search never saw"
+        if goal.get("is_unsplit"):
+            tested = f"It was judged on all {simulees:,} examinees, with a margin that allows for the search,"
+        sure = " and met the limits beyond doubt" if limits else ""
+        if winners.draws > 1:
+            sure += f", on average over {winners.draws} draws"
         yield (
-            f"Use {found or 'the design in tuned.toml'}{cell}: sweep tune found that it gives the least "
-            f"{goal['minimize']}{limits}. It was then tested on {int(settings['n']) * winners.draws:,} "
-            f"simulees that the search never saw{sure}. {outcome_text(winners, design)}"
+            f"Use {name}: it won a search by sweep tune for the least {goal['minimize']}{limits}. "
+            f"{tested}{sure}. {outcome_text(winners, design)}"
         )

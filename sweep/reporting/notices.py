@@ -10,6 +10,7 @@ from cct.arrays import Bools, Floats
 from cct.methods.combination import selector_named
 from cct.methods.method import Needs
 from sweep.analysis.designs import BANK_LUCK, ResultsByDesign
+from sweep.metrics.cap import HOLDS, cap_text
 from sweep.metrics.summary import AGREEMENT
 from sweep.reporting.blocks import Block, Notice, Section, Table
 from sweep.text.quantities import counted
@@ -98,12 +99,6 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
         "most tests ended unsettled and were forced, so nominal error rates do not hold": share(
             "forced_rate", MOSTLY_FORCED
         ),
-        "the exposure cap was missed: the bank or a content area is too small for it, or a blueprint, first "
-        "items, reserved items or a departure from the model pass it": (
-            means("cap_met") < 1,
-            highest,
-            "an item seen by {:.0%}",
-        ),
         "nearly everyone sees the same item": (
             (highest > NEARLY_EVERYONE) & chooses,
             highest,
@@ -122,8 +117,7 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
             means("n"),
             "n = {:,.0f}",
         ),
-        f"fewer than {FEW_ERRORS} simulees were misclassified, so the interval of the error rate is too "
-        "narrow; "
+        f"fewer than {FEW_ERRORS} simulees were misclassified, so the error rate is known only roughly; "
         "more simulees would mend that": (errors < FEW_ERRORS, -errors, "about {errors:.0f}"),
     }
     items, found = _most_exposed(designs), []
@@ -137,7 +131,22 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
             one: detail.format(badness[one], **own) for one, own in zip(worst_first, facts, strict=True)
         }
         found += [Caution(text, details)] * bool(details)
-    return found
+    return [*found, *_on_caps(designs)]
+
+
+def _on_caps(designs: ResultsByDesign) -> Iterator[Caution]:
+    """One for each cause."""
+    statuses, found = designs.results.summary["cap_status"].to_numpy(), dict[str, dict[int, str]]()
+    items, sets = designs.means("max_exposure"), designs.means("max_set_exposure")
+    for design in sorted(np.flatnonzero(designs.means("cap_met") < 1).tolist(), key=lambda one: -items[one]):
+        detail = f"an item seen by {items[design]:.1%}"
+        if not np.isnan(sets[design]):
+            detail += f", and a set by {sets[design]:.1%}"
+        draws = designs.members[design]
+        for status in dict.fromkeys(statuses[draws[draws >= 0]]):
+            if status != HOLDS:
+                found.setdefault(cap_text(status), {})[design] = detail
+    return (Caution(text, details) for text, details in found.items())
 
 
 def _is_far(passed: Floats, base: Floats, error: Floats) -> Bools:

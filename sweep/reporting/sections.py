@@ -10,7 +10,7 @@ import pandas as pd
 from sweep.analysis import conditional, effects
 from sweep.analysis.choosing import SHOWN_RATES, Choice
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.limits import Limit, limits_text, verdict
+from sweep.analysis.limits import Limit, limits_text
 from sweep.metrics.keep import Keep
 from sweep.reporting import figures, trajectories
 from sweep.reporting.blocks import Block, Chart, Section, Table
@@ -61,6 +61,10 @@ def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
     )
 
 
+def _without_intervals(means: pd.DataFrame) -> pd.DataFrame:
+    return means.drop(columns=means.filter(regex="_(low|high)$").columns).dropna(axis=1, how="all")
+
+
 def _thinned(levels: int, most: int) -> str:
     return f" {most} of the {levels} are shown, evenly spaced." if levels > most else ""
 
@@ -72,9 +76,9 @@ def factor_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
         "Marginal means: each level's mean over the other factors. Every rate is a share of all simulees, "
         "and standard errors are in brackets."
     )
-    blocks: list[Block] = [Table("marginal-means", caption, means.dropna(axis=1, how="all"))]
+    blocks: list[Block] = [Table("marginal-means", caption, _without_intervals(means))]
     if designs.factors:
-        draw = partial(figures.marginal_chart, means, titles, roles, designs.quantile)
+        draw = partial(figures.marginal_chart, means, titles, roles)
         blocks.insert(
             0,
             Chart(
@@ -147,16 +151,19 @@ def _frontier(designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Lim
         "as in the table below."
     )
     if limits:
-        caption += f" Hollow points miss a limit ({limits_text(limits)}), and dashed lines are limits."
+        caption += f" Hollow points miss a limit by their estimates ({limits_text(limits)}),"
+        caption += " and dashed lines are limits."
     if not all(map(designs.is_usable, range(len(designs)))):
         caption += " Designs that select at the true theta get no ring, since no real test can."
     points = pd.DataFrame({"length": designs.means("mean_length"), "error": designs.means("error_rate")})
     points["level"] = designs.levels[roles.color] if roles.color else ""
-    points["meets"] = [all(verdict(designs, one, limit, 0).meets for limit in limits) for one in points.index]
+    points["meets"] = [all(one.meets for one in designs.verdicts(design, limits)) for design in points.index]
     points["number"] = table["number"]
-    points["length_margin"], points["error_margin"] = (
-        designs.quantile * table[f"{name}_se"] for name in ("mean_length", "error_rate")
-    )
+    for name, metric in (("length", "mean_length"), ("error", "error_rate")):
+        for end in ("low", "high"):
+            points[f"{name}_{end}"] = pd.Series(
+                {one: getattr(designs.mean([one], metric), end) for one in rows}, dtype=float
+            )
     shown = {within: points.iloc[populations[within]] for within in spread(list(populations), MAX_PANELS)}
     draw = partial(figures.frontier_chart, shown, roles, error_title(designs), limits)
     return [
@@ -267,14 +274,14 @@ def exposure_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
             Chart(
                 "exposure-means",
                 caption,
-                partial(figures.marginal_chart, means, titles, roles, designs.quantile),
+                partial(figures.marginal_chart, means, titles, roles),
             )
         )
     blocks.append(
         Table(
             "exposure-means",
             DATA if designs.factors else caption,
-            means.dropna(axis=1, how="all"),
+            _without_intervals(means),
             max_rows=int(not designs.factors),
         )
     )

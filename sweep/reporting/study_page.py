@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sweep.analysis.choosing import Choice, choose
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.limits import Limit, limits_for, limits_text
+from sweep.analysis.limits import Limit, limits_text
 from sweep.analysis.lookup import winners_beside
 from sweep.reporting import extras, findings, sections
 from sweep.reporting.blocks import Section, Table
@@ -15,7 +15,7 @@ from sweep.reporting.notices import care_section, cautions
 from sweep.reporting.page import drawn, write_page
 from sweep.reporting.roles import FigureRoles
 from sweep.reporting.shown import ShownResults
-from sweep.store.report_files import PAGE, ReportFiles
+from sweep.store.report_files import NAMES_WINNERS, PAGE, ReportFiles
 from sweep.store.runs import TUNED_FOLDER
 
 SectionMaker = Callable[[ResultsByDesign], Section]
@@ -29,7 +29,7 @@ def write_study_page(
     """`others` makes the sections that only some studies have, such as a paper's."""
     ReportFiles(designs.results.folder).check_free([PAGE, "tables/conditions.csv"])  # before the slow part
     choice = choose(designs, require) if require else None
-    limits = limits_for(designs, require)
+    limits = designs.limits(require)
     parts, images = drawn(
         designs, _sections(designs, roles, limits, choice, others), is_large=len(designs) >= LARGE
     )
@@ -76,4 +76,4 @@ def _on_winners(designs: ResultsByDesign) -> list[str]:
     if (winners := winners_beside(designs.results)) is None:
         return list(findings.on_tuning(designs))
     texts = findings.on_tuning(ResultsByDesign(ShownResults(winners)))
-    return [f"{text} Its tables are in the folder {TUNED_FOLDER}, and not on this page." for text in texts]
+    return [f"{text} Its tables are in the folder {TUNED_FOLDER}, {NAMES_WINNERS}." for text in texts]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,6 +33,23 @@ def is_intact(path: Path) -> bool:
 def move(draft: Path, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     _once_closed(path, lambda: draft.replace(path))
+
+
+def write_whole(files: Mapping[Path, bytes]) -> None:
+    """Each appears whole or not at all, and none appears unless the disk had room for them all."""
+    # A draft that a killed command left is taken over by the next.
+    drafts = {path: path.with_name(f".{checksum(os.fsencode(path.name))[:16]}.sweep-draft") for path in files}
+    try:
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.unlink(missing_ok=True)
+            draft.write_bytes(files[path])
+        for path, draft in drafts.items():
+            move(draft, path)
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
 
 
 def delete(path: Path) -> None:

@@ -3,16 +3,19 @@
 import json
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
-from sweep.store.files import check_free, checksum, delete, file_checksum, is_plain_file
+from sweep.store.files import check_free, checksum, delete, file_checksum, is_plain_file, write_whole
 
 PAGE = "index.html"
 LISTING = "files.json"  # the results that the report shows, and the checksum of each of its files
 _IN_EVERY_PAGE = b"default-src 'none'; img-src data:; style-src 'unsafe-inline'"  # near its top
+NAMES_WINNERS = "and not on this page"  # it ends a sentence on the winner of a search in the same folder
+_LISTING_START = b'{\n "results":'
 _BANNER = (
     b'<p class="notice"><strong>This report is out of date.</strong> A later run has changed the results in '
     b"this folder. Run <code>sweep report</code> for the current page, figures and tables.</p>"
@@ -47,13 +50,21 @@ class ReportFiles:
         self.folder = results_folder / "report"
         self._shows: str | None = None
         self._ours: dict[str, str | None] = {}  # checksums by name; None where it is not known
-        self._owns_listing = self._lacks_checksums = False
+        self._owns_listing = self._lacks_checksums = self._is_cut_off = False
         if is_plain_file(self._base, f"report/{LISTING}"):
             with suppress(ValueError, KeyError, TypeError, AttributeError):
                 self._read_listing((self.folder / LISTING).read_bytes())
 
     def _read_listing(self, text: bytes) -> None:
-        listing = json.loads(text) if text else {"results": None, "checksums": {}}  # killed while writing it
+        if _LISTING_START.startswith(text[: len(_LISTING_START)]) and not text.endswith(b"}"):
+            # Release 0.2.0 could leave it empty or cut off.
+            listing: Any = {
+                "results": None,
+                "checksums": dict.fromkeys(one.name for one in self.folder.glob("*.html")),
+            }
+            self._is_cut_off = True
+        else:
+            listing = json.loads(text)
         if isinstance(listing, list) and {PAGE, "tables/conditions.csv"} <= set(listing):
             listing = {"results": None, "checksums": dict.fromkeys(listing)}  # as release 0.1.0 wrote it
             self._lacks_checksums = True
@@ -73,8 +84,10 @@ class ReportFiles:
         page = path.read_bytes() if _is_page(name) else b""
         return _IN_EVERY_PAGE in page or not page
 
-    def check_free(self, names: Iterable[str]) -> None:
+    def check_free(self, names: Collection[str]) -> None:
         ours = {f"report/{name}" for name in [*self._ours, *[LISTING] * self._owns_listing]}
+        if self._is_cut_off:
+            ours |= {f"report/{name}" for name in names if not _is_page(name)}
         check_free(self._base, (f"report/{name}" for name in [*names, LISTING]), ours.__contains__)
 
     def write(self, page: str, files: Mapping[str, bytes], results_key: str | None) -> None:
@@ -98,6 +111,12 @@ class ReportFiles:
         self._replace(marked, {}, None)
         return True
 
+    def retire_if_it_says(self, text: str) -> None:
+        """Marks the study's page alone, whose figures and tables still hold."""
+        if PAGE in self._ours and text.encode() in (self.folder / PAGE).read_bytes():
+            kept = {name: one for name, one in self._ours.items() if name != PAGE}
+            self._replace(self._marked([PAGE]), kept, self._shows)
+
     def _marked(self, names: Iterable[str]) -> dict[str, bytes]:
         return {
             name: marked_out_of_date((self.folder / name).read_bytes()) for name in names if _is_page(name)
@@ -108,20 +127,16 @@ class ReportFiles:
     ) -> None:
         """Of our own files, only these and the `kept` ones are left."""
         self.check_free(files)
-        if self._lacks_checksums:  # so we cannot tell which of its files a user has edited
-            copy = mkdtemp(prefix="report-0.1.0-", dir=self._base)
+        if self._lacks_checksums or self._is_cut_off:  # so we cannot tell which files a user has edited
+            copy = mkdtemp(prefix="report-0.2.0-" if self._is_cut_off else "report-0.1.0-", dir=self._base)
             shutil.copytree(self.folder, copy, symlinks=True, dirs_exist_ok=True)
-        self.folder.mkdir(exist_ok=True)
         # Listed first, so that the files of a report that is killed here are still known to be ours.
         self._list(None, self._ours | dict.fromkeys(files))
-        for name, data in files.items():
-            delete(path := self.folder / name)  # and not written over: a hard link to it is a user's copy
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(data)
+        write_whole({self.folder / name: data for name, data in files.items()})
         for name in self._ours.keys() - files.keys() - kept.keys():
             delete(self.folder / name)
         self._list(results_key, {**kept, **{name: checksum(data) for name, data in files.items()}})
 
     def _list(self, results_key: str | None, checksums: Mapping[str, str | None]) -> None:
         listing = {"results": results_key, "checksums": dict(sorted(checksums.items()))}
-        (self.folder / LISTING).write_text(json.dumps(listing, indent=1), "utf-8")
+        write_whole({self.folder / LISTING: json.dumps(listing, indent=1).encode()})

@@ -2,11 +2,12 @@
 
 import json
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import UnionType
 from typing import Any, NamedTuple
@@ -15,9 +16,11 @@ import pyarrow as pa
 
 from cct.errors import InputError
 from cct.irt.bank import Bank
+from cct.irt.content import PROPORTIONAL
 from cct.simulation.condition import RESULTS_VERSION
 from cct.streams import digest
 from sweep.metrics.keep import Keep
+from sweep.metrics.premises import Premises
 from sweep.store.encoding import StoredFile, bank_from, parquet_bytes, read_file
 from sweep.store.files import checksum, file_checksum, is_intact, move
 from sweep.store.folder import Store
@@ -31,6 +34,7 @@ _FIELDS: dict[str, type | UnionType] = {
     "ended": str | None,
 }
 TUNED, TUNED_FOR = "is_tuned", "tuned_for"  # in the record of a run that shows winners, with their goal
+WITHDRAWN = "is_withdrawn"  # likewise, once a later search has found no winner
 WINNER = "winner"  # the factor of a study with several winners
 TUNED_FILE, TUNED_FOLDER = "tuned.toml", "tuned"
 _OPTIONAL_FIELDS = ("overrides", "addresses")  # lists of text, which release 0.1.0 did not record
@@ -61,6 +65,7 @@ class Run:
     def __init__(self, store: Store, folder: Path) -> None:
         self.store = store
         self.folder = folder
+        self.has_answers = cache(self._has_answers)
         try:
             self.record: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
         except (OSError, ValueError):
@@ -144,7 +149,8 @@ class Run:
 
     def results_key(self, complete: int) -> str:
         """Equal for two runs that give the same report with this many conditions complete."""
-        return digest(self.design_key, self.record["checksums"].get("cells"), complete)
+        withdrawn = [WITHDRAWN] if self.record.get(WITHDRAWN) else []
+        return digest(self.design_key, self.record["checksums"].get("cells"), complete, *withdrawn)
 
     @property
     def requirement(self) -> Requirement:
@@ -176,6 +182,24 @@ class Run:
         if not is_intact(path := self.store.file("inputs", name)):
             raise _damaged(path)
         return read_file(path)
+
+    def _has_answers(self, examinees: str | None) -> bool:
+        return examinees is not None and "answers" in self.input(examinees).column_names
+
+    def premises(self, row: int) -> Premises:
+        """Of the condition in this row of `conditions`."""
+        (settings,) = self.conditions.slice(row, 1).to_pylist()
+        return Premises.of(settings, is_recorded=self.has_answers(settings["examinees"]))
+
+    def has_loose_audit(self, row: int) -> bool:
+        """Whether that condition's tests were held to shares that were rounded outward, as they once were."""
+        if self.record["results_version"] != 2 or not (
+            rules := self.conditions["blueprint_rules"][row].as_py()
+        ):
+            return False
+        has_shares = self.conditions["blueprint_counts"][row].as_py() == PROPORTIONAL
+        bounds = (text.rpartition(":")[2] for text in self.input(rules)["definition"].to_pylist())
+        return has_shares or any(re.search(r"\d\s*%( to |$)", text) for text in bounds)
 
     def bank(self, name: str) -> Bank:
         return bank_from(self.input(name))

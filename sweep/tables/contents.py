@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from cct.arrays import ACCEPTANCE, LEAKED, Floats, Ints
+from cct.arrays import ACCEPTANCE, LEAKED, SET_ACCEPTANCE, Floats, Ints
 from cct.distributions import Distribution
 from cct.simulation.bins import bin_bounds
 from sweep.metrics.column import Metric, values_of, with_error
@@ -49,6 +49,20 @@ def exposure(statistics: Statistics) -> Columns:
     if statistics.tallies.has("leaks_seen"):
         columns["leaked"] = np.array([one[LEAKED] for one in fitted])
     return columns
+
+
+def sets(statistics: Statistics, names: Sequence[str] | None) -> Columns:
+    """Release 0.2.0 did not store their names, so its sets are numbered in the order of those."""
+    counts = statistics.tallies.whole("set_exposure", statistics.tallies.bins, -1)
+    uncontrolled = np.full(counts.shape[2], np.nan)
+    return {
+        "set": pa.array(names or [f"set {number + 1}" for number in range(counts.shape[2])]),
+        "count": counts.sum(axis=1),
+        **with_error("rate", statistics.shares_by_kind(counts)),
+        "sympson_hetter": np.array(
+            [one.fitted.get(SET_ACCEPTANCE, uncontrolled) for one in statistics.conditions]
+        ),
+    }
 
 
 def content(statistics: Statistics, names: Sequence[str], area_of: Ints, targets: Floats) -> Columns:

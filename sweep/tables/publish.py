@@ -38,6 +38,7 @@ def check_room(store: Store, required: Requirement) -> None:
         "content": "content",
         "blueprint": "blueprint_rules",
         "routes": "panel_modules",
+        "sets": "set_names",
     }
     for table in kept_tables(required.keep):
         banks = required.conditions["bank_id"]

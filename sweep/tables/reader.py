@@ -37,6 +37,8 @@ class TableReader:
             if not self._is_store_whole():  # the columns of later releases are then null
                 return ds.dataset(list(map(str, files)), schema=table_schemas(self._run)[table])
             files = None
+        if files == [] and table == "sets" and self._has_unpublished_sets():
+            files = None
         if files is None:
             files = self._from_store(table)
         return ds.dataset(list(map(str, files)), schema=None if files else table_schemas(self._run)[table])
@@ -59,6 +61,14 @@ class TableReader:
     def _has_every_column(self, table: str, path: Path) -> bool:
         with pq.ParquetFile(path) as file:
             return set(schemas(self._run.conditions.schema, 0)[table].names) <= set(file.schema_arrow.names)
+
+    def _has_unpublished_sets(self) -> bool:
+        """Release 0.2.0 counted them, and had no table for them."""
+        conditions = self._run.conditions
+        is_older = "blueprint_rules" in conditions.column_names and "set_names" not in conditions.column_names
+        return (
+            is_older and conditions["blueprint_rules"].null_count < len(conditions) and self._is_store_whole()
+        )
 
     def _is_store_whole(self) -> bool:
         return self._manifest is None or len(self._complete) >= self._manifest.conditions

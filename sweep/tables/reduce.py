@@ -35,6 +35,7 @@ class _Inputs(NamedTuple):
     bank_size: int
     blueprint_rules: str | None
     panel_modules: str | None
+    set_names: str | None
 
 
 class _Likeness(NamedTuple):
@@ -76,8 +77,9 @@ class Reducer:
     def _tallied(self, completion: Completion) -> _Tallied:
         condition, coverage, rule = completion.condition, completion.coverage, completion.condition.size_rule
         tally, fitted = self._reader.tally(coverage.chunks), self._index.fitted(condition.id)
-        cap = self._caps[condition.row]
-        return _Tallied(condition, Facts(tally, rule.population, cap, fitted, coverage.precision_met(rule)))
+        premises = None if self._caps[condition.row] is None else self._run.premises(condition.row)
+        facts = Facts(tally, rule.population, premises, fitted, coverage.precision_met(rule))
+        return _Tallied(condition, facts)
 
     def _likeness(self, one: _Tallied) -> _Likeness:
         condition = one.condition
@@ -108,6 +110,9 @@ class Reducer:
             named = self._input(inputs.blueprint_rules)
             names = {name: named[name].combine_chunks() for name in named.column_names}
             by_condition["blueprint"] = names | by_rule(statistics)
+        if statistics.tallies.has("set_exposure"):
+            set_names = self._input(inputs.set_names)["set"].to_pylist() if inputs.set_names else None
+            by_condition["sets"] = contents.sets(statistics, set_names)
         if inputs.panel_modules:
             routes = panel_from(self._input(inputs.panel_modules)).routes
             tables["routes"] = Rows.listed(ids, *by_route(statistics, routes))

@@ -1,5 +1,7 @@
 """Quantities in words."""
 
+import math
+
 
 def duration_text(seconds: float) -> str:
     if seconds < 100:
@@ -19,3 +21,9 @@ def counted(number: int, noun: str) -> str:
 
 def work_text(conditions: int, simulees: int) -> str:
     return f"{counted(conditions, 'condition')}, {counted(simulees, 'simulee')}"
+
+
+def rounded_up(number: float) -> int:
+    """To two significant digits."""
+    unit = 10 ** max(0, int(math.log10(number)) - 1)
+    return int(math.ceil(number / unit) * unit)

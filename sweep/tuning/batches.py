@@ -13,6 +13,7 @@ from sweep.metrics.keep import Keep
 from sweep.text.quantities import counted, work_text
 from sweep.tuning.cells import TunedCell
 from sweep.tuning.ranges import Point
+from sweep.tuning.sizes import Sizes
 from sweep.tuning.trial import Trial
 
 Result = TypeVar("Result")
@@ -20,7 +21,7 @@ Result = TypeVar("Result")
 
 class Batch(NamedTuple):
     points: list[Point]
-    n: int
+    n: int  # a size, as in Sizes
     subset: str
 
 
@@ -29,13 +30,19 @@ Steps: TypeAlias = Generator[Batch, list[Trial], Result]
 
 
 class Batches:
-    def __init__(self, evaluator: Evaluator, columns: Sequence[str], progress: Progress) -> None:
-        self._evaluator, self._columns, self._progress = evaluator, columns, progress
-        self._sizes: dict[str, int] = {}  # by condition; a larger trial includes a smaller one's simulees
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        columns: Sequence[str],
+        sizes: Mapping[TunedCell, Sizes],
+        progress: Progress,
+    ) -> None:
+        self._evaluator, self._columns, self._sizes, self._progress = evaluator, columns, sizes, progress
+        self._tested: dict[str, int] = {}  # by condition; a larger trial includes a smaller one's simulees
 
     @property
     def simulees(self) -> int:
-        return sum(self._sizes.values())
+        return sum(self._tested.values())
 
     def run(self, title: str, searches: Mapping[TunedCell, Steps[Result]]) -> dict[TunedCell, Result]:
         results: dict[TunedCell, Result] = {}
@@ -52,7 +59,7 @@ class Batches:
         return {cell: results[cell] for cell in searches}
 
     def _evaluate(self, title: str, batches: Mapping[TunedCell, Batch]) -> dict[TunedCell, list[Trial]]:
-        designs = {cell: _allowed(cell, batch) for cell, batch in batches.items()}
+        designs = {cell: _allowed(cell, batch, self._sizes[cell]) for cell, batch in batches.items()}
         conditions = {
             (planned.condition.id, planned.n): planned
             for own in designs.values()
@@ -69,18 +76,22 @@ class Batches:
         for cause in self._evaluator.compute(work, Keep.SUMMARY).values():
             raise WorkersFailing(f"a trial failed, so the search cannot go on: {cause}")
         for id, n in conditions:
-            self._sizes[id] = max(n, self._sizes.get(id, 0))
-        return {cell: [self._trial(*design) for design in own.items()] for cell, own in designs.items()}
+            self._tested[id] = max(n, self._tested.get(id, 0))
+        return {
+            cell: [self._trial(cell, batches[cell].n, *design) for design in own.items()]
+            for cell, own in designs.items()
+        }
 
-    def _trial(self, point: Point, draws: list[PlannedCondition]) -> Trial:
-        return Trial.of(point, self._columns, [(one, self._evaluator.statistics(one)) for one in draws])
+    def _trial(self, cell: TunedCell, n: int, point: Point, draws: list[PlannedCondition]) -> Trial:
+        results = [(planned, self._evaluator.statistics(planned)) for planned in draws]
+        return Trial.of(point, n, self._columns, results, spans_draws=self._sizes[cell].has_fresh_draws)
 
 
-def _allowed(cell: TunedCell, batch: Batch) -> dict[Point, list[PlannedCondition]]:
+def _allowed(cell: TunedCell, batch: Batch, sizes: Sizes) -> dict[Point, list[PlannedCondition]]:
     designs = {}
     for point in batch.points:
         try:
-            designs[point] = cell.conditions(point, batch.n, batch.subset)
+            designs[point] = cell.conditions(point, *sizes.testing(batch.n, batch.subset), batch.subset)
         except SolverTimeout:
             raise
         except InputError:

@@ -1,6 +1,6 @@
 """The cells of a study that is tuned. Each is a family of designs, with a search of its own."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -8,7 +8,7 @@ from typing import Any
 
 from cct.blueprint.assembly import SolverTimeout
 from cct.errors import InputError
-from cct.settings import HELD_OUT, SEARCH
+from cct.settings.simulees import SEARCH, SUBSETS
 from sweep.design.crossing import cells_of, conditions_of
 from sweep.design.loader import Loader
 from sweep.design.planned import PlannedCondition
@@ -39,14 +39,20 @@ class TunedCell:
     def settings(self, point: Point) -> dict[Key, Any]:
         return self.values | self.box.settings(point)
 
-    def conditions(self, point: Point, n: int | None, subset: str) -> list[PlannedCondition]:
+    def conditions(
+        self, point: Point, draws: Sequence[int], n: int | None, subset: str
+    ) -> list[PlannedCondition]:
         """One for each draw, with `n` simulees each. Raises InputError where the settings are not allowed."""
         fixed = self.settings(point) | {N: n, SUBSET: subset}
         if subset == SEARCH:
             fixed[RESPONSES] = "common"
-        levels = tuple(Level(str(draw), {DRAW: draw}) for draw in self.draws)
-        draws = Factor(DRAW.column, levels, DRAW, is_named=False)
-        return conditions_of(replace(self.study, fixed=fixed, factors=(draws,), exclusions=()), self.loader)
+        levels = tuple(Level(str(draw), {DRAW: draw}) for draw in draws)
+        factor = Factor(DRAW.column, levels, DRAW, is_named=False)
+        return conditions_of(replace(self.study, fixed=fixed, factors=(factor,), exclusions=()), self.loader)
+
+    def allowed(self, points: Iterable[Point], count: int) -> list[Point]:
+        """The first of them, without repeats."""
+        return list(islice(filter(self.allows, dict.fromkeys(points)), count))
 
     def allows(self, point: Point) -> bool:
         """A quick check, of the settings alone."""
@@ -66,14 +72,18 @@ class TunedCell:
     def _examples(self) -> dict[str, PlannedCondition]:
         points = list(self.box.points(self.box.spread((0,)))) if self.box else [()]
         errors = []
-        for point in list(islice(filter(self.allows, points), EXAMPLES)) or points[:1]:
+        for point in self.allowed(points, EXAMPLES) or points[:1]:
             try:
-                return {subset: self.conditions(point, None, subset)[0] for subset in (SEARCH, HELD_OUT)}
+                return {subset: self.conditions(point, self.draws, None, subset)[0] for subset in SUBSETS}
             except SolverTimeout:
                 raise
             except InputError as error:
                 errors.append(error)
         raise errors[0]
+
+    @property
+    def has_drawn_departure(self) -> bool:
+        return self.example(SEARCH).reality_settings.is_drawn
 
     @property
     def has_file(self) -> bool:
@@ -118,7 +128,7 @@ def _applying(values: Mapping[Key, Any], loader: Loader) -> Iterator[Key]:
         own = _own(values, table)
         if any(one.default is MISSING and name not in own for name, one in section.declared().items()):
             section.of(own)  # which names what is missing
-        unchecked = section(**own, **_declared(own, table, loader))
+        unchecked = section(**section.completed(own), **_declared(own, table, loader))
         for key in (Key(table, name) for name in own):
             if key.setting.when is None or key.setting.when.holds(unchecked):
                 yield key

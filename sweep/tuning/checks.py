@@ -3,11 +3,13 @@
 import math
 
 from cct.errors import InputError, located
-from cct.settings import HELD_OUT, SEARCH
+from cct.settings.simulees import ALL, SEARCH
+from sweep.analysis.intervals import TAIL
+from sweep.analysis.limits import BLUEPRINT
 from sweep.metrics.summary import METRICS
 from sweep.tuning.cells import TunedCell
-from sweep.tuning.confirmation import QUANTILES
-from sweep.tuning.goal import Goal, limit_text, side
+from sweep.tuning.goal import Goal
+from sweep.tuning.sizes import FEWEST_TO_SPLIT
 
 FEWEST_EXAMINEES = 200
 
@@ -21,19 +23,20 @@ def check_cell(cell: TunedCell, goal: Goal) -> None:
             METRICS[name].check_applies(condition)
     if cell.has_file:
         with located(cell.example(SEARCH).simulee_settings.file):
-            _check_examinees(cell.example(SEARCH).n + cell.example(HELD_OUT).n, goal)
+            _check_examinees(cell.example(ALL).n, goal)
 
 
 def _check_examinees(examinees: int, goal: Goal) -> None:
-    why = "as half of them are held out to confirm the winner"
     if examinees < FEWEST_EXAMINEES:
-        raise InputError(f"it has {examinees} examinees, and tuning needs {FEWEST_EXAMINEES} or more, {why}")
+        raise InputError(f"it has {examinees} examinees, and tuning needs {FEWEST_EXAMINEES} or more")
     for limit in goal.limits:
-        room = limit.bound if side(limit) > 0 else 1 - limit.bound
-        if METRICS[limit.metric].share_of and room > 0:
-            needed = 2 * math.ceil(QUANTILES[0] ** 2 * (1 - room) / room)
+        room = limit.bound if limit.is_upper else 1 - limit.bound
+        if METRICS[limit.metric].share_of and 0 < room < 1 and limit.metric != BLUEPRINT.metric:
+            needed = math.ceil(math.log(TAIL) / math.log1p(-room))
+            if max(needed, examinees) >= FEWEST_TO_SPLIT:  # and so half are held out
+                needed *= 2
             if examinees < needed:
                 raise InputError(
                     f"it has {examinees:,} examinees, and even a faultless test would need {needed:,} "
-                    f"to show {limit_text(limit)}, {why}; loosen the limit, or simulate the examinees"
+                    f"to show {limit.text}; loosen the limit, or simulate the examinees"
                 )

@@ -12,7 +12,7 @@ from sweep.tuning.trial import Trial
 
 # Each attempt's chance of clearing a design that breaks a limit. They add up to 5%.
 FALSE_CLEARANCES = (0.025, 0.0125, 0.0075, 0.005)
-QUANTILES = tuple(NormalDist().inv_cdf(1 - chance) for chance in FALSE_CLEARANCES)
+FIRST_QUANTILE = NormalDist().inv_cdf(1 - FALSE_CLEARANCES[0])
 
 
 class Findings(NamedTuple):
@@ -26,19 +26,20 @@ class Findings(NamedTuple):
 class Outcome(NamedTuple):
     trial: Trial | None  # the winner's confirmation, or else the nearest miss
     is_winner: bool
-    quantile: float  # the standard errors that it had to have to spare
+    tail: float  # that its verdicts were reached with
+    rival: Trial | None = None  # far better than the winner, and within the limits, but not beyond doubt
 
 
 def confirm(findings: Findings, goal: Goal, n: int) -> Steps[Outcome]:
     misses = []
-    for point, quantile in zip(findings.candidates, QUANTILES, strict=False):
+    for point, tail in zip(findings.candidates, FALSE_CLEARANCES, strict=False):
         for trial in (yield Batch([point], n, HELD_OUT)):
             is_measured = not math.isnan(trial.value(goal.minimize))
-            if is_measured and all(trial.meets(limit, quantile) for limit in goal.limits):
-                return Outcome(trial, True, quantile)
-            misses.append(Outcome(trial, False, quantile))
+            if is_measured and all(one.is_met for one in trial.verdicts(goal.limits, tail)):
+                return Outcome(trial, True, tail)
+            misses.append(Outcome(trial, False, tail))
     return min(
         reversed(misses),
         key=lambda miss: sum(map(miss.trial.shortfall, goal.limits)) if miss.trial else math.inf,
-        default=Outcome(findings.nearest, False, QUANTILES[0]),
+        default=Outcome(findings.nearest, False, FALSE_CLEARANCES[0]),
     )

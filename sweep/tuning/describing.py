@@ -6,40 +6,85 @@ from typing import Any
 
 import pandas as pd
 
-from sweep.analysis.limits import Limit
+from cct.settings.simulees import ALL
+from sweep.analysis.intervals import TAIL
+from sweep.analysis.limits import BLUEPRINT, limits_text
+from sweep.analysis.verdicts import Verdict
 from sweep.design.study import value_text
+from sweep.text.quantities import rounded_up
 from sweep.tuning.cells import TunedCell
 from sweep.tuning.confirmation import Outcome
-from sweep.tuning.goal import Goal, limit_text
+from sweep.tuning.goal import Goal
+from sweep.tuning.sizes import FEWEST_TO_SPLIT, effort
 from sweep.tuning.trial import Trial
 
 
-def winners_table(outcomes: Mapping[TunedCell, Outcome], goal: Goal, columns: Sequence[str]) -> pd.DataFrame:
+def winners_table(
+    outcomes: Mapping[TunedCell, Outcome], goals: Mapping[TunedCell, Goal], columns: Sequence[str]
+) -> pd.DataFrame:
     types = dict.fromkeys((factor for cell in outcomes for factor in cell.labels), "object")
     types["confirmed"] = "bool"
-    types |= {one.key.column: "Int64" if one.is_whole else "float64" for one in goal.ranges}
+    types |= {
+        one.key.column: "Int64" if one.is_whole else "float64"
+        for goal in goals.values()
+        for one in goal.ranges
+    }
     types |= {name + ending: "float64" for name in columns for ending in ("", "_se")}
-    types |= {"n": "Int64", "binding": "object", "nearest": "float64"}
-    rows = [cell.labels | _row(cell, outcome, goal) for cell, outcome in outcomes.items()]
+    types |= {"n": "Int64", "binding": "object", "nearest": "float64", "n_to_confirm": "Int64"}
+    rows = [cell.labels | _row(cell, outcome, goals[cell]) for cell, outcome in outcomes.items()]
     return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
 def _row(cell: TunedCell, outcome: Outcome, goal: Goal) -> dict[str, Any]:
     row: dict[str, Any] = {"confirmed": outcome.is_winner}
-    if (trial := outcome.trial) and outcome.is_winner:
+    if (trial := outcome.trial) is None:
+        return row
+    if unmet := _unmet(trial, goal, outcome.tail):
+        row |= {"binding": unmet[0].limit.text, "nearest": unmet[0].value}
+        row["n_to_confirm"] = _n_to_confirm(cell, trial, goal, outcome.tail)
+    if outcome.is_winner or row.get("n_to_confirm"):
         row |= {key.column: value for key, value in cell.box.settings(trial.point).items()}
         for name, estimate in trial.estimates.items():
             row[name], row[f"{name}_se"] = estimate
-        row["n"] = trial.independent
-    elif trial and (unmet := _unmet(trial, goal, outcome.quantile)):
-        row |= {"binding": limit_text(unmet[0]), "nearest": trial.value(unmet[0].metric)}
+        row["n"] = trial.sample.simulees
     return row
 
 
-def _unmet(trial: Trial, goal: Goal, quantile: float) -> list[Limit]:
+def _unmet(trial: Trial, goal: Goal, tail: float) -> list[Verdict]:
     """The one that is missed by most comes first."""
-    unmet = (limit for limit in goal.limits if not trial.meets(limit, quantile))
-    return sorted(unmet, key=trial.shortfall, reverse=True)
+    unmet = (one for one in trial.verdicts(goal.limits, tail) if not one.is_met)
+    return sorted(unmet, key=lambda one: (one.limit.shortfall(one.value), one.growth), reverse=True)
+
+
+def _n_to_confirm(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> int | None:
+    """The examinees of a file, or else the simulees.n, if the estimates meet the limits and stayed so."""
+
+    def growth(tail: float) -> float:
+        return max(one.growth if one.meets else math.inf for one in trial.verdicts(goal.limits, tail))
+
+    if math.isinf(growth(tail)):
+        return None
+    if not cell.has_file:
+        return rounded_up(growth(tail) * effort(cell))
+    needed = growth(tail) * trial.sample.simulees
+    is_split = cell.example(ALL).n >= FEWEST_TO_SPLIT
+    if is_split or needed >= FEWEST_TO_SPLIT:
+        # Half of such a file confirms the design, with a margin that need not allow for the search.
+        needed = max(FEWEST_TO_SPLIT, 2 * growth(tail if is_split else TAIL) * trial.sample.simulees)
+    return rounded_up(needed)
+
+
+def _settings_text(cell: TunedCell, trial: Trial) -> str:
+    settings = cell.box.settings(trial.point).items()
+    return f" ({', '.join(f'{key.column} = {value_text(to)}' for key, to in settings)})" if settings else ""
+
+
+def _would_confirm(cell: TunedCell, trial: Trial, goal: Goal, needed: int) -> str:
+    more = f"About {needed:,} examinees" if cell.has_file else f"A simulees.n of about {needed:,}"
+    return (
+        f"Its {goal.minimize} is {trial.value(goal.minimize):.4g}, and it is within the limits, but not "
+        f"beyond doubt. {more} would confirm it, if its estimates stayed as they are."
+    )
 
 
 def remarks(cell: TunedCell, outcome: Outcome, goal: Goal) -> Iterator[str]:
@@ -48,9 +93,14 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal) -> Iterator[str]:
     if trial is None or nulls:
         yield f"No winner{place}: every design that was tried has a null in {' or '.join(nulls)}."
     elif not outcome.is_winner:
-        yield f"No winner{place}: {_why_not(cell, trial, goal, outcome.quantile)}"
+        yield f"No winner{place}: {_why_not(cell, trial, goal, outcome.tail)}"
     elif edges := _edges(cell, trial):
         yield f"The winner{place} is at the edge of a range, so a wider one may do better: {edges}."
+    if (rival := outcome.rival) and (needed := _n_to_confirm(cell, rival, goal, outcome.tail)):
+        yield (
+            f"Another design{place}{_settings_text(cell, rival)} may be better. "
+            + _would_confirm(cell, rival, goal, needed)
+        )
     if trial and outcome.is_winner and any(map(trial.is_capped, goal.limits)):
         yield (
             f"The winner{place} meets the limit on exposure by its calibrated cap. The highest of its "
@@ -58,23 +108,21 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal) -> Iterator[str]:
         )
 
 
-def _why_not(cell: TunedCell, trial: Trial, goal: Goal, quantile: float) -> str:
-    unmet = _unmet(trial, goal, quantile)
-    settings = ", ".join(
-        f"{key.column} = {value_text(to)}" for key, to in cell.box.settings(trial.point).items()
-    )
+def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> str:
+    if not (unmet := _unmet(trial, goal, tail)):
+        return "the design that the search found could not be tested on the simulees that were held out."
     figures = " and ".join(
-        f"{one.metric} = {trial.value(one.metric):.4g} (standard error {trial.error(one):.2g})"
-        for one in unmet
+        f"{one.limit.metric} = {one.value:.4g} (from {one.low:.4g} to {one.high:.4g})" for one in unmet
     )
-    if not all(map(trial.meets, unmet)):
-        mend = "Loosen a limit, or widen the ranges."
-    else:
-        more = "more examinees" if cell.has_file else "a higher simulees.n"
-        mend = f"That is within the limits, but not beyond doubt; {more} may settle it."
-    others = ", and met the other limits" * (len(unmet) < len(goal.limits))
-    binds = f"{' and '.join(map(limit_text, unmet))} bind{'s' * (len(unmet) == 1)}"
-    return f"{binds}. The nearest design{f' ({settings})' * bool(settings)} had {figures}{others}. {mend}"
+    others = ", and met the other limits" if len(unmet) < len(goal.limits) else ""
+    binds = f"{limits_text(one.limit for one in unmet)} bind{'s' if len(unmet) == 1 else ''}"
+    found = f"{_settings_text(cell, trial)} had {figures}{others}"
+    if needed := _n_to_confirm(cell, trial, goal, tail):
+        return f"{binds}. The best design{found}. {_would_confirm(cell, trial, goal, needed)}"
+    mend = "Loosen a limit, or widen the ranges."
+    if any(one.limit == BLUEPRINT for one in unmet):
+        mend = f'Enforce or loosen the blueprint, or require less of it, as in "{BLUEPRINT.metric}>=0.9".'
+    return f"{binds}. The nearest design{found}. {mend}"
 
 
 def _edges(cell: TunedCell, trial: Trial) -> str:

@@ -1,6 +1,6 @@
 """Tunes a study: checks it, searches and confirms each cell, and publishes the winners."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -21,12 +21,13 @@ from sweep.tuning.answer import Tuning
 from sweep.tuning.batches import Batches
 from sweep.tuning.cells import TunedCell, tuned_cells
 from sweep.tuning.checks import check_cell
-from sweep.tuning.confirmation import confirm
+from sweep.tuning.confirmation import Outcome, confirm
 from sweep.tuning.describing import remarks, winners_table
 from sweep.tuning.goal import Goal, parse_goal
 from sweep.tuning.publishing import Publisher
 from sweep.tuning.search import Search
-from sweep.tuning.sizes import Sizes, confirmation_n
+from sweep.tuning.sizes import Sizes
+from sweep.tuning.survey import survey
 from sweep.tuning.tuned_file import tuned_study
 
 
@@ -43,35 +44,55 @@ def tune_study(
         cuts = {len(cell.example(SEARCH).condition.test.all_cuts) for cell in cells}
         Wording.of(study.file.content).check_cuts(cuts)
     twins = EXPECTED if all(cell.example(SEARCH).condition.has_p_wrong for cell in cells) else {}
-    goal, n, store = written.renamed(twins), confirmation_n(cells), Store(folder)
-    sizes = {cell: Sizes(cell, n) for cell in cells}
-    columns = list(dict.fromkeys([*goal.columns, "mean_length", twins.get("error_rate", "error_rate")]))
+    goal, store = written.renamed(twins), Store(folder)
+    goals = {
+        cell: goal.under_blueprint() if cell.example(SEARCH).condition.blueprint else goal for cell in cells
+    }
+    sizes = {cell: Sizes(cell, cells) for cell in cells}
+    shared = sizes[cells[0]]
+    method = {
+        "uses_expected": bool(twins),
+        "has_fresh_draws": shared.has_fresh_draws,
+        "is_unsplit": shared.is_unsplit,
+    }
+    limited = [name for own in goals.values() for name in own.columns]
+    columns = list(dict.fromkeys([*limited, "mean_length", twins.get("error_rate", "error_rate")]))
     publisher = Publisher(study, store, progress)
     with store.writing(), closing(Evaluator(store, progress, workers=workers, ray=ray)) as evaluator:
         check_same_study(_as_run(study, loader), store, evaluator.index)
         publisher.check_room()
         for note in [*loader.notes, f"{study.name}: tuning {counted(len(cells), 'cell')}."]:
             progress.say(note)
-        batches = Batches(evaluator, columns, progress)
-        found = batches.run("Round", {cell: Search(cell, goal, sizes[cell]).steps() for cell in cells})
-        attempts = {cell: confirm(found[cell], goal, sizes[cell].confirmation) for cell in cells}
-        outcomes = batches.run("Confirmation", attempts)
+        batches = Batches(evaluator, columns, sizes, progress)
+        outcomes = _outcomes(batches, goals, sizes)
         winners = {cell: one.trial.point for cell, one in outcomes.items() if one.trial and one.is_winner}
         if winners:
-            publisher.publish(tuned_study(study, winners, n), written, evaluator.index)
+            publisher.publish(tuned_study(study, winners, sizes), written, method, evaluator.index)
         else:
             publisher.withdraw()
-    notes = [remark for cell, outcome in outcomes.items() for remark in remarks(cell, outcome, goal)]
-    notes += [*_on_method(cells, written, goal), *_on_files(list(winners), publisher, folder)]
+    notes = [remark for cell, outcome in outcomes.items() for remark in remarks(cell, outcome, goals[cell])]
+    notes += [*_on_method(sizes, written, goal), *_on_files(list(winners), shared, publisher, folder)]
     return Tuning(
-        winners_table(outcomes, goal, columns),
+        winners_table(outcomes, goals, columns),
         file=publisher.file if winners else None,
         folder=publisher.own_store.folder if winners else None,
         simulees=batches.simulees,
-        heading=f"The {written}, from {counted(batches.simulees, 'simulee')}.",
+        heading=f"A search for the {written}, from {counted(batches.simulees, 'simulee')}.",
         searched=tuple(one.key.column for one in goal.ranges),
         notes=tuple(notes),
     )
+
+
+def _outcomes(
+    batches: Batches, goals: Mapping[TunedCell, Goal], sizes: Mapping[TunedCell, Sizes]
+) -> dict[TunedCell, Outcome]:
+    if any(own.is_unsplit for own in sizes.values()):
+        return batches.run(
+            "Round", {cell: survey(cell, goals[cell], sizes[cell].confirmation) for cell in goals}
+        )
+    found = batches.run("Round", {cell: Search(cell, goals[cell], sizes[cell]).steps() for cell in goals})
+    attempts = {cell: confirm(found[cell], goals[cell], sizes[cell].confirmation) for cell in goals}
+    return batches.run("Confirmation", attempts)
 
 
 def _as_run(study: Study, loader: Loader) -> CrossedStudy:
@@ -82,24 +103,40 @@ def _as_run(study: Study, loader: Loader) -> CrossedStudy:
         return CrossedStudy(study, [], [])
 
 
-def _on_method(cells: Sequence[TunedCell], written: Goal, goal: Goal) -> Iterator[str]:
+def _on_method(sizes: Mapping[TunedCell, Sizes], written: Goal, goal: Goal) -> Iterator[str]:
+    cells = list(sizes)
     if swapped := [name for name in written.columns if name not in goal.columns]:
         twins = " and ".join(f"{EXPECTED[name]} for {name}" for name in swapped)
         yield f"The search used {twins}: the same quantity, with less noise."
-    if (draws := max(len(cell.draws) for cell in cells)) > 1:
-        yield f"The limits hold for the mean over the {draws} draws, not for each draw or for other banks."
+    draws = max(len(own.final.draws) for own in sizes.values())
+    if sizes[cells[0]].has_fresh_draws:
+        yield (
+            f"The departure is drawn at random, so the limits are on the mean over draws of it. The "
+            f"figures are from {draws} draws, and a single one can break a limit."
+        )
+    elif draws > 1:
+        yield f"The limits are on the mean over the {draws} draws, and not on each draw or on other banks."
     if any((one := cell.example(SEARCH).examinees) and one.truth == FULL_BANK for cell in cells):
         yield AGREEMENT
 
 
-def _on_files(winners: Sequence[TunedCell], publisher: Publisher, folder: Path) -> Iterator[str]:
+def _on_files(
+    winners: Sequence[TunedCell], sizes: Sizes, publisher: Publisher, folder: Path
+) -> Iterator[str]:
     tables = publisher.own_store
     if not winners:
         if tables.exists():
-            yield f"The winners' tables under {folder} are still those of an earlier search."
+            yield f"The tables under {tables.folder} are still those of an earlier search, now withdrawn."
         return
     who = "held-out examinees" if all(cell.has_file for cell in winners) else "simulees"
-    yield f"The figures come from {who} that the search never saw, and meet the limits beyond doubt."
+    if sizes.is_unsplit:
+        yield (
+            "The file is too small to split, so every design was tested on all of it. The figures flatter "
+            "the winner a little, but it meets the limits beyond doubt, by a margin that allows for the "
+            "search."
+        )
+    else:
+        yield f"The figures come from {who} that the search never saw, and meet the limits beyond doubt."
     places = f"{folder} and {tables.folder}" if publisher.takes_the_folder else tables.folder
     yield f"The study is {publisher.file}, and its tables are under {places}."
     methods = (cell.values.get(Key("test", kind)) for cell in winners for kind in ("selector", "stop"))

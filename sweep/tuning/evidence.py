@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sweep.tuning.confirmation import QUANTILES, Findings
+from sweep.tuning.confirmation import FIRST_QUANTILE, Findings
 from sweep.tuning.goal import Goal, side
 from sweep.tuning.ranges import Box, Point
 from sweep.tuning.sizes import Sizes
@@ -129,7 +129,7 @@ class Evidence:
     def _margin(self, trial: Trial, spare: float, n: int) -> float:
         """In the trial's standard errors. A spare error is that of `n` simulees against the confirmation."""
         confirming = trial.n / self._sizes.confirmation
-        return QUANTILES[0] * math.sqrt(confirming) + spare * math.sqrt(confirming + trial.n / n)
+        return FIRST_QUANTILE * math.sqrt(confirming) + spare * math.sqrt(confirming + trial.n / n)
 
     def _room(self, trial: Trial) -> float:
         """Within the tightest limit, in standard errors of the confirmation."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cct.errors import InputError, located, unknown
-from sweep.analysis.limits import Limit, limits_text
+from sweep.analysis.limits import BLUEPRINT, Limit, limits_text, with_blueprint
 from sweep.design.study import Study, by_key
 from sweep.metrics.summary import METRICS
 from sweep.tuning.ranges import Range
@@ -25,6 +25,9 @@ class Goal:
     def columns(self) -> list[str]:
         return list(dict.fromkeys([self.minimize, *(limit.metric for limit in self.limits)]))
 
+    def under_blueprint(self) -> "Goal":
+        return replace(self, limits=with_blueprint(self.limits))
+
     def renamed(self, names: Mapping[str, str]) -> "Goal":
         limits = tuple(replace(one, metric=names.get(one.metric, one.metric)) for one in self.limits)
         return Goal(names.get(self.minimize, self.minimize), limits, self.ranges)
@@ -34,13 +37,9 @@ class Goal:
         return f"least {self.minimize}" + f" with {limits}" * bool(limits)
 
 
-def limit_text(limit: Limit) -> str:
-    return limits_text([limit])
-
-
 def side(limit: Limit) -> int:
     """1 for an upper limit, and -1 for a lower one."""
-    return 1 if limit.sign.startswith("<") else -1
+    return 1 if limit.is_upper else -1
 
 
 def parse_goal(study: Study) -> Goal:
@@ -68,12 +67,12 @@ def _limits(require: Any) -> tuple[Limit, ...]:
     texts = require if isinstance(require, list) else [require]
     limits = tuple(dict.fromkeys(Limit.parse(str(text), "tune.require") for text in texts))
     for limit in limits:
-        if METRICS[limit.metric].share_of and limit.bound == (side(limit) < 0):
-            raise InputError(f"tune.require: no sample can show {limit_text(limit)} beyond doubt; loosen it")
+        if METRICS[limit.metric].share_of and limit.bound == (side(limit) < 0) and limit != BLUEPRINT:
+            raise InputError(f"tune.require: no sample can show {limit.text} beyond doubt; loosen it")
     for upper in (one for one in limits if side(one) > 0):
         for lower in (one for one in limits if side(one) < 0 and one.metric == upper.metric):
             if lower.bound >= upper.bound:
-                raise InputError(f"tune.require: {limit_text(lower)} leaves no room for {limit_text(upper)}")
+                raise InputError(f"tune.require: {lower.text} leaves no room for {upper.text}")
     return limits
 
 

@@ -18,14 +18,15 @@ from sweep.execution.progress import Progress
 from sweep.metrics.keep import Keep
 from sweep.store.chunks import ChunkReader
 from sweep.store.encode_chunks import ChunkData, chunk_files
-from sweep.store.files import check_free, checksum, delete
+from sweep.store.files import check_free, checksum, delete, file_checksum
 from sweep.store.folder import Store
 from sweep.store.index import Index, gaps
 from sweep.store.precision import PrecisionCheck
-from sweep.store.runs import TUNED, TUNED_FILE, TUNED_FOLDER, TUNED_FOR, Requirement, Run, now
+from sweep.store.report_files import NAMES_WINNERS, ReportFiles
+from sweep.store.runs import TUNED, TUNED_FILE, TUNED_FOLDER, TUNED_FOR, WITHDRAWN, Requirement, Run, now
 from sweep.tables.publish import check_room, publish
 from sweep.tuning import tuned_file
-from sweep.tuning.goal import Goal, limit_text
+from sweep.tuning.goal import Goal
 
 
 class Publisher:
@@ -53,22 +54,46 @@ class Publisher:
         return bool(run.record.get(TUNED)) or own_file in run.record.get("addresses", [])
 
     def withdraw(self) -> None:
-        """For a search with no winner, so that nobody runs an earlier search's design by mistake."""
+        """For a search with no winner, so that nobody uses an earlier search's design by mistake."""
+        if self.own_store.exists():
+            with self.own_store.writing():
+                self._mark_withdrawn(self.own_store)
+        self._mark_withdrawn(self._store)
         if tuned_file.is_ours(self.file):
             delete(self.file)
+        self._retire_own_report()
 
-    def publish(self, content: dict[str, Any], goal: Goal, index: Index) -> None:
-        """`index` is that of the folder's store, which holds the confirmations and is locked."""
+    def _mark_withdrawn(self, store: Store) -> None:
+        run = next(Run.history(store), None)
+        if run is not None and self._shows_winners(run):
+            run.update(**{WITHDRAWN: True})
+            retire_report(run, run.conditions.num_rows, self._progress)
+
+    def _retire_own_report(self) -> None:
+        """The report of the study as it is written names the winners of a search in its folder."""
+        if not self.takes_the_folder:
+            ReportFiles(self._store.path).retire_if_it_says(NAMES_WINNERS)
+
+    def publish(self, content: dict[str, Any], goal: Goal, method: Mapping[str, bool], index: Index) -> None:
+        """`index` is that of the folder's store, which holds the confirmations and is locked.
+
+        `method` says how the winners were judged, so that every later verdict on them can be the same.
+        """
+        aim = {"minimize": goal.minimize, "require": [limit.text for limit in goal.limits], **method}
+        aim["searched"] = [one.key.column for one in goal.ranges]
+        earlier = file_checksum(self.file)
         self.check_room()  # again, as the search may have taken long
         # With the study's own name and path, so that the study can take its folder over later.
         named = content | {"name": self._study.name}
         crossed = cross(parse_study(replace(self._study.file, content=named, overrides=(), as_written=None)))
         with self.own_store.writing():
             self._copy_work(crossed, index)
-            self._write_tables(crossed, goal, self.own_store, Index(self.own_store, RESULTS_VERSION))
+            self._write_tables(crossed, aim, self.own_store, Index(self.own_store, RESULTS_VERSION))
             self._store.write(self.file, tuned_file.encoded(self._with_frames_saved(content), goal))
         if self.takes_the_folder:
-            self._write_tables(crossed, goal, self._store, index)
+            self._write_tables(crossed, aim, self._store, index)
+        if earlier != file_checksum(self.file):
+            self._retire_own_report()
 
     def _copy_work(self, crossed: CrossedStudy, index: Index) -> None:
         store, reader = self.own_store, ChunkReader(self._store)
@@ -82,11 +107,11 @@ class Publisher:
                 for file in chunk_files([ChunkData(id, 0, n, reader.tally(chunks), {})], RESULTS_VERSION):
                     store.write(store.file(file.kind, file.name), file.data)
 
-    def _write_tables(self, crossed: CrossedStudy, goal: Goal, store: Store, index: Index) -> None:
+    def _write_tables(
+        self, crossed: CrossedStudy, aim: Mapping[str, Any], store: Store, index: Index
+    ) -> None:
         description = describe(crossed)
         check_room(store, Requirement(description.conditions, Keep.SUMMARY))
-        aim = {"minimize": goal.minimize, "require": list(map(limit_text, goal.limits))}
-        aim["searched"] = [one.key.column for one in goal.ranges]
         marked = replace(description, study=description.study | {TUNED: True, TUNED_FOR: aim})
         run = Run.start(
             store, marked, "the workers of sweep tune", addresses(crossed.study.file, store), None

@@ -1,8 +1,7 @@
 """Searches one cell: response surfaces find the best region, and larger trials the edge of the limits."""
 
 import math
-from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +113,9 @@ class Search:
         low, high = self._region(round.radius)
         positions = low + (high - low) * box.spread((self._cell.study.seed, number))
         # Coarsely rounded, so that trials share the simulator's tables.
-        points = self._allowed(box.points(positions, 10 / round.radius), count * (SIFTED if surface else 1))
+        points = self._cell.allowed(
+            box.points(positions, 10 / round.radius), count * (SIFTED if surface else 1)
+        )
         if surface is None or not points:
             return points
         bounds = [limit.bound for limit in self._goal.limits]
@@ -132,7 +133,7 @@ class Search:
         )
         # Where that is not allowed, go back from it towards a design that is.
         back = np.linspace(found, box.positions([nearest.point])[0], 30)
-        return self._allowed(chain(box.points(back), [nearest.point]), 1)[0]
+        return self._cell.allowed(chain(box.points(back), [nearest.point]), 1)[0]
 
     def _region(self, radius: float) -> tuple[Floats, Floats]:
         radii = self._box.reaching(radius)
@@ -140,9 +141,6 @@ class Search:
 
     def _points(self, positions: list[Floats]) -> list[Point]:
         return list(self._box.points(np.array(positions))) if positions else []
-
-    def _allowed(self, points: Iterable[Point], count: int) -> list[Point]:
-        return list(islice(filter(self._cell.allows, dict.fromkeys(points)), count))
 
     def _nearest(self) -> Trial:
         """To the centre."""

@@ -33,7 +33,7 @@ class Surface:
         self._pairs = np.triu_indices(len(box) + 1)
         self._sides = np.array([side(limit) for limit in goal.limits])
         positions, sizes = box.positions([one.point for one in trials]), np.array([one.n for one in trials])
-        self._floor = 0.5 / max(one.independent for one in trials)
+        self._floor = 0.5 / max(one.sample.simulees for one in trials)
         # A trial errs by chance, and the quadratic by the cube of the distance.
         distance = np.linalg.norm(positions - centre, axis=1) / (radius * np.sqrt(len(box)))
         weights = (sizes.max() / sizes + (1.5 * distance) ** 6)[:, None] ** -0.5

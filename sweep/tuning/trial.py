@@ -1,16 +1,20 @@
-"""What one design gave on some simulees, and how surely that meets a limit."""
+"""What one design gave on some simulees."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from sweep.analysis.limits import Limit, share_error
+from cct.arrays import Floats
+from sweep.analysis.intervals import TAIL, Sample, measure
+from sweep.analysis.limits import BLUEPRINT, Limit
+from sweep.analysis.verdicts import Verdict, cap_settles, verdict
 from sweep.design.planned import PlannedCondition
+from sweep.metrics.cap import HOLDS, cap_statuses
 from sweep.metrics.column import values_of
-from sweep.metrics.exposure import caps_met, held_columns
 from sweep.metrics.statistics import Statistics
 from sweep.metrics.summary import METRICS
 from sweep.tuning.goal import side
@@ -26,58 +30,55 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
+    """Its `verdicts` decide. The other methods only steer the search, on estimates that it can adjust."""
+
     point: Point
-    n: int  # simulees in each draw
-    independent: int  # simulees in all draws, counting an examinee of a file once
+    n: int  # its size, as its batch asked for it
+    sample: Sample
     estimates: dict[str, Estimate]  # of the mean over the draws
-    held_cap: float | None  # the exposure cap, where the calibration is known to hold it
-    held: tuple[str, ...] = ("max_exposure",)  # the columns that it bounds
 
     @classmethod
     def of(
-        cls, point: Point, columns: Iterable[str], draws: Sequence[tuple[PlannedCondition, Statistics]]
+        cls,
+        point: Point,
+        n: int,
+        columns: Iterable[str],
+        draws: Sequence[tuple[PlannedCondition, Statistics]],
+        *,
+        spans_draws: bool,
     ) -> "Trial":
-        planned = draws[0][0]
-        estimates = {}
-        for name in dict.fromkeys([*columns, *DENOMINATORS]):
-            rows = [values_of([METRICS[name]], statistics) for _, statistics in draws]
-            errors = np.concatenate([row.get(f"{name}_mcse", [math.nan]) for row in rows])
-            # Draws that test the same examinees may err together.
-            se = errors.mean() if planned.examinees else math.hypot(*errors) / len(draws)
-            estimates[name] = Estimate(float(np.mean([row[name] for row in rows])), float(se))
-        test, theta = planned.condition.test, planned.condition.theta
-        # A calibration says nothing sure of other people, or of answers that depart from its model.
-        is_own = (
-            theta is not None
-            and planned.condition.reality is None
-            and test.calibration_theta in (None, theta)
-        )
-        is_held = is_own and all(caps_met(statistics)[0] for _, statistics in draws)
-        independent = planned.n * (1 if planned.examinees else len(draws))
-        return cls(
-            point,
-            planned.n,
-            independent,
-            estimates,
-            test.exposure_cap if is_held else None,
-            held_columns(test.exposure),
-        )
+        names = list(dict.fromkeys([*columns, *DENOMINATORS]))
+        rows = [values_of(map(METRICS.__getitem__, names), each) | {"n": each.n} for _, each in draws]
+
+        @cache
+        def by_draw(column: str) -> Floats:
+            return np.concatenate([row[column] for row in rows], dtype=np.float64)
+
+        holds_cap = all(cap_statuses(statistics) == [HOLDS] for _, statistics in draws)
+        sample = Sample(by_draw, draws[0][0].premises, holds_cap, spans_draws)
+        measured = (measure(sample, name) for name in names)
+        return cls(point, n, sample, {one.metric.name: Estimate(one.value, one.se) for one in measured})
+
+    def verdicts(self, limits: Iterable[Limit], tail: float = TAIL) -> list[Verdict]:
+        return [verdict(self.sample, limit, tail) for limit in limits]
 
     def value(self, column: str) -> float:
         return self.estimates[column].value
 
     def is_capped(self, limit: Limit) -> bool:
-        """Many items sit at a cap that holds, so the highest counted rate can be above it by luck alone."""
-        is_on_exposure = limit.metric in self.held and side(limit) > 0
-        return is_on_exposure and self.held_cap is not None and limit.holds(self.held_cap)
+        return cap_settles(self.sample, limit)
 
     def error(self, limit: Limit) -> float:
-        """The standard error that counts against the limit. `overlap`, which has none, gets a share's."""
-        value, se = self.estimates[limit.metric]
+        """The standard error that counts against the limit: for a share, the one that it would have there."""
+        (value, se), bound = self.estimates[limit.metric], limit.bound
+        if limit == BLUEPRINT or (limit.metric == BLUEPRINT.metric and value == 1):
+            return 0.0
         if (share_of := METRICS[limit.metric].share_of) is None:
             return se
-        among = share_of.size({name: self.value(name) for name in DENOMINATORS}) if share_of.size else 1
-        return share_error(value, se, limit.bound, among * self.independent)
+        if 0 < value < 1 and se > 0:
+            return se * math.sqrt(max(1.0, bound * (1 - bound) / (value * (1 - value))))
+        among = share_of.size(self.sample) if share_of.size else 1
+        return math.sqrt(bound * (1 - bound) / max(1, among * self.sample.simulees))
 
     def meets(self, limit: Limit, errors: float = 0.0) -> bool:
         """Whether it does so with this many standard errors to spare."""

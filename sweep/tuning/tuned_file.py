@@ -18,11 +18,14 @@ from sweep.store.runs import WINNER
 from sweep.tuning.cells import DRAW, SUBSET, N, TunedCell
 from sweep.tuning.goal import Goal
 from sweep.tuning.ranges import Point
+from sweep.tuning.sizes import Sizes
 
 SIGNATURE = b"# Written by sweep tune, which replaces this file unless you have edited it. Checksum: "
 
 
-def tuned_study(study: Study, winners: Mapping[TunedCell, Point], n: int | None) -> dict[str, Any]:
+def tuned_study(
+    study: Study, winners: Mapping[TunedCell, Point], sizes: Mapping[TunedCell, Sizes]
+) -> dict[str, Any]:
     """Its content. What the winners share is in the tables, and the rest in one factor's levels."""
     designs = {
         cell.name: {key: _written(key, value, study.file) for key, value in cell.settings(point).items()}
@@ -31,8 +34,10 @@ def tuned_study(study: Study, winners: Mapping[TunedCell, Point], n: int | None)
     first, *others = designs.values()
     shared = {key: value for key, value in first.items() if all(one.get(key) == value for one in others)}
     shared |= {key: one[key] for one in designs.values() for key in one if not key.setting.is_factor}
-    shared |= {SUBSET: HELD_OUT} | ({} if n is None else {N: n})
-    draws = list(dict.fromkeys(draw for cell in winners for draw in cell.draws))
+    finals = {cell: sizes[cell].final for cell in winners}
+    cell = next(iter(winners))
+    shared |= {SUBSET: sizes[cell].final_subset} | ({} if finals[cell].n is None else {N: finals[cell].n})
+    draws = list(dict.fromkeys(draw for final in finals.values() for draw in final.draws))
     if draws != [DRAW.setting.default]:
         shared[DRAW] = draws if len(draws) > 1 else draws[0]
     content: dict[str, Any] = {"name": f"{study.name[:94]}-tuned", "seed": study.seed, "keep": "summary"}
@@ -44,7 +49,7 @@ def tuned_study(study: Study, winners: Mapping[TunedCell, Point], n: int | None)
             for name, one in designs.items()
         }
         content["factor"] = {WINNER: levels}
-    unused = {cell.name: [draw for draw in draws if draw not in cell.draws] for cell in winners}
+    unused = {cell.name: [draw for draw in draws if draw not in finals[cell].draws] for cell in winners}
     if exclusions := [{WINNER: name, str(DRAW): own} for name, own in unused.items() if own]:
         content["exclude"] = exclusions
     return content | {name: table for name, table in study.file.content.items() if name == "report"}
@@ -71,12 +76,13 @@ def _absolute(path: Path) -> str:
 
 
 def encoded(content: Mapping[str, Any], goal: Goal) -> bytes:
-    heading = (
-        f"# The {goal}.\n"
-        "# This study repeats the confirmation. A higher n adds fresh simulees, whereas without subset\n"
-        "# it would test those that the search saw.\n\n"
-    )
-    body = (heading + tomli_w.dumps(content)).encode()
+    heading = f"# The {goal} that the search found.\n"
+    if content["simulees"]["subset"] == HELD_OUT:
+        heading += (
+            "# This study repeats the confirmation. A higher n adds fresh simulees, whereas without subset\n"
+            "# it would test those that the search saw.\n"
+        )
+    body = f"{heading}\n{tomli_w.dumps(content)}".encode()
     return SIGNATURE + checksum(body).encode() + b"\n" + body
 
 

@@ -70,11 +70,14 @@ class Rule:
     def _at(self, length, bound, outward):
         if isinstance(bound, str):
             exact = Fraction(bound.removesuffix("%")) * length / 100
-        elif self.own_length:
-            exact = Fraction(bound * length, self.own_length)
-        else:
+            inward = math.ceil if outward is math.floor else math.floor
+            return inward(exact) if self.is_whole else exact
+        if not self.own_length:
             return bound
-        return outward(exact) if self.is_whole else exact
+        exact = Fraction(bound * length, self.own_length)
+        if not self.is_whole:
+            return exact
+        return max(outward(exact), 1) if bound > 0 else outward(exact)
 
     def values(self, items, sets):
         """What each of its groups comes to. `sets` has the set of each item given, or None."""

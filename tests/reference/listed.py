@@ -29,7 +29,8 @@ def module_for(bank, design, modules, theta):
         return modules[np.argmax(information >= information.max() * (1 - 1e-12))]
 
     def difficulty(rows):
-        return np.mean([np.mean(bank.items[row].steps or bank.items[row].b) for row in rows])
+        grid = np.linspace(-12, 12, 2401)
+        return grid[bank.information(grid)[:, rows].sum(axis=1).argmax()]
 
     return sorted(modules, key=difficulty)[sum(is_above(theta, cut) for cut in design.route_cuts)]
 

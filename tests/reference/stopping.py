@@ -126,19 +126,24 @@ BY_POSTERIOR = ("posterior", "optimal")
 STOPPING_RULES = (*CURTAILED, *VERDICTS, *BY_POSTERIOR)
 
 
-def is_sure(bank, statistic, above, cut, design, unused, to_come):
+def is_sure(likelihood, above, cut, design, unused, to_come):
     """Whether today's side of one cut would stand after `to_come` more of the unused items."""
-    side = 1 if above else -1
-    lead = side * (statistic - sum(wald_limits(design)) / 2)
+    bank, side = likelihood.bank, 1 if above else -1
+    ratio, needed = side * likelihood.llr(cut, design.delta), side * sum(wald_limits(design)) / 2
+    lead = ratio - (max(needed, 0) if design.stop == "glr" else needed)
     gains = side * bank.llr(cut, design.delta)
     if design.curtail == 1:
         worst = sorted(gains[row, : bank.categories[row]].min() for row in unused)
         return lead + sum(worst[:to_come]) > -side * ROUNDING
     rows = best_first(bank.information(cut), unused)[:to_come]
-    chances, gains = bank.probabilities(cut - side * design.delta)[rows], gains[rows]
-    means = (chances * gains).sum(axis=1, keepdims=True)
-    spread = math.sqrt((chances * (gains - means) ** 2).sum())
-    return ndtr((lead + means.sum()) / max(spread, 1e-150)) >= design.curtail
+    chances = bank.probabilities(cut - side * design.delta)
+    means = (chances * gains).sum(axis=1)
+    variances = (chances * (gains - means[:, None]) ** 2).sum(axis=1)
+    ahead, behind = max(variances[rows].sum(), 1e-300), variances[list(likelihood.rows)].sum()
+    at_the_edge = ndtr((lead + means[rows].sum()) / math.sqrt(ahead))
+    drift = (ratio - (1 + max(side * cut, 0)) * math.sqrt(behind)) / behind
+    as_so_far = ndtr((lead + drift * ahead) / math.sqrt(ahead + ahead**2 / behind))
+    return min(at_the_edge, as_so_far) >= design.curtail
 
 
 def decide(likelihood, estimate, design, unused, nudges=0.0):
@@ -169,8 +174,8 @@ def decide(likelihood, estimate, design, unused, nudges=0.0):
         may_curtail
         and sides == sorted(sides, reverse=True)
         and all(
-            is_sure(likelihood.bank, statistic, above, cut, design, unused, to_come)
-            for (statistic, cut), above in zip(by_cut, sides, strict=True)
+            is_sure(likelihood, above, cut, design, unused, to_come)
+            for cut, above in zip(design.cuts, sides, strict=True)
         )
     ):
         return Decision(sum(sides), forced=False)

@@ -225,9 +225,10 @@ class Walker:
         ranking = Ranking(likelihood, design, "elr" if rule == "elr-true" else rule, theta, due - put_out)
         return PICK_CHECKS[design.exposure](self, ranking, row, put_out)
 
-    def check_among_best(self, ranking, row, count):
+    def check_among_best(self, ranking, row, count, *, ties_join=False):
         rivals = [other for other in ranking.rows if other != row]
         twins_ahead = [other for other in rivals if other < row and ranking.identical(other, row)]
+        twins_ahead = [] if ties_join else twins_ahead
         others = [other for other in rivals if not ranking.identical(other, row)]
         assert len(twins_ahead) < count, f"row {row} is given before its twins {twins_ahead}"
         # If this rival is really better too, the pick is not among the best `count`.
@@ -240,14 +241,18 @@ class Walker:
         return put_out
 
     def check_randomesque(self, ranking, row, put_out):
-        self.check_among_best(ranking, row, self.design.group_size)
+        self.check_among_best(ranking, row, self.design.group_size, ties_join=True)
         return put_out
 
     def check_randomesque_discard(self, ranking, row, put_out):
         size = self.design.group_size
-        self.check_among_best(ranking, row, size)
+        self.check_among_best(ranking, row, size, ties_join=True)
         group, rest = ranking.rows[:size], ranking.rows[size:]
-        if any(ranking.too_close_to_call(inside, outside) for inside in group for outside in rest[:size]):
+        if any(
+            ranking.too_close_to_call(inside, outside) or ranking.identical(inside, outside)
+            for inside in group
+            for outside in rest[:size]
+        ):
             return None
         return put_out | set(group)
 

@@ -98,14 +98,33 @@ def interval(values, se=None):
     return pd.Series({"value": mean, "se": se, "low": mean - quantile * se, "high": mean + quantile * se})
 
 
+def share_ends(value, half, n):
+    """Clopper and Pearson's interval, for the number of simulees that gives a usual one this half-width."""
+    size = value * (1 - value) * (Z / half) ** 2 if 0 < value < 1 and half > 1e-12 else n
+    low = stats.beta.ppf(0.025, value * size, (1 - value) * size + 1) if value > 0 else 0
+    high = stats.beta.isf(0.025, value * size + 1, (1 - value) * size) if value < 1 else 1
+    missed = 1 - 0.025 ** (1 / n)
+    return min(low, 1 - missed), max(high, missed)
+
+
+def with_share_ends(frame, half, n):
+    """`frame` has a column `value`."""
+    parts = pd.DataFrame({"value": frame["value"], "half": half, "n": n}).to_numpy()
+    low, high = zip(*(share_ends(*row) for row in parts), strict=True)
+    return frame.assign(low=low, high=high)
+
+
 def mean_of(rows, column):
     values = rows.groupby(unit(rows))[column].mean()
+    designs = rows["condition"].nunique() // rows["bank_draw"].nunique()
     if rows["condition"].nunique() > 1 or column == "deviance":
-        return interval(values)
-    return interval(
-        values,
-        binned_sem(rows[column], rows["theta"], () if column == "mean_length" else rows["cut"].iloc[0]),
-    )
+        found = interval(values)
+    else:
+        cuts = () if column == "mean_length" else rows["cut"].iloc[0]
+        found = interval(values, binned_sem(rows[column], rows["theta"], cuts))
+    if designs == 1 and column.endswith(("_rate", "_share")):
+        found[["low", "high"]] = share_ends(found["value"], found["high"] - found["value"], len(rows))
+    return found
 
 
 def means_by(rows, keys, column):

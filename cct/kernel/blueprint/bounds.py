@@ -10,5 +10,11 @@ from cct.kernel.compile import Record, step
 def bounds_at(row: Record, length: int) -> tuple[float, float]:
     lower, upper = row.lower_share * length, row.upper_share * length
     if row.is_whole:
-        lower, upper = np.floor(lower + ROUNDING), np.ceil(upper - ROUNDING)
+        upper = np.ceil(upper - ROUNDING) if row.is_upper_scaled else np.floor(upper + ROUNDING)
+        if not row.is_lower_scaled:
+            lower = np.ceil(lower - ROUNDING)
+        elif lower > 0:  # a rule that asks for at least one item always does
+            lower = max(np.floor(lower + ROUNDING), 1.0)
+        else:
+            lower = np.floor(lower + ROUNDING)
     return row.lower + lower, row.upper + upper

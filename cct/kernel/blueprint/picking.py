@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from cct.blueprint.rules import NO_SET
+from cct.kernel.blueprint.bounds import bounds_at
 from cct.kernel.blueprint.structs import Plan
 from cct.kernel.blueprint.worth import HANDICAP
 from cct.kernel.compile import Record, routine, step
@@ -77,10 +78,11 @@ def _weigh_pace(plan: Plan, length: int) -> None:
     """A count that lags urges its items, the more as its bound is about to rise; one that is full resists."""
     for row in plan.paced:
         bounds, total, urge = plan.matrix.rows[row], plan.search.given[row], 0.0
-        rate = bounds.lower_share + bounds.lower / plan.shortest * (total < bounds.lower)
+        least = 1.0 if bounds.is_lower_scaled and bounds.lower_share > 0 else bounds.lower
+        rate = max(bounds.lower_share, least / plan.shortest * (total < least))
         if total < rate * length:
             urge = rate / max(total + 1 - rate * (length - 1), rate / 2)
-        elif bounds.upper_share and total >= bounds.upper_share * length:
+        elif bounds.upper_share and total + 1 > bounds_at(bounds, length)[1]:
             urge = -1.0
         plan.urges[row] = urge
 

@@ -8,7 +8,7 @@ from cct.kernel.blueprint.picking import give_next, is_within_set
 from cct.kernel.blueprint.search import replan
 from cct.kernel.blueprint.simplex import mark_basis
 from cct.kernel.blueprint.structs import TOLERANCE, Basis, Plan
-from cct.kernel.blueprint.worth import draw_eligibility, weigh_all, weigh_planned
+from cct.kernel.blueprint.worth import draw_handicaps, weigh_all, weigh_planned
 from cct.kernel.compile import Record, routine, stage, step
 from cct.kernel.select import find_cell, selection_theta
 from cct.kernel.structs import FREE, NOWHERE, UNSETTLED, Lanes, Selection
@@ -40,14 +40,10 @@ def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -
         effort = plan.within_set if is_within else plan.usual
         weigh_all(plan, selection, lanes, test, True)
         if test.length or _fit_to_gaps(plan, test):
+            # A plan that only breaks ties in another way gains too little to be kept otherwise.
+            must_gain = not (progress.is_lax or (is_grouped and not test.length))
             replan(
-                plan.matrix,
-                plan.simplex,
-                plan.search,
-                progress.length,
-                int(test.length),
-                effort,
-                not progress.is_lax,
+                plan.matrix, plan.simplex, plan.search, progress.length, int(test.length), effort, must_gain
             )
         progress.zone, progress.cell, progress.theta = zone, test.cell, theta
         progress.switched, progress.is_stale, progress.kept_sets = test.switched, False, is_within
@@ -144,8 +140,8 @@ def _open(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> None:
     mark_basis(simplex, True)
     progress.lowest, progress.scale = opening.scale[0], opening.scale[1]
 
-    draw_eligibility(plan, selection, test)
-    progress.is_stale = selection.control == SYMPSON_HETTER or selection.way == AT_RANDOM
+    draw_handicaps(plan, selection, test)
+    progress.is_stale = selection.control != NO_CONTROL or selection.way == AT_RANDOM
     for item in range(search.items):
         if lanes.status[test.lane, item] != FREE:
             search.is_open[item], progress.is_stale = False, True

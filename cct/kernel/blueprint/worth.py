@@ -11,10 +11,11 @@ from cct.kernel.draws import mix, to_unit
 from cct.kernel.scores import likely_nodes, score_at_estimate, weighted_sum
 from cct.kernel.structs import Lanes, Scores, Selection
 from cct.kernel.vectors import stay_apart
-from cct.methods.exposure import PROGRESSIVE, SYMPSON_HETTER
+from cct.methods.exposure import PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
 from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR
 
 HANDICAP = 10.0  # far above any criterion, so that only the blueprint can outweigh it
+TIE_BREAK = 1e-4  # too little to matter but among equal items, of which each simulee then prefers others
 # Counters of a simulee's random stream, beyond those of any step.
 ELIGIBILITY, PREFERENCE, LUCK = (np.uint64(number * 2**32) for number in (1, 2, 3))
 
@@ -69,16 +70,24 @@ def _score(selection: Selection, scores: Scores, test: Record, item: int, is_own
 
 
 @step
-def draw_eligibility(plan: Plan, selection: Selection, test: Record) -> None:
-    """Sympson-Hetter's draws, all at the start, so that the plan can do without the items that they refuse.
+def draw_handicaps(plan: Plan, selection: Selection, test: Record) -> None:
+    """Exposure control's draws, all at the start, so that the plan can do without what they refuse."""
+    key, items = mix(test.random_key, ELIGIBILITY), plan.search.items
+    if selection.control in (RANDOMESQUE, RANDOMESQUE_DISCARD):
+        for item in range(items):
+            plan.handicaps[item] = TIE_BREAK * to_unit(mix(key, np.uint64(item)))
+    elif selection.control == SYMPSON_HETTER:
+        for item, number in enumerate(plan.search.set_of):
+            plan.handicaps[item] = _refusal(key, item, selection.acceptance[0, item])
+            if number != NO_SET:
+                plan.handicaps[item] += _refusal(key, items + number, plan.set_acceptance[number])
 
-    The further a draw is from passing, the larger the handicap, so a forced choice is random too.
-    """
-    if selection.control == SYMPSON_HETTER:
-        key = mix(test.random_key, ELIGIBILITY)
-        for item in range(np.uint64(plan.search.items)):
-            odds = to_unit(mix(key, _unit_of(plan, item))) / selection.acceptance[0, item]
-            plan.handicaps[item] = HANDICAP * odds * (odds > 1)
+
+@step
+def _refusal(key: np.uint64, number: int, acceptance: float) -> float:
+    """The further a draw is from passing, the larger the handicap, so a forced choice is random too."""
+    odds = to_unit(mix(key, np.uint64(number))) / acceptance
+    return float(HANDICAP * odds) if odds > 1 else 0.0
 
 
 @step

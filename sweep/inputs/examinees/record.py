@@ -9,7 +9,7 @@ import numpy as np
 from cct.arrays import Floats, Ints
 from cct.errors import InputError
 from cct.irt.bank import NO_ANSWER, Bank
-from cct.simulation.condition import Simulees
+from cct.simulation.condition import Simulees, sampling_order
 from cct.streams import stream_key, uniforms
 
 
@@ -38,13 +38,21 @@ class Examinees:
     def highest_class(self) -> int:
         return 0 if self.true_class is None else int(self.true_class.max())
 
-    def between(self, first: int, stop: int, bank: Bank) -> Simulees:
-        answers = None if self.answers is None else self.answers[first:stop, bank.origin]
-        classes = None if self.true_class is None else self.true_class[first:stop]
-        return Simulees(first, self.theta[first:stop], answers, classes)
+    def between(self, first: int, stop: int, bank: Bank, seed: int) -> Simulees:
+        """Those at these places in the seed's order."""
+        if seed not in self._orders:
+            self._orders[seed] = sampling_order(seed, np.arange(len(self)))
+        rows = self._orders[seed][first:stop]
+        answers = None if self.answers is None else self.answers[np.ix_(rows, bank.origin)]
+        classes = None if self.true_class is None else self.true_class[rows]
+        return Simulees(first, self.theta[rows], answers, classes, rows=rows)
+
+    @cached_property
+    def _orders(self) -> dict[int, Ints]:
+        return {}
 
     def half(self, seed: int, *, is_held_out: bool) -> "Examinees":
-        """In a random order, so that its first rows are a random sample too, however the file is sorted."""
+        """A random half, however the file is sorted."""
         if len(self) < 2:
             raise InputError("one examinee cannot be split into halves; remove simulees.subset")
         order = np.argsort(uniforms(stream_key(seed, "halves"), np.arange(len(self))), kind="stable")

@@ -64,7 +64,7 @@ def shortcuts(monkeypatch):
 @pytest.mark.usefixtures("small_fits")
 @pytest.mark.parametrize(("kind", "name"), EVERY_METHOD)
 def test_the_fast_paths_that_a_method_allows_change_no_result(kind, name, edit, shortcuts):
-    settings = USUAL | {"estimator": "mle", kind: name} | LISTS
+    settings = USUAL | {"estimator": "mle", "stop": "sprt", kind: name} | LISTS
     usual = cct.simulate(BANK, 300, **settings)
     # Only a likelihood curve has a peak to stay near.
     allowed = METHODS[kind][name].fast_paths

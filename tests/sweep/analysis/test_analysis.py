@@ -41,7 +41,13 @@ def test_differences_and_their_errors_are_those_of_paired_simulees(results, leng
         differences = lengths[row.selector] - lengths["fi-bound"]
         each = differences.mean(axis=1) if row.scope == "overall" else differences[row.cut, row.max_items]
         assert (row.length_difference, row.length_se) == pytest.approx((each.mean(), paired_sem(each)))
-        assert row.length_high == pytest.approx(each.mean() + 1.96 * paired_sem(each), abs=1e-4)
+        if each.any():
+            assert row.length_high == pytest.approx(each.mean() + 1.96 * paired_sem(each), abs=1e-4)
+        else:
+            assert row.length_high == pytest.approx(
+                int(results.summary.query("max_items_label == @row.max_items")["max_items"].max())
+                * (1 - 0.025 ** (1 / len(each)))
+            )
 
 
 def test_marginal_means_allow_for_shared_simulees(results, lengths):

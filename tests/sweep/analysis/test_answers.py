@@ -51,9 +51,11 @@ class Study:
     def assert_difference(self, row, name, value, values):
         se = self.se(values)
         found = [row[f"{name}_{part}"] for part in ("difference", "se", "low", "high")]
-        assert found == pytest.approx(
-            [value, se, value - self.quantile * se, value + self.quantile * se], rel=1e-5
-        )
+        width = self.quantile * se
+        if not se:  # any simulee that was missed could differ by a whole test, or by a decision
+            reach = int(row["max_items"]) if name == "length" else 1
+            width = reach * (1 - 0.025 ** (1 / self.rows.groupby(["bank_draw", "simulee"]).ngroups))
+        assert found == pytest.approx([value, se, value - width, value + width], rel=1e-5)
 
 
 @pytest.fixture(scope="module", params=STUDIES)

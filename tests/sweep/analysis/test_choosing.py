@@ -141,7 +141,7 @@ def test_a_cap_that_was_calibrated_on_other_people_settles_no_limit(tmp_path):
     test = {"selector": "fi-ability", "exposure": "sympson-hetter", "exposure_cap": 0.2, "max_items": 6}
     study = on_pool(500, **test, calibration_theta=["normal(0, 1)", "normal(0, 1.1)"])
     results = run(study, tmp_path)
-    assert results.summary["cap_met"].all()
+    assert results.summary["cap_met"].tolist() == [True, False]
     table = sweep.choose(results, ["max_exposure<=0.2"]).table
     assert table["calibration_theta"].tolist() == ["normal(0, 1)"]
 

@@ -94,7 +94,8 @@ def test_a_design_that_breaks_its_blueprint_is_never_offered_in_silence(tmp_path
     study = random_study(tmp_path, 4, blueprint_mode=["audit", "enforce"])
     rates = run(study, out).summary.set_index("blueprint_mode")["blueprint_met_rate"]
     chosen = sweep.choose(out, []).table.set_index("blueprint_mode")
-    assert chosen["blueprint_met_rate"].to_dict() == rates.to_dict()
+    assert rates["audit"] < 1
+    assert chosen["blueprint_met_rate"].to_dict() == {"enforce": 1}
     assert "In 1 of 2 designs, some tests do not meet the blueprint" in sweep.report(out).read_text("utf-8")
 
 

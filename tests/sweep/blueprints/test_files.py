@@ -77,7 +77,7 @@ def test_percentages_that_a_spreadsheet_stores_as_fractions(tmp_path):
         (("Number", "Item", "DOK == 7", 1, 2), 'no item meets "DOK == 7"'),
         (("Number", "Item", "DOC == 1", 1, 2), "DOC"),
         (("Enemy", "Item", "FAMILIE"), "FAMILIE"),
-        (("Enemy", "Item", "ID in ('Q1', 'Q999')"), "needs two. It lists 'Q999'"),
+        (("Enemy", "Item", "ID in ('Q1', 'Q999')"), "no item has 'Q999' as its ID"),
         (("Enemy", "Item", "ID"), "no two items share a value of ID"),
         (("Enemy", "Item", "FOES"), "lists other items or several groups, as in 'Q2'"),
         (("AllOrNone", "Item", "GROUPS"), "as in 'G1;G2'"),

@@ -155,7 +155,10 @@ BLUEPRINT = {"test.blueprint": "blueprint.csv", "test.max_items": 4}
         (BLUEPRINT | {"test.first_items": "q01"}, "an Include rule"),
         (BLUEPRINT | {"test.stop": "optimal"}, "must be free to stop"),
         (BLUEPRINT | {"test.exposure": "conditional-sympson-hetter"}, "must know them in advance"),
-        (BLUEPRINT | {"test.selector": "form", "test.form": "best"}, "only the whole form meets"),
+        (
+            BLUEPRINT | {"test.selector": "form", "test.form": "best", "test.stop": "sprt"},
+            "only the whole form meets",
+        ),
         ({"test.stop": f"{own_rules.__file__}:mean_elr"}, "names no statistic"),
     ],
 )
@@ -338,10 +341,18 @@ def test_a_column_that_numbers_the_rows_is_not_taken_for_numeric_ids(out):
     assert set(results.exposure.query("rate == 1")["item"]) == {"17", "23", "9"}
 
 
-def test_a_list_of_first_items_is_pointed_out():
-    assert any(
-        'write "q01, q02"' in note for note in crossed(STUDY, {"test.first_items": ["q01", "q02"]}).notes
-    )
+@pytest.mark.parametrize(
+    ("written", "designs"),
+    [
+        (["q01", "q02"], {"q01, q02"}),
+        ([["q01"], ["q02"]], {"q01", "q02"}),
+        (["q01, q02", "q03"], {"q01, q02", "q03"}),
+        (["q01", "none"], {"q01", "None"}),
+    ],
+)
+def test_a_list_of_first_items_is_one_start_unless_it_lists_starts(written, designs):
+    conditions = crossed(STUDY, {"test.first_items": written}).conditions
+    assert {str(planned.condition.test.first_items) for planned in conditions} == designs
 
 
 def test_own_rules_get_each_conditions_own_settings(out):

@@ -83,11 +83,12 @@ def test_the_results_of_retakes_follow_from_the_attempts(gain, out):
         results.bank(summary["condition"]), 1000, seed=7, repeat_items="never", **sittings, **TEST
     )
     theta, passed = first.theta, np.array([one.decision for one in (first, *first.retakes)])
-    same, ever, stays_below = (
-        passed[0] == passed[1],
-        passed.any(axis=0),
-        np.maximum(theta, theta + 2 * gain) < 0.2,
-    )
+    ever, stays_below = passed.any(axis=0), np.maximum(theta, theta + 2 * gain) < 0.2
+    bank = results.bank(summary["condition"])
+    unchanged = cct.simulate(bank, 1000, seed=7, repeat_items="never", attempts=2, **TEST).retakes[0].decision
+    assert (unchanged != passed[1]).any()
+    passed[1] = unchanged  # consistency compares two attempts at one theta
+    same = passed[0] == passed[1]
     p, q, false_rate = passed[0].mean(), passed[1].mean(), ever[stays_below].mean()
     chance = p * q + (1 - p) * (1 - q)
     kappa = (same.mean() - chance) / (1 - chance)
@@ -152,7 +153,7 @@ def test_the_report_describes_them(everything):
 
 def test_a_calibrated_cap_settles_no_limit_under_a_departure(out):
     results = run(study({"careless": 0.01}, test={"exposure": "sympson-hetter", "exposure_cap": 0.5}), out)
-    assert results.summary["cap_met"].all()
+    assert results.summary["cap_status"][0].startswith("in doubt: it was calibrated without the departure")
     table = sweep.choose(results, ["max_exposure<=0.5"]).table
     assert not table["meets"][0] or table["doubt"][0] == "max_exposure"
 

@@ -140,10 +140,17 @@ class Player:
             if exposure == "none":
                 return ranked[0]
             if exposure.startswith("randomesque"):
-                group = ranked[: self.settings["group_size"]]
+                size = min(self.settings["group_size"], len(ranked))
+                last = scores[ranked[size - 1]]
+                group = [j for j in ranked if scores[j] >= last - TIE * abs(last)]
                 item = group.pop(int(unit(next(draws)) * len(group)))
                 if exposure == "randomesque-discard":
-                    test.aside.update(group)
+                    aside = [j for j in group if scores[j] - TIE * abs(scores[j]) > last]
+                    tied = [j for j in group if j not in aside]
+                    for place, other in enumerate(tied):
+                        if unit(next(draws)) * (len(tied) - place) < size - 1 - len(aside):
+                            aside.append(other)
+                    test.aside.update(aside)
                 return item
             if exposure == "progressive":
                 bits, spread = next(draws), np.ptp(scores[candidates]) or 1
@@ -223,10 +230,13 @@ class Player:
                 p = np.exp(scoring.log_p_below if sign > 0 else scoring.log_p_above)[k]
                 mean = (p * llr).sum(1)
                 variance = (p * llr**2).sum(1) - mean**2
-                clear = (
-                    abs(margin) + mean[ahead].sum()
-                    > self.stopping["curtail_z"] * variance[ahead].sum() ** 0.5
-                )
+                middle, z = sign * self.stopping["middle"][n - 1], self.stopping["curtail_z"]
+                ratio = llr[test.items, test.responses].sum()
+                lead = ratio - (max(middle, 0) if self.settings["stop"] == "glr" else middle)
+                to_come, given = variance[ahead].sum(), variance[test.items].sum()
+                trend = ratio - (1 + max(sign * self.cuts[k], 0)) * given**0.5
+                clear = lead + mean[ahead].sum() > z * to_come**0.5
+                clear &= lead + trend * to_come / given > z * (to_come + to_come**2 / given) ** 0.5
             if not clear:
                 return None
         return self.forced(test, "statistic")

@@ -106,7 +106,14 @@ FIXED = {
     ),
     "odds": design("posterior-kl", stop=OWN + "odds", prior="uniform(-3, 3)", cuts=[-0.4, 0.9]),
     "form": design(
-        "form", {"model": "2pl"}, form=FORM, curtail=0.85, estimator="mle", theta_min=-4, theta_max=3
+        "form",
+        {"model": "2pl"},
+        form=FORM,
+        stop="sprt",
+        curtail=0.85,
+        estimator="mle",
+        theta_min=-4,
+        theta_max=3,
     ),
     "informative-route": design("multistage", panel=PANEL, stop="fixed", max_items=9),
     "route-cuts": design("multistage", panel=PANEL, route_cuts="0.1; -0.5, 0.5", alpha=0.2),
@@ -261,7 +268,7 @@ def test_a_blueprints_cases_are_reproduced_and_comply(with_blueprint, tmp_path):
     assert [meets(mean, rows, []) for rows in ([2, 3], [3, 4], [1, 3])] == [False, True, False]
     share = blueprint["counts"][0]
     tests = [[*range(1, 2 * x, 2), *range(2, 2 * (8 - x) + 1, 2)] for x in range(9)]
-    assert [x for x, rows in enumerate(tests) if meets(share, rows, [])] == [2, 3, 4, 5]
+    assert [x for x, rows in enumerate(tests) if meets(share, rows, [])] == [3, 4]
 
 
 def test_a_blueprint_can_force_a_decision_before_the_longest_test(with_blueprint, tmp_path):

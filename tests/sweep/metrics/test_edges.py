@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from cct.arrays import BAND_ACCEPTANCE
 from cct.simulation.engine import run_tests
 from cct.simulation.tally import Tally
-from sweep.metrics.exposure import CAP_TOLERANCE, FALSE_ALARM, caps_met
+from sweep.metrics.cap import CAP_TOLERANCE, FALSE_ALARM, caps_met
 from sweep.metrics.statistics import Facts, Statistics
 from tests.studies import crossed, run, small
 
@@ -40,4 +40,6 @@ def test_a_conditional_cap_allows_for_luck_in_each_item_and_band(nudge, is_met):
         return stats.binom.sf(most - 1, sizes, rate).min() - FALSE_ALARM / (items * len(sizes))
 
     cap = optimize.brentq(luck_to_spare, 0.01, 0.9) - CAP_TOLERANCE + nudge
-    assert caps_met(Statistics([facts._replace(exposure_cap=cap)], items)) == [is_met]
+    assert caps_met(Statistics([facts._replace(premises=planned.premises._replace(cap=cap))], items)) == [
+        is_met
+    ]

@@ -134,7 +134,7 @@ def assert_claims(table, rows_by_table, measure):
         # Three significant digits are shown.
         assert (ends[0], ends[-1]) == pytest.approx((min(values), max(values)), rel=0.005), claim["text"]
         holds = all(claim.get("least", value) <= value <= claim.get("most", value) for value in values)
-        assert shown.verdict == ("holds" if holds else "does not hold"), claim["text"]
+        assert shown.verdict == ("in range here" if holds else "out of range here"), claim["text"]
 
 
 def test_the_claims_about_length_and_error(replication):
@@ -150,4 +150,4 @@ def test_the_claims_about_length_and_error(replication):
 
 def test_the_claims_about_single_tests(trajectories):
     _, tables, paths = trajectories
-    assert_claims(tables["claims"], {"trajectories": paths}, over_paths)
+    assert_claims(tables["claims"], {"trajectories": paths.assign(design=paths["condition"])}, over_paths)

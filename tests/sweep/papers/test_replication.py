@@ -6,13 +6,15 @@ import pytest
 import sweep
 from sweep.analysis.designs import ResultsByDesign
 from sweep.papers.claims import judge
+from sweep.papers.evidence import Evidence
 from sweep.papers.replication import replication_section
 from sweep.reporting.blocks import Chart, Table
-from tests.studies import run
+from tests.studies import crossed, run
 
 
 def test_a_claim_that_fails_is_shown_as_failing():
     rows = pd.DataFrame({"cut": [0, 0, 1, 1], "selector": ["x", "y"] * 2, "mean_length": [10, 12, 10, 15]})
+    rows = pd.concat(rows.assign(draw=draw) for draw in range(5))
     claim = {"text": "", "measure": "saving", "of": ["x"], "against": ["y"], "least": 1, "most": 4}
     assert [judge(claim, rows)[key] for key in ("measured", "verdict")] == ["3.5", "holds"]
     assert [judge(claim | {"each": "cut"}, rows)[key] for key in ("measured", "verdict")] == [
@@ -65,3 +67,47 @@ def test_results_that_are_older_than_a_setting_are_still_compared(tmp_path):
     designs = ResultsByDesign(run("lau-wang", tmp_path, set={"simulees.n": 10, "test.exposure": "none"}))
     designs.settings["simulees_subset"] = None  # as a folder of release 0.1.0 has it
     assert "Only 16 of the paper's 48" in str(replication_section(designs).blocks)
+
+
+@pytest.mark.parametrize(
+    ("savings", "verdict"),
+    [
+        ([2], "in range here"),
+        ([2, 2, 2, 2], "in range here"),
+        ([0], "out of range here"),
+        ([0, 2], "depends on the draw"),
+        ([2, 2, 2, 2, 2], "holds"),
+        ([2, 2, 2, 2, 2, 2, 2, 0.9], "depends on the draw"),
+        ([0.9, 0.9, 0.9, 0.9, 0.9, 0.9, 1.1, 1.1], "depends on the draw"),
+        ([0, 0, 0, 0, 0, 1, 1, 1], "depends on the draw"),
+        ([0, 0, 0, 0, 0, 0, 0, 1.1], "does not hold"),
+    ],
+)
+def test_a_claim_is_judged_over_draws(savings, verdict):
+    rows = pd.concat(
+        pd.DataFrame({"cut": 0, "selector": ["x", "y"], "mean_length": [10, 10 + saving], "draw": draw})
+        for draw, saving in enumerate(savings)
+    )
+    row = judge({"text": "", "measure": "saving", "of": ["x"], "against": ["y"], "least": 1}, rows)
+    assert row["verdict"] == verdict
+    assert row["draws in range"] == f"{sum(saving >= 1 for saving in savings)} of {len(savings)}"
+
+
+def test_the_claims_about_single_tests_are_judged_on_every_simulee_of_each_draw(out):
+    changes = {"bank.size": 600, "simulees.n": 4, "bank.draw": [1, 2, 3, 4, 5]}
+    results = run("nydick-trajectories-draws", out, set=changes)
+    designs = ResultsByDesign(results)
+    ours = designs.settings.reset_index(names="design")
+    rows = Evidence(designs, ours, is_trajectories=True).by_draw("trajectories", None)
+    paths = results.table("paths").merge(results.exposure[["condition", "item", "b"]])
+    expected = paths.query("position >= 50").groupby("condition")["b"].mean()
+    assert rows["draw"].nunique() == 5
+    assert rows.set_index("condition")["location"].to_dict() == pytest.approx(expected.to_dict())
+
+
+def test_a_companion_study_is_its_papers_study_on_more_draws():
+    for name in ("nydick", "nydick-trajectories"):
+        paper, companion = (crossed(one, {"bank.draw": 1}).conditions for one in (name, f"{name}-draws"))
+        assert [(one.bank.digest, one.condition.test) for one in paper] == [
+            (one.bank.digest, one.condition.test) for one in companion
+        ]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import sweep
+from sweep.papers.claims import FAILS, HOLDS
 from tests.studies import run
 from tests.sweep.reporting.conftest import ODD_LABELS
 
@@ -64,6 +65,7 @@ def paper_page(opened, tmp_path_factory):
     studies = {"nydick": changes, "lau-wang": {"simulees.n": 30, "test.exposure": "randomesque-discard"}}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sweep.reporting.study_page.drawn", without_charts)
+        patch.setattr("sweep.papers.claims.verdict_of", lambda margins: HOLDS if margins[0] >= 0 else FAILS)
         return {
             name: opened(
                 sweep.report(run(name, tmp_path_factory.mktemp(name), set=own), require="mean_length<99")
@@ -83,6 +85,12 @@ def names(page):
     return page.locator("#designs tbody th").all_text_contents()
 
 
+def assert_sorted_into(page, expected):
+    """The table sorts itself a moment after the click."""
+    page.locator("#designs tbody tr:first-child th", has_text=expected[0]).wait_for()
+    assert names(page) == expected
+
+
 def limit(page, column):
     return page.get_by_label(f"Limit on {column}", exact=True)
 
@@ -94,8 +102,9 @@ def test_it_lists_sorts_and_filters_and_labels_stay_text(page, summary):
     assert names(page) == by_length
     assert page.locator("#frontier .legendtext").all_text_contents() == list(ODD_LABELS)
     page.locator("#designs thead th", has_text="error_rate").click()
-    assert names(page) == summary.sort_values("expected_error_rate", kind="stable")["name"].tolist()
+    assert_sorted_into(page, summary.sort_values("expected_error_rate", kind="stable")["name"].tolist())
     page.locator("#designs thead th", has_text="mean_length").click()
+    assert_sorted_into(page, by_length)
     page.get_by_label("Level of cut").select_option("1")
     assert names(page) == [name for name in by_length if name.endswith(" · 1")]
 
@@ -244,4 +253,7 @@ def test_claims_that_fail_stand_out_and_are_counted_at_the_top(paper_page):
     colors, counts = looks.groupby(0)[1].agg(set), looks[0].value_counts()
     assert colors["holds"].isdisjoint(colors["does not hold"])
     tested = counts["holds"] + counts["does not hold"]
-    assert f"{counts['holds']} of {tested} hold" in page.locator("ul").first.text_content()
+    assert (
+        f"{tested} claims of Nydick (2016) that were tested here, {counts['holds']} are"
+        in page.locator("ul").first.text_content()
+    )

@@ -12,7 +12,7 @@ from sweep.analysis.lookup import design_named
 from sweep.reporting import design_page
 from sweep.reporting.images import finished
 from tests.studies import ROOT, command, run, small
-from tests.sweep import drawn
+from tests.sweep import direct, drawn
 from tests.sweep.reporting.conftest import SCALE
 
 BANK = pd.read_csv(ROOT / "docs/example-bank.csv")
@@ -23,6 +23,7 @@ STUDY["test"] |= {
     "blueprint": RULES.set_axis(["CONSTRAINT_ID", "TYPE", "WHAT", "CONDITION", "LB", "UB"], axis=1)
 }
 STUDY["test"] |= {"blueprint_mode": "audit"}
+WAIVED = "blueprint_met_rate>=0"
 
 
 @pytest.fixture(scope="module")
@@ -65,9 +66,9 @@ def test_the_chosen_design_is_the_one_that_the_limits_leave(results, page):
     shorter, longer = plain.itertuples()
     between = (shorter.mean_length + longer.mean_length) / 2
     for limit, row in (("mean_length<=99", shorter), (f"mean_length>={between}", longer)):
-        assert design_named(page.designs, "chosen", [limit]).condition == row.condition
+        assert design_named(page.designs, "chosen", [limit, WAIVED]).condition == row.condition
     with pytest.raises(sweep.InputError, match="is chosen under the limits"):
-        design_named(page.designs, "chosen", ["mean_length<=1"])
+        design_named(page.designs, "chosen", ["mean_length<=1", WAIVED])
     with pytest.raises(sweep.InputError, match=r"2 designs could be meant.*or give --require"):
         design_named(page.designs, "chosen")
 
@@ -79,7 +80,7 @@ def test_the_design_in_words(page):
         "The selector is elr (the expected log-likelihood ratio",
         "indifference region reaches ±0.3",
         "with alpha = 0.05",
-        "It misses the limit max_exposure <= 0.3, beyond doubt; its estimate is 1.",
+        "It misses the limit max_exposure <= 0.3, beyond doubt: its estimate is 1,",
         "It meets the limit mean_length <= 99, beyond doubt",
     ):
         assert words in page.text
@@ -93,8 +94,8 @@ def test_accuracy_with_intervals(page, results):
         results.summary.set_index("condition").loc[page.chosen.condition],
     )
     assert table.loc["false_pass_rate", "estimate"] == pytest.approx(wrong[rows["true_class"] == 0].mean())
-    expected = wrong.mean() + np.array([0, -1.96, 1.96]) * row["error_rate_mcse"]
-    assert table.loc["error_rate"].iloc[1:].tolist() == pytest.approx(expected.tolist(), abs=1e-6)
+    expected = [wrong.mean(), *direct.share_ends(wrong.mean(), direct.Z * row["error_rate_mcse"], 2000)]
+    assert table.loc["error_rate"].iloc[1:].tolist() == pytest.approx(expected, abs=1e-6)
     shares = pd.crosstab(rows["true_class"], rows["decision"], normalize=True)
     np.testing.assert_allclose(page.tables["confusion"][["decided negative", "decided positive"]], shares)
 
@@ -149,9 +150,9 @@ def test_the_items_against_the_cap_and_the_blueprint(page, results):
     assert top["minus cap"].tolist() == pytest.approx((rates[top.index] - 0.3).tolist())
     assert page.charts["exposure"].draw().axes[0].lines[0].get_ydata()[0] == 0.3
     tests = paths["item"].map(BANK.set_index("id")["content"]).eq("data").groupby(paths["simulee"])
-    broken = (tests.sum() > np.ceil(tests.size() / 4)).mean()
+    broken = (tests.sum() > tests.size() / 4).mean()
     assert page.tables["blueprint"]["violation_rate"].item() == pytest.approx(broken)
-    assert f"{1 - broken:.2%} of tests meet every rule" in page.text
+    assert f"Of its 2,000 tests, {round(2000 * (1 - broken)):,} meet every rule" in page.text
 
 
 def test_writing_what_it_advises_brings_exposure_under_the_cap(page, results, out, small_fits):
@@ -231,10 +232,12 @@ def test_an_unknown_design_exits_2(results):
 
 def test_a_departure_is_never_taken_unasked(results, out):
     designs, rows = ResultsByDesign(results), results.summary.set_index("reality_careless")
-    only_if_careless = f"mean_length>={rows.loc[0, 'mean_length'].max() + 0.001}"
-    assert design_named(designs, ["chosen", "reality.careless=0.1"], [only_if_careless])
+    only_if_careless = (
+        f"mean_length>={(rows.loc[0, 'mean_length'].max() + rows.loc[0.1, 'mean_length'].max()) / 2}"
+    )
+    assert design_named(designs, ["chosen", "reality.careless=0.1"], [only_if_careless, WAIVED])
     with pytest.raises(sweep.InputError, match="is chosen under the limits"):
-        design_named(designs, "chosen", [only_if_careless])
+        design_named(designs, "chosen", [only_if_careless, WAIVED])
     always = ResultsByDesign(run(small(reality={"careless": [0.1, 0.2]}), out))
     with pytest.raises(sweep.InputError, match=r"for reality_careless \(0.1; 0.2\)"):
         design_named(always, "selector=elr")

@@ -42,7 +42,7 @@ def averaged_share(rows, x, column, cuts=()):
     }
     each = pd.DataFrame(each).T.rename_axis([*FACTORS, x]).groupby(["selector", x]).mean()
     value, half = each[0], direct.Z * each[1]
-    return pd.DataFrame({"value": value, "low": value - half, "high": value + half}).clip(0, 1)
+    return direct.with_share_ends(value.to_frame("value"), half, rows.groupby([*FACTORS, x]).size().max())
 
 
 def test_by_cut(results):

@@ -83,7 +83,10 @@ def test_the_cautions_on_decisions_and_on_one_item(tmp_path):
     [
         ({"max_items": 3}, "were forced"),
         ({"max_items": 2, "estimator": "mle"}, "at a bound"),
-        ({"exposure": "sympson-hetter", "exposure_cap": 0.02}, "cap was missed"),
+        (
+            {"exposure": "sympson-hetter", "exposure_cap": 0.02},
+            "cap is missed, because the bank has too few items",
+        ),
         ({"exposure": "none"}, "early everyone sees"),
         (
             {"exposure": "sympson-hetter", "max_items": 40, "delta": 0.6, "cut": 1.5, "exposure_cap": 0.15},

@@ -138,7 +138,7 @@ def test_after_a_search_the_findings_give_its_winner_and_no_folder(tmp_path, out
     run(study, out, set={"bank.file": tmp_path / "bank.csv"})
     pages.append(text_of(sweep.report(out)))
     for page in (pages[0], pages[2]):
-        assert page.find("li").text.startswith(f"Use alpha = {winner['alpha']:g}: sweep tune found")
+        assert page.find("li").text.startswith(f"Use alpha = {winner['alpha']:g}: it won a search")
         assert f"tested on {winner['n']:,} simulees that the search never saw" in page.find("li").text
     assert "It meets the limit error_rate <= 0.15, beyond doubt" in pages[1].text
     assert "the classes no and yes" in pages[1].text

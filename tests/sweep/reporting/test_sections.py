@@ -148,7 +148,11 @@ def test_curves_by_theta(report, name, column):
     else:
         value, half = bins.groupby(keys)["mean"].mean(), direct.Z * bins.groupby(keys)["sem"].mean()
     expected = pd.DataFrame({"value": value, "low": value - half, "high": value + half})
-    expected = expected if column == "mean_length" else expected.clip(0, 1)
+    if column == "mean_length":
+        expected.loc[half < 1e-12, ["low", "high"]] = np.nan
+    else:
+        n = bins.groupby([*keys, "bank_draw"])["size"].mean().groupby(keys).sum()
+        expected = direct.with_share_ends(expected, half, n)
     figure, table = report.charts[f"theta-{name}"].draw(), report.tables[f"theta-{name}"]
     assert_same(drawn.series(figure), expected)
     assert_same(table.assign(cut=table["within"].str.removeprefix("cut = ")).set_index(keys)[ENDS], expected)
@@ -186,11 +190,16 @@ def test_the_exposure_means(report):
 
     def estimate(own, metric):
         if report.has_draws:
-            return direct.interval(own.groupby("bank_draw")[metric].mean())
-        value, se = own.reindex(columns=[metric, f"{metric}_se"]).mean()
-        return pd.Series(
-            {"value": value, "se": se, "low": value - direct.Z * se, "high": value + direct.Z * se}
-        )
+            found = direct.interval(own.groupby("bank_draw")[metric].mean())
+        else:
+            value, se = own.reindex(columns=[metric, f"{metric}_se"]).mean()
+            found = pd.Series(
+                {"value": value, "se": se, "low": value - direct.Z * se, "high": value + direct.Z * se}
+            )
+        if found["se"] < 1e-12:
+            missed = 1 - 0.025 ** (1 / (n * own["bank_draw"].nunique()))
+            found[["low", "high"]] = found["value"] - missed, min(found["value"] + missed, 1)
+        return found
 
     assert_marginal_means(
         report, "exposure-means", ["max_exposure", "utilization", "overlap"], conditions, estimate

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import sweep
-from tests.studies import FIXTURES, assert_same_tables, run, tables
+from tests.studies import FIXTURES, assert_same_tables, ids, run, tables
 
 
 @pytest.mark.parametrize("from_store", [False, True])
@@ -74,3 +74,38 @@ def test_the_thetas_of_version_1_are_paired_as_independent_draws(tmp_path):
     rows = results.simulees.pivot_table("length", "simulee", "exposure", observed=True)
     row = sweep.compare(results, "exposure=none").table.iloc[0]
     assert row["length_se"] == pytest.approx((rows["sympson-hetter"] - rows["none"]).sem())
+
+
+@pytest.fixture
+def second_release(tmp_path):
+    return shutil.copytree(FIXTURES / "release-0.2.0", tmp_path / "copy") / "results"
+
+
+@pytest.mark.parametrize("from_store", [False, True])
+def test_a_folder_of_release_0_2_0_opens_whole(from_store, second_release):
+    published = tables(second_release)
+    if from_store:
+        (second_release / "store/published.json").unlink()
+    results = sweep.load(second_release)
+    assert len(published) >= 9
+    for name, table in published.items():
+        expected = table.drop(columns=["part", "cap_met"], errors="ignore")
+        pd.testing.assert_frame_equal(results.arrow(name).to_pandas()[expected.columns], expected)
+    summary = results.summary.set_index("kind")
+    assert results.sets["rate"].max() == summary.loc["passages", "max_set_exposure"]
+
+
+def test_what_release_0_2_0_counted_loosely_assures_nothing(second_release, tmp_path):
+    summary = sweep.load(second_release).summary.set_index("kind")
+    assert summary.loc["passages", "max_set_exposure"] > 0.5
+    assert summary.loc[["capped", "passages"], "cap_met"].tolist() == [True, False]
+    doubts = sweep.choose(second_release).table.set_index("kind")["doubt"].fillna("")
+    assert ["blueprint_met_rate" in doubts[kind] for kind in ("shares", "passages")] == [True, False]
+    assert sweep.export(second_release, tmp_path / "capped", design="kind=capped").files
+    with pytest.raises(sweep.InputError, match="run the study again"):
+        sweep.export(second_release, tmp_path / "passages", design="kind=passages")
+
+
+def test_a_folder_of_release_0_2_0_keeps_its_ids(second_release):
+    before = sweep.load(second_release).summary["condition"].tolist()
+    assert set(before) == ids(second_release.parent / "study.toml")

@@ -53,7 +53,9 @@ def blueprint(folder):
 
 def panel(_):
     test = ALPHAS | {"selector": "multistage", "panel": str(ROOT / "docs/example-panel.csv"), "delta": 0.6}
-    return small(test=test) | {"bank": {"file": str(ROOT / "docs/example-bank.csv"), "scaling": 1}}
+    return small(test=test | {"stop": "sprt"}) | {
+        "bank": {"file": str(ROOT / "docs/example-bank.csv"), "scaling": 1}
+    }
 
 
 @pytest.fixture

@@ -5,13 +5,16 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import expit
 
 import sweep
+from sweep.analysis.intervals import Sample
 from sweep.analysis.limits import Limit
 from sweep.execution.evaluator import Evaluator
 from sweep.execution.progress import Progress
 from sweep.metrics.keep import Keep
+from sweep.metrics.premises import Premises
 from sweep.store.folder import Store
 from sweep.tuning.confirmation import Findings, confirm
 from sweep.tuning.goal import Goal
@@ -20,13 +23,23 @@ from tests.studies import crossed, run, small
 from tests.sweep.tuning.walks import SLOPE, exact, tune, walk_study
 
 
+def trial_with(point, **estimates):
+    """Each is a value and its standard error."""
+    columns = {"n": 100}
+    for name, (value, se) in estimates.items():
+        columns |= {name: value, f"{name}_mcse": se}
+    premises = Premises.of({"bank_size": 60, "max_items": 15}, is_recorded=False)
+    sample = Sample(lambda name: np.array([columns[name]], float), premises, holds_cap=False)
+    return Trial(point, 100, sample, {name: Estimate(*one) for name, one in estimates.items()})
+
+
 def is_cleared(limit, values):
     """Each of the values is one attempt's, and has a standard error of 1."""
     attempts = confirm(Findings([(at,) for at in range(9)], None), Goal("bias", (limit,), ()), 100)
     batch = next(attempts)
     try:
         for value in values:
-            batch = attempts.send([Trial(batch.points[0], 100, 100, {"bias": Estimate(value, 1)}, None)])
+            batch = attempts.send([trial_with(batch.points[0], bias=(value, 1))])
     except StopIteration as end:
         return end.value.is_winner
     pytest.fail("the attempts have no end")
@@ -78,7 +91,7 @@ def test_every_limit_must_be_met():
     attempts = confirm(Findings([(0,)], None), Goal("bias", limits, ()), 100)
     next(attempts)
     with pytest.raises(StopIteration) as end:
-        attempts.send([Trial((0,), 100, 100, {"bias": Estimate(-9, 1), "rmse": Estimate(1, 0.1)}, None)])
+        attempts.send([trial_with((0,), bias=(-9, 1), rmse=(1, 0.1))])
     assert not end.value.value.is_winner
 
 
@@ -86,7 +99,9 @@ def trial_of(study, folder, columns=("error_rate", "max_exposure")):
     conditions, store = crossed(study).conditions, Store(folder)
     with store.writing(), closing(Evaluator(store, Progress(quiet=True), workers=0)) as evaluator:
         evaluator.evaluate(conditions, Keep.SUMMARY)
-        return Trial.of((), columns, [(one, evaluator.statistics(one)) for one in conditions])
+        return Trial.of(
+            (), 0, columns, [(one, evaluator.statistics(one)) for one in conditions], spans_draws=False
+        )
 
 
 def test_no_error_among_few_simulees_is_no_proof(out):
@@ -103,7 +118,7 @@ def test_draws_of_the_same_examinees_are_not_more_examinees(out):
         )
         for draws in ([1], [1, 2])
     )
-    assert (twice.independent, twice.estimates) == (400, once.estimates)
+    assert (twice.sample.simulees, twice.estimates) == (400, once.estimates)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +127,9 @@ def test_draws_of_the_same_examinees_are_not_more_examinees(out):
 )
 def test_a_cap_counts_only_where_it_is_known_to_hold(test, cap, out):
     control = {"selector": "fi-bound", "max_items": 3, "exposure": "sympson-hetter", "exposure_cap": 0.6}
-    assert trial_of(small(test=control | test), out).held_cap == cap
+    assert trial_of(small(test=control | test), out).is_capped(Limit.parse("max_exposure<=0.6")) == (
+        cap is not None
+    )
 
 
 def test_each_half_keeps_its_examinees_own_true_classes(out):
@@ -156,7 +173,7 @@ def test_a_sorted_file_is_split_at_random_and_the_winner_is_confirmed_on_the_hal
 
 @pytest.mark.parametrize(
     ("examinees", "limit", "message"),
-    [(199, 0.2, "199 examinees, and tuning needs 200"), (300, 0.01, "a faultless test would need 762")],
+    [(199, 0.2, "199 examinees, and tuning needs 200"), (300, 0.01, "a faultless test would need 368")],
 )
 def test_too_few_examinees(examinees, limit, message, out):
     with pytest.raises(sweep.InputError, match=message):
@@ -166,3 +183,62 @@ def test_too_few_examinees(examinees, limit, message, out):
 def test_a_limit_that_no_sample_can_show_is_refused(out):
     with pytest.raises(sweep.InputError, match="no sample can show error_rate <= 0 "):
         tune(walk_study(["error_rate<=0"], {"max_items": [3, 7]}), out)
+
+
+def test_a_small_file_is_used_whole_and_gives_one_answer_for_every_seed(tmp_path):
+    study = recorded(700)
+    tunings = [tune(study | {"seed": seed}, tmp_path / str(seed)) for seed in range(3)]
+    (winner,) = pd.concat(one.table for one in tunings).drop_duplicates().to_dict("records")
+    assert (winner["confirmed"], winner["n"]) == (True, 700)
+    assert "never saw" not in str(tunings[0])
+    grid = run(study, tmp_path / "grid", set={"test.max_items": list(range(1, 41))})
+    assert winner["max_items"] == int(sweep.choose(grid, ["error_rate<=0.12"]).table["max_items"][0])
+    assert stats.binomtest(round(700 * winner["error_rate"]), 700).proportion_ci().high < 0.12
+    assert run(tunings[0].file, tmp_path / "again").summary["error_rate"].item() == winner["error_rate"]
+
+
+def test_a_small_file_that_cannot_confirm_says_how_many_examinees_would(out):
+    study = recorded(300)
+    lowest = run(study, out / "grid", set={"test.max_items": list(range(1, 41))}).summary["error_rate"].min()
+    limit = round(lowest + 0.008, 3)
+    tuning = tune(study, out / "tune", set=[f"tune.require=error_rate<={limit}"])
+    (row,) = tuning.table.to_dict("records")
+    assert (row["confirmed"], tuning.file, row["error_rate"] <= limit) == (False, None, True)
+    assert f"About {row['n_to_confirm']:,} examinees would confirm it" in str(tuning)
+    # So many are split in half, and one half confirms.
+    half = row["n_to_confirm"] / 2
+    highs = [
+        stats.beta.isf(0.025, row["error_rate"] * n + 1, (1 - row["error_rate"]) * n)
+        for n in (half, 0.9 * half)
+    ]
+    assert highs[0] <= limit < highs[1]
+
+
+def test_a_random_departure_is_searched_and_confirmed_over_other_draws(out, monkeypatch):
+    compute, draws = Evaluator.compute, {False: set(), True: set()}
+
+    def recording(evaluator, work, keep):
+        for one in work:
+            draws[one.planned.condition.is_held_out].add(one.planned.condition.draw)
+        return compute(evaluator, work, keep)
+
+    study = walk_study(["error_rate<=0.17"], {"max_items": [1, 30]}, stop="fixed")
+    study |= {"reality": {"b_error": "normal(0, 0.8)"}}
+    with monkeypatch.context() as patch:
+        patch.setattr(Evaluator, "compute", recording)
+        (winner,) = tune(study, out).table.to_dict("records")
+    assert draws[False].isdisjoint(draws[True])
+    assert min(map(len, draws.values())) >= 16
+    by_draw = sweep.load(out).summary["error_rate"]
+    assert (winner["error_rate"], winner["error_rate_se"]) == pytest.approx((by_draw.mean(), by_draw.sem()))
+    others = {"test.max_items": winner["max_items"], "bank.draw": list(range(5001, 5301))}
+    assert 0.14 < run(study, out.parent / "others", set=others).summary["error_rate"].mean() <= 0.17
+    assert "It meets the limit" in str(sweep.export(out, out.parent / "handoff"))
+
+
+def test_a_winner_over_listed_draws_is_judged_later_as_it_was_confirmed(out):
+    study = small(bank={"draw": [1, 2]}, simulees={"n": 1000}, test={"selector": "elr"})
+    assert tune(
+        study | {"tune": {"require": ["error_rate<=0.2"], "vary": {"test.max_items": [1, 30]}}}, out
+    ).file
+    assert "for the mean over these very draws" in str(sweep.export(out, out.parent / "handoff"))

@@ -1,0 +1,110 @@
+"""One design's results with their intervals, which have some width even where the simulees were all alike."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
+
+from cct.arrays import Floats
+from sweep.metrics.column import Metric
+from sweep.metrics.premises import Premises
+from sweep.metrics.summary import METRICS
+
+TAIL = 0.025  # on each side of a 95% interval
+NO_SPREAD = 1e-12  # a standard error below this is rounding
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What the finished draws of one design gave."""
+
+    by_draw: Callable[[str], Floats]  # any column of `summary`
+    premises: Premises
+    holds_cap: bool  # in every draw
+    spans_draws: bool = True  # whether it speaks of other draws too, or only of these very banks
+    has_loose_audit: bool = False  # its blueprint's shares were rounded outward, as by results version 2
+
+    @property
+    def draws(self) -> int:
+        return len(self.by_draw("n"))
+
+    @property
+    def simulees(self) -> int:
+        """Counting an examinee of a file once."""
+        sizes = self.by_draw("n")
+        return int(sizes.max() if self.premises.is_from_file else sizes.sum())
+
+    def __getitem__(self, column: str) -> float:
+        """The mean over the draws that have a value."""
+        values = self.by_draw(column)
+        values = values[~np.isnan(values)]
+        return float(values.mean()) if len(values) else math.nan
+
+
+class Measured(NamedTuple):
+    metric: Metric
+    value: float
+    se: float  # NaN for a column that has none
+    freedom: float  # the degrees of freedom of that error
+    among: float  # the simulees that it is a share or a mean of
+    reach: float  # how far it could move if they all had other outcomes
+    possible: tuple[float, float]
+
+    def interval(self, tail: float = TAIL, growth: float = 1.0) -> tuple[float, float]:
+        """With the chance `tail` on each side; as it would be with `growth` times the simulees or draws."""
+        quantile = -float(stdtrit(self.freedom, tail))
+        se, among = self.se / math.sqrt(growth), self.among * growth
+        if self.metric.share_of:
+            low, high = share_interval(self.value, se * quantile / -ndtri(tail), among, tail)
+            return float(low), float(high)
+        width = self.reach * float(unseen_share(among, tail)) if se < NO_SPREAD else quantile * se
+        low, high = np.clip([self.value - width, self.value + width], *self.possible)
+        return float(low), float(high)
+
+
+def measure(sample: Sample, column: str) -> Measured:
+    metric, values = METRICS[column], sample.by_draw(column)
+    is_known = ~np.isnan(values)
+    values, draws = values[is_known], int(is_known.sum())
+    se, freedom = math.nan, math.inf
+    if metric.has_error and draws:
+        errors = sample.by_draw(f"{column}_mcse")[is_known]
+        # Draws that test the same examinees err together.
+        se = float(errors.mean()) if sample.premises.is_from_file else math.hypot(*errors) / draws
+    if draws > 1 and sample.spans_draws:
+        between = float(values.std(ddof=1)) / math.sqrt(draws)
+        # The spread between draws holds the simulees' luck too, unless they are the same in each.
+        se = math.hypot(between, se) if sample.premises.is_from_file and metric.has_error else between
+        if between > NO_SPREAD:
+            freedom = (draws - 1) * (se / between) ** 4  # Satterthwaite's
+    among, possible = float(sample.simulees), (-math.inf, math.inf)
+    if metric.share_of:
+        among *= metric.share_of.size(sample) if metric.share_of.size else 1
+        possible = (0, 1)
+    elif column == "mean_length":
+        possible = (1, sample.premises.max_items)
+    reach = 1.0 if metric.share_of else metric.reach(sample.premises, sample)
+    return Measured(metric, sample[column], se, freedom, among, reach, possible)
+
+
+def share_interval(share: Any, se: Any, n: Any, tail: float = TAIL) -> tuple[Floats, Floats]:
+    """Clopper and Pearson's, for as many independent simulees as would give that standard error.
+
+    That number is `n` where the error tells nothing, as when the share is 0. No interval rules out a kind of
+    outcome that is too rare for `n` simulees to have shown it.
+    """
+    share, se, n = np.clip(share, 0, 1), np.asarray(se, np.float64), np.maximum(n, 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        size = np.where((se > NO_SPREAD) & (share > 0) & (share < 1), share * (1 - share) / se**2, n)
+    hits, misses, unseen = share * size, (1 - share) * size, unseen_share(n, tail)
+    low = np.where(share == 0, 0, betaincinv(hits, misses + 1, tail))
+    high = np.where(share == 1, 1, betaincinv(hits + 1, misses, 1 - tail))
+    return np.minimum(low, 1 - unseen), np.maximum(high, unseen)
+
+
+def unseen_share(n: Any, tail: float = TAIL) -> Floats:
+    """The largest share of the population that `n` simulees could all have missed."""
+    return np.asarray(-np.expm1(math.log(tail) / np.maximum(n, 1)))
