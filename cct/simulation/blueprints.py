@@ -7,6 +7,7 @@ import numpy as np
 from cct.arrays import FORM, SET_ACCEPTANCE, Fitted, Ints, aligned_zeros, records
 from cct.blueprint.blueprint import Blueprint
 from cct.blueprint.rules import ALL_OR_NONE, BAR, TOTAL
+from cct.irt.bank import Bank
 from cct.kernel.blueprint import structs
 from cct.kernel.blueprint.structs import BASIS, Audit, Basis, Effort, Matrix, Opening, Plan, Search, Simplex
 from cct.kernel.structs import NOWHERE
@@ -19,7 +20,7 @@ MISSING_ITEM = 100 * MISS  # or else the nearest test could be an empty one
 NEVER_SEEN = np.iinfo(np.int64).min
 
 
-def plan(blueprint: Blueprint, fitted: Fitted, test: TestSettings) -> Plan:
+def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -> Plan:
     form = fitted[FORM]  # a test that complies, and is as long as one can be
     matrix, items = _with_misses(blueprint), len(blueprint.set_of)
     free, rows, first_miss = len(matrix.starts) - 1, matrix.rows, items + blueprint.sets
@@ -64,6 +65,7 @@ def plan(blueprint: Blueprint, fitted: Fitted, test: TestSettings) -> Plan:
         ranks=np.array(blueprint.ranks),
         lowest_ranks=np.empty(blueprint.sets + 1, np.int32),
         handicaps=np.empty(items),
+        breaks_ties="group_size" in test.methods.settings and _has_equal_items(bank),
         set_acceptance=np.array(fitted.get(SET_ACCEPTANCE, ()), np.float64),
         paced=np.flatnonzero(is_paced).astype(np.uint32),
         urges=np.zeros(len(rows)),
@@ -74,6 +76,11 @@ def plan(blueprint: Blueprint, fitted: Fitted, test: TestSettings) -> Plan:
         thorough=THOROUGH,
         move=MOVE,
     )
+
+
+def _has_equal_items(bank: Bank) -> bool:
+    parameters = np.nan_to_num(np.column_stack([bank.a, bank.c, bank.upper, bank.steps]))
+    return len(np.unique(parameters, axis=0)) < len(bank)
 
 
 def _basis(rows: int) -> Basis:

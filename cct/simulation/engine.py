@@ -55,7 +55,7 @@ def run_tests(
     blueprint = condition.blueprint
     is_first = purpose == "test" and not simulees.attempt
     audited = blueprint if is_first or (purpose == "calibration" and condition.has_sets) else None
-    plan = blueprints.plan(blueprint, fitted, test) if blueprint and test.is_planned else None
+    plan = blueprints.plan(bank, blueprint, fitted, test) if blueprint and test.is_planned else None
     truth = condition.reality.truth if condition.reality else bank
     # Simulees of like theta get like items, so in this order the tables that they read stay in the cache.
     batches = np.array_split(order, math.ceil(len(simulees) / BATCH))

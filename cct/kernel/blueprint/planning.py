@@ -1,5 +1,7 @@
 """Keeps, at all times, a way to finish the test that meets the blueprint. Every item is taken from it."""
 
+import math
+
 import numpy as np
 
 from cct.blueprint.rules import NO_SET
@@ -15,6 +17,8 @@ from cct.kernel.structs import FREE, NOWHERE, UNSETTLED, Lanes, Selection
 from cct.kernel.vectors import stay_apart
 from cct.methods.exposure import NO_CONTROL, PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
 from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR, BY_RANK
+
+ANYTHING = math.inf  # that a new plan may lose, where the old one is of no use
 
 
 @routine
@@ -40,10 +44,11 @@ def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -
         effort = plan.within_set if is_within else plan.usual
         weigh_all(plan, selection, lanes, test, True)
         if test.length or _fit_to_gaps(plan, test):
-            # A plan that only breaks ties in another way gains too little to be kept otherwise.
-            must_gain = not (progress.is_lax or (is_grouped and not test.length))
+            may_lose = ANYTHING if progress.is_lax else 0.0
+            if plan.breaks_ties and not (test.length or progress.is_lax):
+                may_lose = effort.gap  # breaking ties in this simulee's way gains less than a search asks for
             replan(
-                plan.matrix, plan.simplex, plan.search, progress.length, int(test.length), effort, must_gain
+                plan.matrix, plan.simplex, plan.search, progress.length, int(test.length), effort, may_lose
             )
         progress.zone, progress.cell, progress.theta = zone, test.cell, theta
         progress.switched, progress.is_stale, progress.kept_sets = test.switched, False, is_within
@@ -93,9 +98,9 @@ def _complies(plan: Plan, length: int) -> bool:
 def _first_possible(plan: Plan, first: int, stop: int, given: int) -> bool:
     """Plans for the first length that it can, from `first` towards `stop`. It tries harder going down."""
     for length in range(first, stop, 1 if first < stop else -1):
-        if replan(plan.matrix, plan.simplex, plan.search, length, given, plan.usual, False) or (
+        if replan(plan.matrix, plan.simplex, plan.search, length, given, plan.usual, ANYTHING) or (
             first > stop
-            and replan(plan.matrix, plan.simplex, plan.search, length, given, plan.thorough, False)
+            and replan(plan.matrix, plan.simplex, plan.search, length, given, plan.thorough, ANYTHING)
         ):
             return True
     return False
@@ -128,7 +133,7 @@ def _open(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> None:
         search.planned[place] = item
     if opening.size[0] == NOWHERE:
         weigh_all(plan, selection, lanes, test, False)
-        replan(plan.matrix, simplex, search, progress.length, 0, plan.thorough, True)
+        replan(plan.matrix, simplex, search, progress.length, 0, plan.thorough, 0.0)
         opening.size[0] = simplex.counters[0].basics
         opening.scale[0], opening.scale[1] = progress.lowest, progress.scale
         _copy_basis(simplex.basis, opening.basis, opening.size[0])
@@ -141,7 +146,7 @@ def _open(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> None:
     progress.lowest, progress.scale = opening.scale[0], opening.scale[1]
 
     draw_handicaps(plan, selection, test)
-    progress.is_stale = selection.control != NO_CONTROL or selection.way == AT_RANDOM
+    progress.is_stale = plan.breaks_ties or selection.control == SYMPSON_HETTER or selection.way == AT_RANDOM
     for item in range(search.items):
         if lanes.status[test.lane, item] != FREE:
             search.is_open[item], progress.is_stale = False, True

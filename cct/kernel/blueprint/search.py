@@ -1,7 +1,5 @@
 """Looks for a better plan, by branching on the relaxation. The old plan stands until one is found."""
 
-import math
-
 import numpy as np
 
 from cct.kernel.blueprint.candidates import set_up
@@ -17,13 +15,16 @@ CROWDED = BASIS // 2  # an equality never leaves the basis by itself, so one of 
 
 @routine
 def replan(
-    matrix: Matrix, simplex: Simplex, search: Search, length: int, given: int, effort: Effort, must_gain: bool
+    matrix: Matrix, simplex: Simplex, search: Search, length: int, given: int, effort: Effort, may_lose: float
 ) -> bool:
-    """Whether it found a plan for a test of this length, of which `given` items have been given."""
+    """Whether it found a plan for a test of this length, of which `given` items have been given.
+
+    The new plan is worth more than the old one less `may_lose`.
+    """
     stay_apart()
     wanted, gap = effort.candidates + (length - given) // 2 * (effort.candidates > 0), effort.gap
     simplex.counters[0].pivots_left = effort.pivots + 2 * (length - given)
-    best = 0.0 if must_gain else -math.inf
+    best = -may_lose
     for item in search.planned[: search.progress[0].planned]:
         best += search.worth[item]
     rounds = effort.rounds

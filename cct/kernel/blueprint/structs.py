@@ -123,6 +123,7 @@ class Plan(NamedTuple):
     ranks: Ints  # (items + sets,)
     lowest_ranks: Ints  # (sets + 1,); the last is for the items in no set
     handicaps: Floats  # (items,): from exposure control
+    breaks_ties: bool  # between equal items, in each simulee's own way
     set_acceptance: Floats  # (sets,): Sympson-Hetter probabilities
     paced: Ints  # the rows that a test of variable length should meet as early as it can
     urges: Floats  # (rows,)

@@ -11,7 +11,7 @@ from cct.kernel.draws import mix, to_unit
 from cct.kernel.scores import likely_nodes, score_at_estimate, weighted_sum
 from cct.kernel.structs import Lanes, Scores, Selection
 from cct.kernel.vectors import stay_apart
-from cct.methods.exposure import PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
+from cct.methods.exposure import PROGRESSIVE, SYMPSON_HETTER
 from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR
 
 HANDICAP = 10.0  # far above any criterion, so that only the blueprint can outweigh it
@@ -73,7 +73,7 @@ def _score(selection: Selection, scores: Scores, test: Record, item: int, is_own
 def draw_handicaps(plan: Plan, selection: Selection, test: Record) -> None:
     """Exposure control's draws, all at the start, so that the plan can do without what they refuse."""
     key, items = mix(test.random_key, ELIGIBILITY), plan.search.items
-    if selection.control in (RANDOMESQUE, RANDOMESQUE_DISCARD):
+    if plan.breaks_ties:
         for item in range(items):
             plan.handicaps[item] = TIE_BREAK * to_unit(mix(key, np.uint64(item)))
     elif selection.control == SYMPSON_HETTER:
