@@ -13,9 +13,10 @@ from cct.errors import InputError
 from sweep.analysis.conditional import with_designs
 from sweep.analysis.designs import BANK_LUCK, ResultsByDesign
 from sweep.analysis.intervals import TAIL
-from sweep.analysis.limits import Limit
+from sweep.analysis.limits import BLUEPRINT, Limit
 from sweep.analysis.verdicts import Status, Verdict, first_beyond_doubt, rests_on_one_draw
 from sweep.metrics.summary import MASTERS, NON_MASTERS
+from sweep.store.runs import WITHDRAWN
 from sweep.text.quantities import counted, rounded_up
 from sweep.text.tables import Printed, short_table
 
@@ -25,6 +26,7 @@ WITH_ERRORS = ("mean_length", "error_rate")
 SHOWN_RATES = ("pass_rate", "false_pass_rate", "false_fail_rate")
 # Designs that agree in these, and in every limited column, share a row.
 OUTCOMES = (*WITH_ERRORS, *SHOWN_RATES, "sd_length", "forced_rate", "max_exposure")
+WITHDRAWN_TEXT = "The winner of an earlier search is withdrawn: the latest sweep tune found none."
 ONE_DRAW = (
     "These results are for one random draw of the departure, and another could give other verdicts. Give "
     "bank.draw several levels, such as [1, 2, 3, 4, 5, 6, 7, 8]."
@@ -90,6 +92,8 @@ def choose(designs: ResultsByDesign, require: Sequence[str]) -> Choice:
         notes.append(f"false_pass_rate is a share of {passes}, and false_fail_rate of {fails}.")
     if not all(map(designs.is_usable, range(len(designs)))):
         notes.append("Designs with elr-true are left out: no real test knows the true theta.")
+    if designs.results.record.get(WITHDRAWN):
+        notes.insert(0, WITHDRAWN_TEXT)
     heading = f"{designs.partial_warning}Limits: {'; '.join(map(str, limits)) or 'none'}"
     return Choice(table, heading, remarks, (*notes, *designs.notes, *[BANK_LUCK] * is_lucky), leaders)
 
@@ -123,7 +127,7 @@ class _Shortlist:
     def remarks(self) -> list[str]:
         total = len(self._by_length) + sum(map(len, self._twins.values()))
         if not self.meeting:
-            names = dict.fromkeys(limit.metric for limit in self._limits)
+            names = dict.fromkeys(limit.metric for limit in self._limits if limit.metric != BLUEPRINT.metric)
             nulls = (name for name in names if np.isnan(self._designs.means(name)[self._by_length]).all())
             doubt = " by its estimates, though that is in doubt" if self._is_any_possible else ""
             subject = f"none of the {total} designs meets" if total > 1 else "the only design does not meet"

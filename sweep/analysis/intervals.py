@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Sample:
     holds_cap: bool  # in every draw
     spans_draws: bool = True  # whether it speaks of other draws too, or only of these very banks
     has_loose_audit: bool = False  # its blueprint's shares were rounded outward, as by results version 2
+    tail: float = TAIL  # lower where these very simulees picked it from many designs
 
     @property
     def draws(self) -> int:
@@ -36,6 +37,10 @@ class Sample:
         """Counting an examinee of a file once."""
         sizes = self.by_draw("n")
         return int(sizes.max() if self.premises.is_from_file else sizes.sum())
+
+    def only(self, draw: int) -> "Sample":
+        """Of the finished draw at this place."""
+        return replace(self, by_draw=lambda column: self.by_draw(column)[draw : draw + 1])
 
     def __getitem__(self, column: str) -> float:
         """The mean over the draws that have a value."""
@@ -52,6 +57,7 @@ class Measured(NamedTuple):
     among: float  # the simulees that it is a share or a mean of
     reach: float  # how far it could move if they all had other outcomes
     possible: tuple[float, float]
+    errors: tuple[float, float] = (0, 0)  # as in Metric
 
     def interval(self, tail: float = TAIL, growth: float = 1.0) -> tuple[float, float]:
         """With the chance `tail` on each side; as it would be with `growth` times the simulees or draws."""
@@ -61,7 +67,13 @@ class Measured(NamedTuple):
             low, high = share_interval(self.value, se * quantile / -ndtri(tail), among, tail)
             return float(low), float(high)
         width = self.reach * float(unseen_share(among, tail)) if se < NO_SPREAD else quantile * se
-        low, high = np.clip([self.value - width, self.value + width], *self.possible)
+        # A standard error understates how much more often rare errors could occur.
+        rate, weight = min(max(self.errors[0], 0), 1), self.errors[1]
+        usual = rate - ndtri(tail) * math.sqrt(rate * (1 - rate) / among)
+        more = weight * max(float(share_interval(rate, math.nan, among, tail)[1]) - usual, 0) if weight else 0
+        low, high = np.clip(
+            [self.value - width + min(more, 0), self.value + width + max(more, 0)], *self.possible
+        )
         return float(low), float(high)
 
 
@@ -80,14 +92,15 @@ def measure(sample: Sample, column: str) -> Measured:
         se = math.hypot(between, se) if sample.premises.is_from_file and metric.has_error else between
         if between > NO_SPREAD:
             freedom = (draws - 1) * (se / between) ** 4  # Satterthwaite's
-    among, possible = float(sample.simulees), (-math.inf, math.inf)
+    among, possible = float(sample.simulees), metric.possible
     if metric.share_of:
         among *= metric.share_of.size(sample) if metric.share_of.size else 1
         possible = (0, 1)
     elif column == "mean_length":
         possible = (1, sample.premises.max_items)
     reach = 1.0 if metric.share_of else metric.reach(sample.premises, sample)
-    return Measured(metric, sample[column], se, freedom, among, reach, possible)
+    of_errors = metric.errors(sample, sample[column]) if metric.errors and draws else (0, 0)
+    return Measured(metric, sample[column], se, freedom, among, reach, possible, of_errors)
 
 
 def share_interval(share: Any, se: Any, n: Any, tail: float = TAIL) -> tuple[Floats, Floats]:

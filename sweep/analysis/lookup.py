@@ -23,8 +23,12 @@ CHOSEN = "chosen"
 
 class Chosen(NamedTuple):
     design: int
-    condition: str  # of one of its draws
+    conditions: list[str]  # of its draws; just one, if it was named by that one's id
     tail: float = TAIL  # that its limits are judged with; lower if it was picked from many
+
+    @property
+    def condition(self) -> str:
+        return self.conditions[0]
 
 
 def texts_of(named: Named) -> list[str]:
@@ -97,7 +101,7 @@ def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] 
             f"{', '.join(options)}{limits}"
         )
     (design,) = left
-    chosen = Chosen(design, ids.iloc[members[design][members[design] >= 0][0]], tails[design])
+    chosen = Chosen(design, ids.iloc[members[design][members[design] >= 0]].tolist(), tails[design])
     if not is_chosen and set(texts) <= {CHOSEN}:
         _refuse_if_untuned(designs.results, chosen.condition)
     return chosen

@@ -63,6 +63,7 @@ class Sampling:
         has_expected = bool(results.summary[EXPECTED["error_rate"]].notna().all())
         self.uses_expected = has_expected and goal.get("uses_expected", True)
         self.spans_draws: bool = not goal or goal.get("has_fresh_draws", False)
+        self._tails = goal.get("tails", {})  # by condition
         self.sample = cache(self._sample)
         # Each filter of a file takes a sample of its own.
         self.files = (settings["simulees_file"].fillna("") + settings["simulees_where"].fillna("")).tolist()
@@ -89,6 +90,7 @@ class Sampling:
             holds_cap=bool(self._holds_cap[self._members[design, is_finished]].all()),
             spans_draws=self.spans_draws,
             has_loose_audit=results.run.has_loose_audit(row),
+            tail=self._tails.get(self._conditions[design], TAIL),
         )
 
     @cached_property
@@ -120,7 +122,11 @@ class Sampling:
 
     def _unseen(self, term: Term) -> float:
         measured = measure(self.sample(term.design), term.metric)
-        return abs(term.weight) * measured.reach * float(unseen_share(measured.among))
+        return (
+            abs(term.weight)
+            * (measured.reach + abs(measured.errors[1]))
+            * float(unseen_share(measured.among))
+        )
 
     def _over_draws(self, sums: Sequence[Sequence[Term]]) -> tuple[float, float]:
         total, parts = 0.0, np.zeros(self.draws)

@@ -15,6 +15,7 @@ FALSE_CLEARANCE = 0.05  # the k-th design that is tried for first place is teste
 NEARLY_ALL = 0.999
 HIGHEST_RATES = ("max_exposure", "max_set_exposure", "max_conditional_exposure")
 MOST_GROWTH = 1e12
+ONE_DRAW = "that is for one random draw of the departure; give bank.draw several levels"
 
 
 class Status(Enum):
@@ -54,7 +55,7 @@ class Verdict(NamedTuple):
     @property
     def applies(self) -> bool:
         """A design without a blueprint can stand beside those that have one."""
-        return not (self.limit == BLUEPRINT and math.isnan(self.value))
+        return not (self.is_met and math.isnan(self.value))
 
     def __str__(self) -> str:
         limit = "the blueprint" if self.limit == BLUEPRINT else f"the limit {self.limit.text}"
@@ -68,10 +69,10 @@ class Verdict(NamedTuple):
 
 def verdict(sample: Sample, limit: Limit, tail: float = TAIL) -> Verdict:
     """A limit is met where the whole interval is within it. `tail` is the chance on each side of that."""
-    measured = measure(sample, limit.metric)
+    measured, tail = measure(sample, limit.metric), min(tail, sample.tail)
     value = measured.value
     if math.isnan(value):
-        if limit == BLUEPRINT:
+        if limit.metric == BLUEPRINT.metric and limit.holds(1):
             return Verdict(limit, Status.MET, True, "it has no blueprint", value, value, value)
         return Verdict(limit, Status.BROKEN, False, "it has no such result", value, value, value)
 
@@ -100,16 +101,15 @@ def verdict(sample: Sample, limit: Limit, tail: float = TAIL) -> Verdict:
         if value < 1:
             return found(Status.BROKEN, f"{100 * (1 - value):.3g}% of its tests break a rule")
         reason = f"all {sample.simulees:,} of its tests complied, though nothing keeps a test to it"
+        if rests_on_one_draw(sample):
+            return found(Status.IN_DOUBT, f"{reason}, and {ONE_DRAW}")
         status = Status.MET if low >= NEARLY_ALL else Status.IN_DOUBT
         return found(status, reason, lambda growth: interval(growth)[0] >= NEARLY_ALL)
     if low == high:
         return found(Status.MET if limit.holds(value) else Status.BROKEN, f"it is {value:.4g} in every test")
     estimate = f"its estimate is {value:.4g}"
     if rests_on_one_draw(sample):
-        reason = (
-            f"{estimate}, but that is for one random draw of the departure; give bank.draw several levels"
-        )
-        return found(Status.IN_DOUBT, reason)
+        return found(Status.IN_DOUBT, f"{estimate}, but {ONE_DRAW}")
     if math.isnan(high - low):
         return found(Status.IN_DOUBT, f"{estimate}, with no standard error")
     reason = f"{estimate}, with a {100 * (1 - 2 * tail):.4g}% interval from {low:.4g} to {high:.4g}"

@@ -18,7 +18,7 @@ from cct.settings import BankSettings, TestSettings
 from sweep.design.item_columns import item_columns
 from sweep.design.study_file import StudyFile
 from sweep.inputs.banks import BankFile
-from sweep.inputs.blueprint_rules import Units, rules_of
+from sweep.inputs.blueprint_rules import Units, own_length, rules_of
 from sweep.inputs.blueprints import read_lines
 from sweep.inputs.filters import Column, Table
 from sweep.inputs.headings import find_column, named_column
@@ -56,6 +56,8 @@ class Blueprints:
         blueprint = self._blueprint(sources, whole, bank.origin.astype(np.int64).tobytes())
         if not test.is_enforced:
             return blueprint, ()
+        if sources.is_proportional and test.blueprint:
+            self._check_own_length(sources, whole)
         # As a listed form may, the best one can be shorter than max_items.
         lengths = (
             min(length, len(bank)) for length in (1 if test.gives_form else test.shortest, test.longest)
@@ -74,6 +76,13 @@ class Blueprints:
                 "shorter than max_items."
             )
         return blueprint, form
+
+    def _check_own_length(self, sources: _Sources, whole: BankSettings) -> None:
+        """Counts that contradict each other would otherwise pass, once they are rounded outward."""
+        length, items = round(own_length(self._lines(sources.file))), len(self._whole_bank(whole))
+        if length <= items:
+            blueprint = self._blueprint(sources, whole, np.arange(items, dtype=np.int64).tobytes())
+            self._form(blueprint, length, length, f"{sources.file}, at its own length")
 
     def _note(self, text: str) -> None:
         self._notes[text] = None
@@ -99,7 +108,9 @@ class Blueprints:
         of_sets = self._set_columns(settings, set_column, names)
         sets = Units("set", len(names), of_sets, is_narrowed, self._all_sets(settings, file, set_column))
         with located(sources.file):
-            items = Units("item", len(bank), columns, is_narrowed, file.unfiltered if file else None)
+            items = Units(
+                "item", len(bank), columns, is_narrowed, file.unfiltered if file else None, set_column
+            )
             rules = rules_of(
                 lines, items, sets, set_of, remarks.append, is_proportional=sources.is_proportional
             )

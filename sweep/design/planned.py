@@ -67,7 +67,9 @@ class PlannedCondition:
             for table, section in self._sections.items()
             for name, value in section.applied().items()
         }
-        return Premises.of(settings | {"bank_size": len(self.bank)}, is_recorded=self.is_recorded)
+        return Premises.of(
+            settings | {"bank_size": len(self.bank)}, self.condition.panel, is_recorded=self.is_recorded
+        )
 
 
 def check_planned(planned: PlannedCondition) -> None:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from cct.errors import InputError
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.limits import BLUEPRINT
-from sweep.analysis.lookup import CHOSEN, Named, design_named
-from sweep.analysis.verdicts import Verdict
+from sweep.analysis.intervals import Sample
+from sweep.analysis.limits import BLUEPRINT, Limit
+from sweep.analysis.lookup import CHOSEN, Chosen, Named, design_named
+from sweep.analysis.verdicts import Verdict, first_beyond_doubt, verdict
 from sweep.handoff.cases import MAX_TREE_TESTS, cases, draws_at_random, tree
 from sweep.handoff.delivered import Delivered, delivered
 from sweep.handoff.specification import FORMAT, own_scores, specification
@@ -42,10 +43,16 @@ def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str]
             f"{results.folder} shows the winner of an earlier search, and the latest sweep tune found none; "
             "to export that winner, run its search again, which computes nothing"
         )
-    design, id, tail = design_named(designs, named or CHOSEN, require)
-    test = delivered(results.run, id)
-    verdicts = [one for one in designs.verdicts(design, limits, tail) if one.applies]
-    _check_limits(id, verdicts)
+    chosen = design_named(designs, named or CHOSEN, require)
+    id = _draw_within_limits(designs, chosen, limits)
+    test = delivered(results.run, id or chosen.condition)
+    verdicts = [one for one in designs.verdicts(chosen.design, limits, chosen.tail) if one.applies]
+    _check_limits(chosen.condition, verdicts)
+    if id is None:
+        raise InputError(
+            f"the design {chosen.condition} was not exported. It meets the limits on average over its draws, "
+            "but each has another bank, and none that could be meant meets them beyond doubt by itself"
+        )
     texts = {"bank.csv": bank_csv(test.bank), "cases.csv": csv_text(cases(test))}
     notes = list(map(str, verdicts))
     if designs.draws > 1:
@@ -64,10 +71,28 @@ def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str]
     return Export(folder, id, tuple(files), tuple(notes))
 
 
+def _draw_within_limits(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit]) -> str | None:
+    """Only one bank is handed over. Where the draws have other banks, that one must meet the limits too."""
+    sample, ids = designs.sample(chosen.design), designs.conditions_of(chosen.design)
+    rows = [designs.results.conditions[id].row for id in ids]
+    if len(designs.results.run.conditions["bank"].take(rows).unique()) == 1:
+        return chosen.condition
+
+    def alone(id: str) -> Sample:
+        return sample.only(ids.index(id))
+
+    if not sample.premises.reality.is_drawn:
+        return first_beyond_doubt(chosen.conditions, alone, limits)[0]
+    # One draw of a departure is never beyond doubt, so its estimates are all that can be asked.
+    return next(
+        (id for id in chosen.conditions if all(verdict(alone(id), one).meets for one in limits)), None
+    )
+
+
 def _check_limits(id: str, verdicts: Sequence[Verdict]) -> None:
     if not (unmet := [one for one in verdicts if not one.is_met]):
         return
-    advice = "Choose another design, or give --require limits that it meets"
+    advice = "Loosen the limits, or settle a doubt with more simulees or draws"
     if any(one.limit == BLUEPRINT for one in unmet):
         advice += f'; "{BLUEPRINT.metric}>=0" waives the blueprint'
     raise InputError(f"the design {id} was not exported. {' '.join(map(str, unmet))} {advice}")

@@ -31,6 +31,7 @@ class Units:
     column: Table
     is_narrowed: bool = False  # by bank.where, which may have left out all that a rule bars
     unfiltered: Table | None = None  # the columns of their file, with the rows that were left out
+    set_column: str | None = None  # whose numbers are ids, though they repeat
 
     def was_left_out(self, named: Unmatched) -> bool:
         with suppress(InputError):  # a column that the file does not have
@@ -48,7 +49,7 @@ def rules_of(
     *,
     is_proportional: bool,
 ) -> list[Rule]:
-    length = _own_length(lines) if is_proportional else None
+    length = own_length(lines) if is_proportional else None
     rules, matches = [], 0
     for line in lines:
         with located(line.place):
@@ -65,7 +66,8 @@ def rules_of(
     return rules
 
 
-def _own_length(lines: list[Line]) -> float:
+def own_length(lines: list[Line]) -> float:
+    """The length that a proportional blueprint's counts are for."""
     lengths = {(line.lower, line.upper) for line in lines if line.is_length}
     numbers = {cells.number(text, "") if cells.is_number(text) else 0 for pair in lengths for text in pair}
     if len(numbers) != 1 or min(numbers) <= 0:
@@ -180,7 +182,9 @@ class _RuleReader:
             self.remark = f"names {value}, which was left out of the bank"
             return
         column = self._units.column(named.column)
-        if named.is_number and len(column.levels()) < np.count_nonzero(~column.is_missing()):  # and so no id
+        holds_ids = len(column.levels()) == np.count_nonzero(~column.is_missing())
+        holds_ids |= cells.key(named.column) == cells.key(self._units.set_column or "")
+        if named.is_number and not holds_ids:
             self.remark = f"names {value}, which no {noun} has"
             return
         nearest = get_close_matches(named.value, column.texts, 1)

@@ -18,7 +18,7 @@ from sweep.metrics.statistics import Statistics
 HOLDS, IN_DOUBT, MISSED = "holds", "in doubt", "missed"
 FALSE_ALARM = 0.001  # the chance that a cap which holds is reported as missed
 FALSE_ASSURANCE = 0.025  # the chance that counts alone clear a cap which is missed
-CAP_TOLERANCE = 0.001
+CAP_TOLERANCE, USUAL_CAP = 0.001, 0.25  # a lower cap has a tolerance in proportion
 VERSION_1_CALIBRATION = 20_000  # simulees
 
 
@@ -62,7 +62,7 @@ def cap_text(status: object) -> str:
 def _status(statistics: Statistics, at: int, premises: Premises) -> str:
     assert premises.cap is not None
     cap, fitted = premises.cap, statistics.conditions[at].fitted
-    tolerated = min(cap + CAP_TOLERANCE, 1)
+    tolerated = min(cap + CAP_TOLERANCE * min(1, cap / USUAL_CAP), 1)
     if causes := list(_foreseen(statistics, at, premises, tolerated)):
         return f"{MISSED}: {', and '.join(causes)}"
     # The counts, each with the reason why the calibration does not speak for them, if there is one.
@@ -82,7 +82,9 @@ def _status(statistics: Statistics, at: int, premises: Premises) -> str:
 def _foreseen(statistics: Statistics, at: int, premises: Premises, tolerated: float) -> Iterator[str]:
     """The causes that are known before any simulee is tested."""
     fitted = statistics.conditions[at].fitted
-    is_over = fitted[EXPOSURE_RATE] > tolerated
+    assert premises.cap is not None
+    # No tolerance excuses a bank whose items would be over the cap even if all were used alike.
+    is_over = (fitted[EXPOSURE_RATE] > tolerated) | (fitted[EXPOSURE_RATE].mean() > premises.cap + 1e-9)
     is_reserved = fitted[ACCEPTANCE] == 1 if premises.has_reserve else np.zeros(len(is_over), np.bool_)
     if premises.has_first_items and tolerated < 1:
         yield "everyone gets the first_items"

@@ -51,6 +51,9 @@ class Metric(Column):
     # For a column that is no share: how far it could move if every simulee had another outcome, from a row of
     # the summary. That bounds its interval where the simulees were all alike.
     reach: Callable[[Premises, Any], float] = lambda premises, row: math.nan
+    # For one that counts errors: their rate, and how far it moves for each unit of that, from the same row.
+    errors: Callable[[Any, float], tuple[float, float]] | None = None
+    possible: tuple[float, float] = (-math.inf, math.inf)  # its values, unless it is a share
     better: Literal["lower", "higher", "nearer 0"] | None = None
     needs_one_cut: bool = False  # with several cuts it is null
     needs: Prerequisite | None = None

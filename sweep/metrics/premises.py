@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from cct.irt.panel import Panel
 from cct.settings import RealitySettings
 from cct.settings.test import ENFORCE
 
@@ -27,16 +28,22 @@ class Premises(NamedTuple):
     is_calibrated_on_others: bool
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], *, is_recorded: bool) -> "Premises":
+    def of(cls, settings: Mapping[str, Any], panel: Panel | None = None, *, is_recorded: bool) -> "Premises":
         """`settings` has columns of `summary`. Those that do not apply are None, or are left out."""
         get = settings.get
+        is_set = get("min_items") in (
+            None,
+            get("max_items"),
+        )  # the length, but for gaps in answers and routes
         return cls(
             reality=_reality(tuple(get(f"reality_{name}") for name in _DEPARTURES)),
             is_from_file=get("simulees_file") is not None,
             is_recorded=is_recorded,
             bank_size=int(settings["bank_size"]),
             max_items=int(settings["max_items"]),
-            has_fixed_length=get("min_items") in (None, get("max_items")),
+            has_fixed_length=is_set
+            and not is_recorded
+            and (panel is None or panel.shortest == panel.longest),
             gives_form=get("selector") == "form",
             is_enforced=get("blueprint_mode") == ENFORCE,
             balances_content=get("content") is not None,
@@ -59,7 +66,7 @@ class Premises(NamedTuple):
 
     @property
     def gives_one_test(self) -> bool:
-        return self.gives_form and self.has_fixed_length and not self.is_recorded
+        return self.gives_form and self.has_fixed_length
 
 
 @lru_cache(256)

@@ -28,9 +28,15 @@ def _length_reach(premises: Premises, row: Any) -> float:
     return 0 if premises.has_fixed_length else premises.max_items
 
 
-def _kappa_reach(premises: Premises, row: Any) -> float:
+def _kappa_errors(row: Any, kappa: float) -> tuple[float, float]:
+    """With several cuts the classes' shares are not in the row, and are taken to be even."""
     by_chance = 2 * row["base_rate"] * (1 - row["base_rate"])
-    return 1 / by_chance if by_chance else math.nan
+    by_chance = by_chance if by_chance > 0 else 0.5
+    return (1 - kappa) * by_chance, -1 / by_chance
+
+
+def _loss_errors(penalty: int) -> Callable[[Any, float], tuple[float, float]]:
+    return lambda row, loss: ((loss - row["mean_length"]) / penalty, penalty)
 
 
 def _expected(counted: str, share_of: Denominator, formula: Callable[[Statistics], WithError]) -> Metric:
@@ -177,7 +183,9 @@ SUMMARY = (
         "kappa",
         "Cohen's kappa between the decision and the true class.",
         formula=lambda s: s.kappa(),
-        reach=_kappa_reach,
+        reach=lambda premises, _: 0,
+        errors=_kappa_errors,
+        possible=(-1, 1),
         better="higher",
     ),
     Metric(
@@ -194,7 +202,9 @@ SUMMARY = (
         "consistency_kappa",
         "Cohen's kappa between the decisions at two attempts with one theta.",
         formula=retakes_and_leaks.consistency_kappa,
-        reach=_kappa_reach,
+        reach=lambda premises, _: 0,
+        errors=_kappa_errors,
+        possible=(-1, 1),
         better="higher",
         needs=RETAKES,
         is_in_rows=False,
@@ -224,6 +234,7 @@ SUMMARY = (
         "The mean number of leaked items in a test, whether or not the simulee knows them.",
         formula=retakes_and_leaks.leaked_items_seen,
         reach=lambda premises, _: premises.max_items,
+        possible=(0, math.inf),
         better="lower",
         needs=LEAK,
         is_in_rows=False,
@@ -247,14 +258,18 @@ SUMMARY = (
         "loss_100",
         "`mean_length` plus 100 times `error_rate`.",
         formula=lambda s: s.loss(100),
-        reach=lambda premises, row: _length_reach(premises, row) + 100,
+        reach=_length_reach,
+        errors=_loss_errors(100),
+        possible=(1, math.inf),
         better="lower",
     ),
     Metric(
         "loss_500",
         "`mean_length` plus 500 times `error_rate`.",
         formula=lambda s: s.loss(500),
-        reach=lambda premises, row: _length_reach(premises, row) + 500,
+        reach=_length_reach,
+        errors=_loss_errors(500),
+        possible=(1, math.inf),
         better="lower",
     ),
     Metric(
@@ -315,6 +330,7 @@ SUMMARY = (
         "The mean number of sets that a test drew on.",
         formula=blueprints.mean_sets,
         reach=lambda premises, _: premises.max_items,
+        possible=(0, math.inf),
         needs=SETS,
         is_in_rows=False,
     ),

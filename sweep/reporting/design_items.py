@@ -55,6 +55,7 @@ class _Items:
         self._sets, sample = self._table("sets"), designs.sample(chosen.design)
         columns = ["max_exposure", "max_set_exposure"] if len(self._sets) else ["max_exposure"]
         on_rates = [Limit(column, "<=", self._cap) for column in columns]
+        self._premises = sample.premises
         self._is_loose = sample.has_loose_audit
         self._is_held = cap_settles(sample, on_rates[0])
         self._verdicts = designs.verdicts(chosen.design, on_rates, chosen.tail)
@@ -138,6 +139,8 @@ class _Items:
         how_many = f"never used {unused:,}" if unused else "used all"
         idle = f"The design {how_many} of the bank's {counted(len(self._items), 'item')}."
         needs = [advice] if more else []
+        if more and (self._premises.has_first_items or self._premises.is_enforced):
+            needs.append("No new item relieves one that first_items or the blueprint asks for by name.")
         if more_sets := 0 if self._is_held else more_needed(self._sets["rate"].to_numpy(), self._cap):
             needs.append(
                 f"It would take {counted(more_sets, 'more set')} like those that are over the cap, to share "

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sweep.analysis import conditional
+from sweep.analysis.choosing import WITHDRAWN_TEXT
 from sweep.analysis.consistency import consistency_of_neighbours
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
@@ -48,7 +49,7 @@ def _sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit])
     verdicts = designs.verdicts(design, limits, chosen.tail)
     points = [findings.outcome_text(designs, design), *(str(one) for one in verdicts if one.applies)]
     if designs.results.record.get(WITHDRAWN):
-        points.insert(0, findings.WITHDRAWN_TEXT)
+        points.insert(0, WITHDRAWN_TEXT)
     yield Section("The design", [*design_in_words(designs, design), Points(points)])
     own = [for_one(text, details[design]) for text, details in cautions(designs) if design in details]
     yield Section("Take care", [Notice(text) for text in own])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sweep.analysis import effects
-from sweep.analysis.choosing import Choice
+from sweep.analysis.choosing import WITHDRAWN_TEXT, Choice
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import Swing
 from sweep.analysis.limits import limits_text
@@ -16,7 +16,6 @@ from sweep.store.runs import TUNED, TUNED_FOR, WITHDRAWN
 from sweep.text.quantities import counted
 
 MAX_ANSWERS = 12
-WITHDRAWN_TEXT = "The winner of an earlier search is withdrawn: the latest sweep tune found none."
 
 
 def findings_section(designs: ResultsByDesign, answers: Sequence[str]) -> Section:
@@ -118,6 +117,8 @@ def _swing_text(swing: Swing, what: str, factor: float, unit: str) -> str:
 
 def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator[str]:
     """The design to use for each cut and population, and how sure that is."""
+    if designs.results.record.get(WITHDRAWN):
+        return
     for within, leader in list(choice.leaders.items())[:MAX_ANSWERS]:
         row = choice.table[choice.table["within"] == within].iloc[0]
         name = designs.label(leader.design, designs.chosen_factors) or "the only design"

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
@@ -50,6 +50,9 @@ class ReportFiles:
         self.folder = results_folder / "report"
         self._shows: str | None = None
         self._ours: dict[str, str | None] = {}  # checksums by name; None where it is not known
+        # Files that may be ours or a user's, since their listing was lost. They have been copied aside, so
+        # they can be replaced, but are never deleted.
+        self._unclaimed: dict[str, str | None] = {}
         self._owns_listing = self._lacks_checksums = self._is_cut_off = False
         if is_plain_file(self._base, f"report/{LISTING}"):
             with suppress(ValueError, KeyError, TypeError, AttributeError):
@@ -62,6 +65,12 @@ class ReportFiles:
                 "results": None,
                 "checksums": dict.fromkeys(one.name for one in self.folder.glob("*.html")),
             }
+            names = (
+                f"{kind}/{path.name}"
+                for kind in ("figures", "tables")
+                for path in self.folder.glob(f"{kind}/*")
+            )
+            listing["unclaimed"] = {name: file_checksum(self.folder / name) for name in names}
             self._is_cut_off = True
         else:
             listing = json.loads(text)
@@ -72,6 +81,8 @@ class ReportFiles:
         self._ours = {
             name: one for name, one in listing["checksums"].items() if self._is_unchanged(name, one)
         }
+        unclaimed = listing.get("unclaimed", {}).items()
+        self._unclaimed = {name: one for name, one in unclaimed if self._is_unchanged(name, one)}
         self._owns_listing = True
 
     def _is_unchanged(self, name: str, listed: str | None) -> bool:
@@ -84,10 +95,8 @@ class ReportFiles:
         page = path.read_bytes() if _is_page(name) else b""
         return _IN_EVERY_PAGE in page or not page
 
-    def check_free(self, names: Collection[str]) -> None:
-        ours = {f"report/{name}" for name in [*self._ours, *[LISTING] * self._owns_listing]}
-        if self._is_cut_off:
-            ours |= {f"report/{name}" for name in names if not _is_page(name)}
+    def check_free(self, names: Iterable[str]) -> None:
+        ours = {f"report/{name}" for name in [*self._ours, *self._unclaimed, *[LISTING] * self._owns_listing]}
         check_free(self._base, (f"report/{name}" for name in [*names, LISTING]), ours.__contains__)
 
     def write(self, page: str, files: Mapping[str, bytes], results_key: str | None) -> None:
@@ -139,4 +148,6 @@ class ReportFiles:
 
     def _list(self, results_key: str | None, checksums: Mapping[str, str | None]) -> None:
         listing = {"results": results_key, "checksums": dict(sorted(checksums.items()))}
+        if unclaimed := {name: one for name, one in self._unclaimed.items() if name not in checksums}:
+            listing["unclaimed"] = dict(sorted(unclaimed.items()))
         write_whole({self.folder / LISTING: json.dumps(listing, indent=1).encode()})

@@ -21,7 +21,7 @@ from cct.simulation.condition import RESULTS_VERSION
 from cct.streams import digest
 from sweep.metrics.keep import Keep
 from sweep.metrics.premises import Premises
-from sweep.store.encoding import StoredFile, bank_from, parquet_bytes, read_file
+from sweep.store.encoding import StoredFile, bank_from, panel_from, parquet_bytes, read_file
 from sweep.store.files import checksum, file_checksum, is_intact, move
 from sweep.store.folder import Store
 from sweep.store.versions import versions
@@ -66,6 +66,7 @@ class Run:
         self.store = store
         self.folder = folder
         self.has_answers = cache(self._has_answers)
+        self._panel = cache(lambda name: panel_from(self.input(name)))
         try:
             self.record: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
         except (OSError, ValueError):
@@ -189,7 +190,8 @@ class Run:
     def premises(self, row: int) -> Premises:
         """Of the condition in this row of `conditions`."""
         (settings,) = self.conditions.slice(row, 1).to_pylist()
-        return Premises.of(settings, is_recorded=self.has_answers(settings["examinees"]))
+        panel = self._panel(name) if (name := settings.get("panel_modules")) else None
+        return Premises.of(settings, panel, is_recorded=self.has_answers(settings["examinees"]))
 
     def has_loose_audit(self, row: int) -> bool:
         """Whether that condition's tests were held to shares that were rounded outward, as they once were."""

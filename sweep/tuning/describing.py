@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from sweep.text.quantities import rounded_up
 from sweep.tuning.cells import TunedCell
 from sweep.tuning.confirmation import Outcome
 from sweep.tuning.goal import Goal
-from sweep.tuning.sizes import FEWEST_TO_SPLIT, effort
+from sweep.tuning.sizes import CONFIRMATION, FEWEST_TO_SPLIT, effort
 from sweep.tuning.trial import Trial
 
 
@@ -41,7 +41,8 @@ def _row(cell: TunedCell, outcome: Outcome, goal: Goal) -> dict[str, Any]:
         return row
     if unmet := _unmet(trial, goal, outcome.tail):
         row |= {"binding": unmet[0].limit.text, "nearest": unmet[0].value}
-        row["n_to_confirm"] = _n_to_confirm(cell, trial, goal, outcome.tail)
+        if wanted := _wanted(cell, trial, goal, outcome.tail):
+            row["n_to_confirm"] = wanted.examinees or wanted.n
     if outcome.is_winner or row.get("n_to_confirm"):
         row |= {key.column: value for key, value in cell.box.settings(trial.point).items()}
         for name, estimate in trial.estimates.items():
@@ -56,22 +57,41 @@ def _unmet(trial: Trial, goal: Goal, tail: float) -> list[Verdict]:
     return sorted(unmet, key=lambda one: (one.limit.shortfall(one.value), one.growth), reverse=True)
 
 
-def _n_to_confirm(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> int | None:
-    """The examinees of a file, or else the simulees.n, if the estimates meet the limits and stayed so."""
+class _Wanted(NamedTuple):
+    """What would confirm a design. Either can be None, where the study has enough already."""
 
-    def growth(tail: float) -> float:
-        return max(one.growth if one.meets else math.inf for one in trial.verdicts(goal.limits, tail))
+    examinees: int | None
+    n: int | None
 
-    if math.isinf(growth(tail)):
+    def __str__(self) -> str:
+        if self.examinees is None:
+            return f"A simulees.n of about {self.n:,}"
+        return f"About {self.examinees:,} examinees" + (
+            f", with a simulees.n of {self.n:,}," if self.n else ""
+        )
+
+
+def _wanted(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> _Wanted | None:
+    """If its estimates meet the limits, and stayed so. No number of simulees narrows a spread of draws."""
+
+    def simulees(tail: float) -> float:
+        verdicts = trial.verdicts(goal.limits, tail)
+        return trial.sample.simulees * max(one.growth if one.meets else math.inf for one in verdicts)
+
+    if math.isinf(needed := simulees(tail)) or trial.sample.spans_draws:
         return None
     if not cell.has_file:
-        return rounded_up(growth(tail) * effort(cell))
-    needed = growth(tail) * trial.sample.simulees
-    is_split = cell.example(ALL).n >= FEWEST_TO_SPLIT
-    if is_split or needed >= FEWEST_TO_SPLIT:
-        # Half of such a file confirms the design, with a margin that need not allow for the search.
-        needed = max(FEWEST_TO_SPLIT, 2 * growth(tail if is_split else TAIL) * trial.sample.simulees)
-    return rounded_up(needed)
+        return _Wanted(None, rounded_up(max(needed / CONFIRMATION, effort(cell) + 1)))
+    examinees = cell.example(ALL).n
+    if examinees < FEWEST_TO_SPLIT:
+        if rounded_up(needed) < FEWEST_TO_SPLIT:
+            return _Wanted(rounded_up(needed), None)
+        # Half of a larger file confirms the design, with a margin that need not allow for the search.
+        needed = max(simulees(TAIL), FEWEST_TO_SPLIT / 2)
+    return _Wanted(
+        rounded_up(2 * needed) if 2 * needed > examinees else None,
+        rounded_up(needed / CONFIRMATION) if needed > CONFIRMATION * effort(cell) else None,
+    )
 
 
 def _settings_text(cell: TunedCell, trial: Trial) -> str:
@@ -79,11 +99,10 @@ def _settings_text(cell: TunedCell, trial: Trial) -> str:
     return f" ({', '.join(f'{key.column} = {value_text(to)}' for key, to in settings)})" if settings else ""
 
 
-def _would_confirm(cell: TunedCell, trial: Trial, goal: Goal, needed: int) -> str:
-    more = f"About {needed:,} examinees" if cell.has_file else f"A simulees.n of about {needed:,}"
+def _would_confirm(trial: Trial, goal: Goal, wanted: _Wanted) -> str:
     return (
         f"Its {goal.minimize} is {trial.value(goal.minimize):.4g}, and it is within the limits, but not "
-        f"beyond doubt. {more} would confirm it, if its estimates stayed as they are."
+        f"beyond doubt. {wanted} would confirm it, if its estimates stayed as they are."
     )
 
 
@@ -96,10 +115,10 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal) -> Iterator[str]:
         yield f"No winner{place}: {_why_not(cell, trial, goal, outcome.tail)}"
     elif edges := _edges(cell, trial):
         yield f"The winner{place} is at the edge of a range, so a wider one may do better: {edges}."
-    if (rival := outcome.rival) and (needed := _n_to_confirm(cell, rival, goal, outcome.tail)):
+    if (rival := outcome.rival) and (wanted := _wanted(cell, rival, goal, outcome.tail)):
         yield (
             f"Another design{place}{_settings_text(cell, rival)} may be better. "
-            + _would_confirm(cell, rival, goal, needed)
+            + _would_confirm(rival, goal, wanted)
         )
     if trial and outcome.is_winner and any(map(trial.is_capped, goal.limits)):
         yield (
@@ -117,9 +136,11 @@ def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> str:
     others = ", and met the other limits" if len(unmet) < len(goal.limits) else ""
     binds = f"{limits_text(one.limit for one in unmet)} bind{'s' if len(unmet) == 1 else ''}"
     found = f"{_settings_text(cell, trial)} had {figures}{others}"
-    if needed := _n_to_confirm(cell, trial, goal, tail):
-        return f"{binds}. The best design{found}. {_would_confirm(cell, trial, goal, needed)}"
+    if wanted := _wanted(cell, trial, goal, tail):
+        return f"{binds}. The best design{found}. {_would_confirm(trial, goal, wanted)}"
     mend = "Loosen a limit, or widen the ranges."
+    if all(one.meets for one in unmet):
+        mend = f"That is within the limits, but not beyond doubt. {mend}"
     if any(one.limit == BLUEPRINT for one in unmet):
         mend = f'Enforce or loosen the blueprint, or require less of it, as in "{BLUEPRINT.metric}>=0.9".'
     return f"{binds}. The nearest design{found}. {mend}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from cct.errors import InputError, located
 from cct.settings import FULL_BANK, SEARCH
@@ -50,7 +51,7 @@ def tune_study(
     }
     sizes = {cell: Sizes(cell, cells) for cell in cells}
     shared = sizes[cells[0]]
-    method = {
+    method: dict[str, Any] = {
         "uses_expected": bool(twins),
         "has_fresh_draws": shared.has_fresh_draws,
         "is_unsplit": shared.is_unsplit,
@@ -66,6 +67,12 @@ def tune_study(
         batches = Batches(evaluator, columns, sizes, progress)
         outcomes = _outcomes(batches, goals, sizes)
         winners = {cell: one.trial.point for cell, one in outcomes.items() if one.trial and one.is_winner}
+        if shared.is_unsplit:
+            method["tails"] = {
+                planned.condition.id: outcomes[cell].tail
+                for cell, point in winners.items()
+                for planned in cell.conditions(point, *sizes[cell].final, shared.final_subset)
+            }
         if winners:
             publisher.publish(tuned_study(study, winners, sizes), written, method, evaluator.index)
         else:
@@ -111,8 +118,8 @@ def _on_method(sizes: Mapping[TunedCell, Sizes], written: Goal, goal: Goal) -> I
     draws = max(len(own.final.draws) for own in sizes.values())
     if sizes[cells[0]].has_fresh_draws:
         yield (
-            f"The departure is drawn at random, so the limits are on the mean over draws of it. The "
-            f"figures are from {draws} draws, and a single one can break a limit."
+            "The departure is drawn at random, so the limits are on the mean over draws of it, and a "
+            f"single draw can break one. A winner is judged on {draws} draws."
         )
     elif draws > 1:
         yield f"The limits are on the mean over the {draws} draws, and not on each draw or on other banks."

@@ -74,7 +74,7 @@ class Publisher:
         if not self.takes_the_folder:
             ReportFiles(self._store.path).retire_if_it_says(NAMES_WINNERS)
 
-    def publish(self, content: dict[str, Any], goal: Goal, method: Mapping[str, bool], index: Index) -> None:
+    def publish(self, content: dict[str, Any], goal: Goal, method: Mapping[str, Any], index: Index) -> None:
         """`index` is that of the folder's store, which holds the confirmations and is locked.
 
         `method` says how the winners were judged, so that every later verdict on them can be the same.

@@ -20,7 +20,7 @@ from sweep.metrics.summary import METRICS
 from sweep.tuning.goal import side
 from sweep.tuning.ranges import Point
 
-DENOMINATORS = ("base_rate", "pass_rate")  # the columns from which a Denominator's size is read
+ALWAYS = ("base_rate", "pass_rate", "mean_length")  # the columns that other columns' intervals read
 
 
 class Estimate(NamedTuple):
@@ -47,7 +47,7 @@ class Trial:
         *,
         spans_draws: bool,
     ) -> "Trial":
-        names = list(dict.fromkeys([*columns, *DENOMINATORS]))
+        names = list(dict.fromkeys([*columns, *ALWAYS]))
         rows = [values_of(map(METRICS.__getitem__, names), each) | {"n": each.n} for _, each in draws]
 
         @cache

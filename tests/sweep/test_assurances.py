@@ -81,6 +81,30 @@ def test_the_export_of_the_only_design_is_held_to_its_limits(limit, tmp_path, ou
     assert (done.returncode, (tmp_path / "handoff").exists()) == (2, False)
 
 
+def test_the_bank_that_is_exported_meets_the_limits_itself(tmp_path, out):
+    test = {"selector": "fi-bound", "cut": 0, "stop": "fixed", "max_items": 10}
+    results = run(
+        {"bank": POOL | {"sample": 20, "draw": list(range(3, 31))}, "test": test, "simulees": {"n": 2000}},
+        out,
+    )
+    rates = results.summary.set_index("condition")["expected_error_rate"]
+    bound = rates.mean() + 3 * rates.sem()
+    assert rates.iloc[0] > bound
+    assert rates[sweep.export(results, tmp_path / "x", require=f"error_rate<={bound}").condition] < bound
+    with pytest.raises(sweep.InputError, match="each has another bank"):
+        sweep.export(results, tmp_path / "y", design=rates.index[0], require=f"error_rate<={bound}")
+
+
+@pytest.mark.parametrize(("dropped", "words"), [(0, "It meets the limit"), (3, "It is in doubt")])
+def test_a_panels_length_is_exact_only_if_its_routes_are_alike(dropped, words, out):
+    panel = pd.read_csv(FIXTURES / "studies/panel_rank.csv")[: 24 - dropped]
+    test = {"selector": "multistage", "panel": panel, "route_cuts": [-1.5, -1], "cut": 1, "max_items": 20}
+    bank = {"file": FIXTURES / "studies/panel_bank.csv", "scaling": 1}
+    results = run({"bank": bank, "test": test, "simulees": {"n": 50, "theta": 3}}, out)
+    assert results.summary["sd_length"].item() == 0
+    assert words in page(results, f"mean_length<={12 - dropped}")
+
+
 def test_without_limits_nothing_is_said_to_meet_them(plain):
     assert not re.search("beyond doubt|meets? the limits", str(sweep.choose(plain)))
 
@@ -122,6 +146,19 @@ def test_no_errors_among_few_is_no_proof(out):
     )
 
 
+def test_a_loss_allows_for_errors_that_were_not_seen(out):
+    results = run(small(simulees={"theta": 1.5, "n": 40}, test={"selector": "elr"}), out)
+    row = results.summary.iloc[0]
+    assert (row["error_rate"], row["sd_length"] > 0) == (0, True)
+    high = (
+        row["mean_length"]
+        + 1.96 * row["mean_length_mcse"]
+        + 500 * stats.binomtest(0, 40).proportion_ci().high
+    )
+    assert "in doubt" in page(results, f"loss_500<={high - 0.01}")
+    assert "It meets the limit" in page(results, f"loss_500<={high + 0.01}")
+
+
 def test_a_length_that_never_varied_is_exact_only_if_it_cannot(out):
     test = {"selector": "elr", "stop": ["sprt", "fixed"], "min_items": 14, "delta": 1}
     results = run(small(simulees={"theta": 3, "n": 20}, test=test), out)
@@ -136,6 +173,7 @@ def test_a_length_that_never_varied_is_exact_only_if_it_cannot(out):
         ({"calibration_n": 200}, True),
         ({"b_error": "normal(0, 0.2)"}, True),
         ({"leak_share": 0.1}, True),
+        ({"leak_share": 0.02, "leak_items": "most-exposed"}, False),
         ({"b_error": 0.1, "careless": 0.02, "leak_share": 1, "leak_examinees": 0.01}, False),
     ],
 )
@@ -181,6 +219,34 @@ def test_a_blueprint_is_a_limit_unless_another_is_set_on_its_column(audited, out
     assert sweep.export(results, out, design="blueprint_mode=audit", require="blueprint_met_rate>=0").files
 
 
+def test_a_design_without_a_blueprint_breaks_no_limit_on_one(audited, tmp_path, out):
+    study = audited[0]
+    results = run(
+        study,
+        out,
+        set={"test.blueprint": ["none", study["test"]["blueprint"]], "test.blueprint_mode": "enforce"},
+    )
+    for require in ([], ["blueprint_met_rate>=0"]):
+        assert sweep.choose(results, require).table["blueprint"][0] == "none"
+        assert not sweep.export(results, tmp_path / "x", design="blueprint=none", require=require).notes
+    assert "is null" not in str(
+        sweep.choose(
+            run(study, out, set={"test.blueprint": ["none", study["test"]["blueprint"]]}), ["mean_length<=1"]
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("stop", "words"), [("fixed", "It meets"), ("sprt", "It is in doubt whether it meets")]
+)
+def test_a_form_is_one_test_only_if_it_is_given_whole(stop, words, tmp_path, out):
+    PASSAGES["ID"][:8].to_csv(tmp_path / "form.csv", index=False)
+    test = {"selector": "form", "form": str(tmp_path / "form.csv"), "stop": stop}
+    assert f"{words} the blueprint" in page(
+        run(written(tmp_path, PASSAGES, [("Number", "Item", "", 1, 12)], **test), out)
+    )
+
+
 def test_a_search_is_held_to_the_blueprint(audited, tmp_path):
     study = audited[0] | {"tune": {"require": ["error_rate<=0.3"], "vary": {"test.alpha": [0.05, 0.2]}}}
     table = tune(study, tmp_path / "held").table
@@ -194,6 +260,12 @@ def test_a_search_is_held_to_the_blueprint(audited, tmp_path):
 def test_tests_that_nothing_keeps_to_the_blueprint_must_be_many(n, words, tmp_path, out):
     study = written(tmp_path, PASSAGES, [("Number", "Item", "", 1, 12)], blueprint_mode="audit")
     assert f"{words} the blueprint" in page(run(study | {"simulees": {"n": n}, "keep": "summary"}, out))
+
+
+def test_one_draw_does_not_show_that_an_audited_blueprint_is_met(tmp_path, out):
+    study = written(tmp_path, PASSAGES, [("Number", "Item", "", 1, 12)], blueprint_mode="audit")
+    study |= {"simulees": {"n": 4000}, "keep": "summary", "reality": {"calibration_n": 200}}
+    assert "It is in doubt whether it meets the blueprint" in page(run(study, out))
 
 
 def passages(folder, rules=TWO_PASSAGES, **test):
@@ -236,6 +308,7 @@ def test_a_cap_that_holds_is_said_to_hold(out):
     assert results.summary["max_exposure"].item() > 0.3
     assert said(page(results, "max_exposure<=0.3")) == list(ASSURANCES)
     assert said(page(results, "max_exposure<=0.25")) == []
+    assert "its cap of" not in page(results, "max_exposure>=0.3")
     assert "It meets the limit max_cond" not in page(results, "max_conditional_exposure<=0.3")
 
 
@@ -266,6 +339,46 @@ def test_a_cap_that_is_not_known_to_hold_has_its_real_cause(changes, status, out
     assert (said(text), words in text, words in closing_text(results)) == ([], True, True)
 
 
+@pytest.mark.parametrize(("size", "cap"), [(1000, 0.0095), (40, 0.2497)])
+def test_no_tolerance_excuses_a_cap_below_the_mean_exposure(size, cap, out):
+    test = CAPPED | {"selector": "random", "stop": "fixed", "max_items": 10, "exposure_cap": cap}
+    summary = run(small(bank={"size": size}, test=test), out).summary
+    assert summary["cap_status"].tolist() == ["missed: the bank has too few items"]
+
+
+@pytest.mark.parametrize("exposure", ["sympson-hetter", "conditional-sympson-hetter"])
+@pytest.mark.usefixtures("small_fits")
+def test_counts_just_under_a_cap_do_not_show_that_it_holds(exposure, out):
+    """Items at random reach no cap, so the counts are the same under each."""
+    test = CAPPED | {"selector": "random", "exposure": exposure, "calibration_theta": "normal(1, 1)"}
+    study, column = {"bank": POOL, "test": test, "simulees": {"n": 600}}, "max_conditional_exposure"
+    column = column if "conditional" in exposure else "max_exposure"
+    highest = run(study, out, set={"test.exposure_cap": 1}).summary[column].item()
+    row = run(
+        study, out, set={"test.exposure_cap": highest + (0.04 if "conditional" in exposure else 0.012)}
+    ).summary.iloc[0]
+    assert (row[column] < row["exposure_cap"], row["cap_status"][:8]) == (True, "in doubt")
+
+
+def test_a_calibration_does_not_speak_for_recorded_answers(out):
+    items = pd.read_csv(POOL["file"])
+    random = np.random.default_rng(0)
+    theta = random.normal(size=(400, 1))
+    right = items["c"].to_numpy() + (1 - items["c"].to_numpy()) * stats.logistic.cdf(
+        1.7 * items["a"].to_numpy() * (theta - items["b"].to_numpy())
+    )
+    answers = pd.DataFrame((random.random(right.shape) < right).astype(int), columns=items["id"])
+    status = run({"bank": POOL, "test": CAPPED, "simulees": {"file": answers}}, out).summary["cap_status"][0]
+    assert status == "in doubt: it was calibrated on the model, and the answers are recorded"
+
+
+def test_a_cap_must_hold_in_every_draw(out):
+    results = run({"bank": POOL | {"draw": [1, 2]}, "test": CAPPED, "simulees": {"n": 600}}, out)
+    assert "its cap of 0.3 holds" in page(results, "max_exposure<=0.3")
+    results.summary.loc[1, "cap_status"] = "missed: the bank has too few items"
+    assert not sweep.choose(results, ["max_exposure<=0.3"]).table["meets"].any()
+
+
 def test_counts_alone_can_show_that_a_cap_holds(out):
     test = CAPPED | {"selector": "random", "calibration_theta": "normal(1, 1)"}
     assert run({"bank": POOL, "test": test, "simulees": {"n": 600}}, out).summary["cap_status"][0] == "holds"
@@ -289,8 +402,9 @@ def test_a_winner_is_withdrawn_when_a_later_search_finds_none(tmp_path, out):
     for folder in (out, out / "tuned"):
         with pytest.raises(sweep.InputError, match="the latest sweep tune found none"):
             sweep.export(folder, tmp_path / "second")
-        text = page(folder, design=None)
-        assert ("withdrawn" in text, "won a search" in text) == (True, False)
+        text = page(folder, "error_rate<=0.3", design=None)
+        assert ("withdrawn" in text, "won a search" in text, "Use the" in text) == (True, False, False)
+        assert "withdrawn" in str(sweep.choose(folder))
     tune(study, out)
     assert sweep.export(out, tmp_path / "third").files
 
@@ -300,13 +414,16 @@ def test_the_page_of_a_study_does_not_keep_naming_a_withdrawn_winner(out):
     run(study, out)
     tune(study, out)
     assert "won a search" in page(out, design=None)
-    tune(study, out, set=["tune.require=error_rate<=0.01"])
-    assert "This report is out of date" in (out / "report/index.html").read_text("utf-8")
+    for limit in ("error_rate<=0.2", "error_rate<=0.01"):
+        assert "This report is out of date" not in page(out, design=None)
+        tune(study, out, set=[f"tune.require={limit}"])
+        assert "This report is out of date" in (out / "report/index.html").read_text("utf-8")
     assert "won a search" not in page(out, design=None)
 
 
-def test_a_winner_of_one_draw_by_an_earlier_release_is_not_recommended(out):
-    run(small(reality={"calibration_n": 200}, test={"selector": "elr"}), out)
+@pytest.mark.parametrize("draws", [1, [1, 2, 3]])
+def test_a_winner_of_one_draw_by_an_earlier_release_is_not_recommended(draws, out):
+    run(small(bank={"draw": draws}, reality={"calibration_n": 200}, test={"selector": "elr"}), out)
     goal = {"minimize": "mean_length", "require": ["error_rate <= 0.4"], "searched": ["alpha"]}
     record = out / "store/runs/1/run.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"is_tuned": True, "tuned_for": goal}))

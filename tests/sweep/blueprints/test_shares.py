@@ -86,6 +86,16 @@ def test_no_length_too_short_for_the_required_items_is_allowed(tmp_path):
         crossed(study, {"test.blueprint_counts": "proportional"})
 
 
+def test_proportional_counts_that_contradict_each_other_are_refused(tmp_path):
+    rules = [
+        PROPORTIONAL[0],
+        ("Number", "Item", 'AREA == "p"', 14, 14),
+        ("Number", "Item", 'AREA == "q"', 7, 7),
+    ]
+    with pytest.raises(sweep.InputError, match="at its own length: no test of 20 items"):
+        crossed(written(tmp_path, ITEMS, rules, blueprint_counts="proportional", max_items=15))
+
+
 def test_an_export_gives_the_same_bounds_at_every_length(tmp_path, out):
     run(written(tmp_path, ITEMS, PROPORTIONAL, blueprint_counts="proportional", max_items=30), out)
     design = json.loads((sweep.export(out, tmp_path / "handoff").folder / "design.json").read_text("utf-8"))
@@ -134,6 +144,17 @@ def test_a_number_must_exist_only_where_it_is_an_id(tmp_path):
         crossed(written(tmp_path, items, [("Enemy", "Item", "ID in (1, 2, 204)")]))
     notes = crossed(written(tmp_path, items, [("Number", "Item", "DOK in (3, 4)", 1, 5)])).notes
     assert any("names 4, which no item has" in note for note in notes)
+
+
+def test_the_numbers_of_sets_are_ids(tmp_path):
+    study = written(
+        tmp_path,
+        ITEMS.assign(ST=np.arange(120) // 6),
+        [("Exclude", "Item", "st in (1, 22)")],
+        set_column="ST",
+    )
+    with pytest.raises(sweep.InputError, match="no item has 22 as its st"):
+        crossed(study)
 
 
 def test_a_set_must_exist_unless_a_filter_left_it_out(tmp_path):

@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from cct.arrays import BAND_ACCEPTANCE
 from cct.simulation.engine import run_tests
 from cct.simulation.tally import Tally
-from sweep.metrics.cap import CAP_TOLERANCE, FALSE_ALARM, caps_met
+from sweep.metrics.cap import FALSE_ALARM, caps_met
 from sweep.metrics.statistics import Facts, Statistics
 from tests.studies import crossed, run, small
 
@@ -39,7 +39,7 @@ def test_a_conditional_cap_allows_for_luck_in_each_item_and_band(nudge, is_met):
     def luck_to_spare(rate):
         return stats.binom.sf(most - 1, sizes, rate).min() - FALSE_ALARM / (items * len(sizes))
 
-    cap = optimize.brentq(luck_to_spare, 0.01, 0.9) - CAP_TOLERANCE + nudge
+    cap = optimize.brentq(luck_to_spare, 0.01, 0.9) / 1.004 + nudge
     assert caps_met(Statistics([facts._replace(premises=planned.premises._replace(cap=cap))], items)) == [
         is_met
     ]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import sweep
-from tests.studies import FIXTURES, assert_same_tables, ids, run, tables
+from tests.studies import FIXTURES, assert_same_tables, ids, run, small, tables
 
 
 @pytest.mark.parametrize("from_store", [False, True])
@@ -104,6 +104,16 @@ def test_what_release_0_2_0_counted_loosely_assures_nothing(second_release, tmp_
     assert sweep.export(second_release, tmp_path / "capped", design="kind=capped").files
     with pytest.raises(sweep.InputError, match="run the study again"):
         sweep.export(second_release, tmp_path / "passages", design="kind=passages")
+
+
+@pytest.mark.parametrize("test", [{"curtail": 0.9}, {"exposure": "randomesque"}])
+def test_a_test_that_has_changed_since_version_2_is_not_exported_from_it(test, out):
+    run(small(test={"selector": "elr"} | test), out)
+    results = sweep.load(out)
+    assert len(results.summary) == 1
+    results.record["results_version"] = 2
+    with pytest.raises(sweep.InputError, match="tests differ a little"):
+        sweep.export(results, out.parent / "handoff")
 
 
 def test_a_folder_of_release_0_2_0_keeps_its_ids(second_release):

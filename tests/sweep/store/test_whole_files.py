@@ -58,7 +58,9 @@ def test_a_listing_that_an_earlier_release_cut_off_is_mended(size, finished, out
     before = files_in(report)
     (report / "files.json").write_bytes(before["files.json"][:size])
     (report / "tables/conditions.csv").write_text("edited")
-    assert files_in(sweep.report(out).parent) == before
+    sweep.report(out, design="chosen")
+    after = files_in(sweep.report(out).parent)
+    assert [name for name in before if after[name] != before[name]] == ["files.json"]
     assert [path.read_text() for path in out.glob("report-*/tables/conditions.csv")] == ["edited"]
 
 

@@ -1,6 +1,8 @@
 """What it takes to be confirmed, and on whom."""
 
+import re
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,13 +13,19 @@ from scipy.special import expit
 import sweep
 from sweep.analysis.intervals import Sample
 from sweep.analysis.limits import Limit
+from sweep.design.loader import Loader
+from sweep.design.study import parse_study
+from sweep.design.study_file import read_study_file
 from sweep.execution.evaluator import Evaluator
 from sweep.execution.progress import Progress
 from sweep.metrics.keep import Keep
 from sweep.metrics.premises import Premises
 from sweep.store.folder import Store
-from sweep.tuning.confirmation import Findings, confirm
-from sweep.tuning.goal import Goal
+from sweep.tuning.cells import tuned_cells
+from sweep.tuning.confirmation import Findings, Outcome, confirm
+from sweep.tuning.describing import remarks
+from sweep.tuning.goal import Goal, parse_goal
+from sweep.tuning.survey import _judged
 from sweep.tuning.trial import Estimate, Trial
 from tests.studies import crossed, run, small
 from tests.sweep.tuning.walks import SLOPE, exact, tune, walk_study
@@ -194,6 +202,9 @@ def test_a_small_file_is_used_whole_and_gives_one_answer_for_every_seed(tmp_path
     grid = run(study, tmp_path / "grid", set={"test.max_items": list(range(1, 41))})
     assert winner["max_items"] == int(sweep.choose(grid, ["error_rate<=0.12"]).table["max_items"][0])
     assert stats.binomtest(round(700 * winner["error_rate"]), 700).proportion_ci().high < 0.12
+    reason = sweep.export(tunings[0].folder, tmp_path / "handoff", require="error_rate<=0.3").notes[0]
+    assert "% interval" in reason
+    assert "95% interval" not in reason
     assert run(tunings[0].file, tmp_path / "again").summary["error_rate"].item() == winner["error_rate"]
 
 
@@ -242,3 +253,72 @@ def test_a_winner_over_listed_draws_is_judged_later_as_it_was_confirmed(out):
         study | {"tune": {"require": ["error_rate<=0.2"], "vary": {"test.max_items": [1, 30]}}}, out
     ).file
     assert "for the mean over these very draws" in str(sweep.export(out, out.parent / "handoff"))
+
+
+def test_one_cell_with_a_random_departure_gives_every_cell_fresh_draws(out):
+    study = walk_study(["error_rate<=0.3"], {"max_items": [1, 3]}, stop="fixed")
+    tuning = tune(study | {"reality": {"b_error": ["none", "normal(0, 0.3)"]}}, out)
+    draws = sweep.load(tuning.folder).summary.groupby("winner")["bank_draw"]
+    assert (draws.count().tolist(), draws.min().tolist()) == ([80, 80], [1001, 1001])
+
+
+def share_trial(point, errors, *, is_recorded):
+    """So many errors among 500 examinees."""
+    rate = errors / 500
+    trial = trial_with(
+        point, mean_length=(point[0], 0.1), error_rate=(rate, (rate * (1 - rate) / 500) ** 0.5), n=(500, 0)
+    )
+    return replace(
+        trial, sample=replace(trial.sample, premises=trial.sample.premises._replace(is_recorded=is_recorded))
+    )
+
+
+@pytest.mark.parametrize(
+    ("rivals", "is_recorded", "wins"),
+    [
+        (range(40, 56), True, False),
+        ([45] * 16, False, False),
+        ([45] * 16, True, True),
+        ([90] * 16, False, True),
+    ],
+)
+def test_the_margin_on_a_small_file_grows_with_each_chance_to_be_fooled(rivals, is_recorded, wins):
+    assert 0.005 < stats.binom.cdf(35, 500, 0.1) < 0.025
+    trials = [
+        share_trial((at,), errors, is_recorded=is_recorded) for at, errors in enumerate([*rivals, 35], 1)
+    ]
+    assert _judged(trials, Goal("mean_length", (Limit.parse("error_rate<=0.1"),), ())).is_winner == wins
+
+
+@pytest.mark.parametrize(
+    ("simulees", "reality", "words"),
+    [
+        ({"n": 1000}, {}, "A simulees.n of about 4,[0-9]00 would"),
+        ({"n": 1000, "file": 400_000}, {}, "A simulees.n of about 4,[0-9]00 would"),
+        (
+            {"n": 1000, "file": 100_000},
+            {},
+            "About 3[0-9]0,000 examinees, with a simulees.n of 4,[0-9]00, would",
+        ),
+        ({"n": 1000}, {"b_error": "normal(0, 0.2)"}, "not beyond doubt. Loosen"),
+    ],
+)
+def test_what_would_confirm_a_design_is_what_it_lacks(simulees, reality, words):
+    """Its estimate is 0.95 standard errors inside the limit, so it needs 4.3 times the simulees."""
+    if "file" in simulees:
+        simulees = simulees | {"file": pd.DataFrame({"theta": np.linspace(-2, 2, simulees["file"]).round(3)})}
+    study = walk_study(["rmse<=1"], {"max_items": [1, 3]}) | {"simulees": simulees, "reality": reality}
+    study = parse_study(read_study_file(study))
+    (cell,) = tuned_cells(study, goal := parse_goal(study), Loader(study.file, 0))
+    trial = trial_with((2,), rmse=(0.9905, 0.01), mean_length=(2, 0), n=(40_000, 0))
+    trial = replace(trial, sample=replace(trial.sample, spans_draws=bool(reality)))
+    assert re.search(words, " ".join(remarks(cell, Outcome(trial, False, 0.025), goal)))
+
+
+def test_draws_of_a_file_keep_its_examinees_own_error(out):
+    who = {"file": pd.DataFrame({"theta": np.linspace(-3, 3, 400)})}
+    results = run(small(bank={"draw": [1, 2, 3]}, test={"selector": "elr"}) | {"simulees": who}, out)
+    lengths, errors = results.summary["mean_length"], results.summary["mean_length_mcse"]
+    assert sweep.choose(results).table["mean_length_se"][0] == pytest.approx(
+        np.hypot(lengths.sem(), errors.mean())
+    )
