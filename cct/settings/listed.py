@@ -6,9 +6,9 @@ from typing import Any
 
 from cct.distributions import number_text
 from cct.errors import InputError
-from cct.settings.declare import Kind, is_of_numbers, number
+from cct.settings.declare import Kind, is_of_numbers
+from cct.settings.shared import THETA
 
-_THETA = number(ge=-20, le=20)
 _ITEMS = 'item ids, such as ["Q7", "Q12"] or "Q7, Q12"'
 _ROUTE_CUTS = 'ascending numbers, such as [-0.5, 0.5]; or each stage\'s own, such as "0; -0.5, 0.5"'
 
@@ -44,7 +44,7 @@ def _route_cuts(value: object) -> RouteCuts:
             written = [list(map(float, stage.split(","))) for stage in value.split(";")]
         else:
             written = [list(value) if isinstance(value, list | tuple) else [value]]
-        by_stage = tuple(tuple(map(_THETA.parse, stage)) for stage in written)
+        by_stage = tuple(tuple(map(THETA.parse, stage)) for stage in written)
     except ValueError:
         by_stage = ((),)
     if not all(cuts and all(low < high for low, high in pairwise(cuts)) for cuts in by_stage):

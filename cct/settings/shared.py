@@ -8,9 +8,11 @@ import numpy as np
 
 from cct.distributions import Distribution
 from cct.errors import InputError
-from cct.settings.declare import Kind, When, text
+from cct.settings.declare import Kind, When, number, text
 
 MAX_THETA = 100.0
+MAX_ESTIMATE = 20
+THETA = number(ge=-MAX_ESTIMATE, le=MAX_ESTIMATE)  # a cut, or any other place that an estimate can reach
 RANDOM = ("normal", "lognormal", "uniform", "beta", "skewnormal", "mixture")
 PATH = text("a file's path, in quotes")
 PATH_SETTINGS = ("file", "attributes", "set_attributes", "step_file", "blueprint", "form", "panel")

@@ -30,17 +30,16 @@ from cct.settings.declare import (
     text,
 )
 from cct.settings.listed import ITEM_IDS, ROUTE_CUTS, ItemIds, RouteCuts
-from cct.settings.shared import PATH, RANDOM, check_thetas
+from cct.settings.shared import PATH, RANDOM, THETA, check_thetas
 
 MAX_CUTS = 20
 EXACT, ENFORCE, AUDIT = "exact", "enforce", "audit"
 
-_THETA = number(ge=-20, le=20)
 _PROBABILITY = number(gt=0, lt=1)
 
 
 def _cuts(value: object) -> tuple[float, ...]:
-    cuts = tuple(map(_THETA.parse, value)) if isinstance(value, list | tuple) else ()
+    cuts = tuple(map(THETA.parse, value)) if isinstance(value, list | tuple) else ()
     if not 0 < len(cuts) <= MAX_CUTS or any(high - low < 1e-3 for low, high in pairwise(cuts)):
         raise InputError(f"{value!r} is not allowed; give 1 to {MAX_CUTS} ascending numbers, such as [-1, 1]")
     return cuts
@@ -80,7 +79,7 @@ class TestSettings(SettingsTable):
     table = "test"
 
     selector: str = setting(_built_in_or_own("selector", SELECTORS), MISSING, "How the next item is chosen.")
-    cut: float | None = setting(_THETA, None, "The theta that divides fail from pass. Give this or cuts.")
+    cut: float | None = setting(THETA, None, "The theta that divides fail from pass. Give this or cuts.")
     cuts: tuple[float, ...] | None = setting(
         Kind(
             _cuts,
@@ -167,7 +166,7 @@ class TestSettings(SettingsTable):
         distribution("normal", "uniform"), "normal(0, 1)", "The prior for theta.", _if_used("prior")
     )
     start_theta: float = setting(
-        _THETA,
+        THETA,
         0,
         "The estimate before the first answer.",
         When("selection uses the estimate", lambda s: s.selects_by_estimate),
@@ -181,8 +180,8 @@ class TestSettings(SettingsTable):
             lambda s: s.selects_by_estimate and s.methods.selector.code == BY_RANK,
         ),
     )
-    theta_min: float = setting(_THETA, -6, "The lowest estimate.")
-    theta_max: float = setting(_THETA, 6, "The highest estimate.")
+    theta_min: float = setting(THETA, -6, "The lowest estimate.")
+    theta_max: float = setting(THETA, 6, "The highest estimate.")
     switch_se: float = setting(
         number(gt=0), 0.5, "The standard error below which a hybrid switches to elr.", _if_used("switch_se")
     )

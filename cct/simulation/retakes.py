@@ -18,6 +18,8 @@ def run_attempts(
 ) -> Outcomes:
     """The first attempt's outcomes, with the others as its `retakes`."""
     attempts = [run_tests(bank, condition, simulees, fitted=fitted, keep_paths=keep_paths)]
+    if condition.attempts == 1:
+        return attempts[0]
 
     def sit(attempt: int, gain: float) -> Outcomes:
         earlier = [one.items_given for one in attempts[:attempt] if one.items_given is not None]
@@ -25,8 +27,6 @@ def run_attempts(
         sitting = replace(simulees, theta=simulees.theta + gain, attempt=attempt, barred=barred)
         return run_tests(bank, condition, sitting, fitted=fitted, keep_paths=keep_paths)
 
-    if condition.attempts == 1:
-        return attempts[0]
     for attempt in range(1, condition.attempts):
         attempts.append(sit(attempt, attempt * condition.retake_gain))
     # A decision that changes because the simulee has learnt is no inconsistency of the test.

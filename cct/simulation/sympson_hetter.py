@@ -77,10 +77,8 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitt
     assert condition.blueprint is not None
     items, set_of = len(bank), condition.blueprint.set_of
     # The items' probabilities, and then the sets'. Capping a set caps its items, unless it is forced.
-    acceptance, rates = (
-        np.append(np.where(set_of == NO_SET, cap, 1), np.full(condition.blueprint.sets, cap)),
-        [],
-    )
+    acceptance = np.append(np.where(set_of == NO_SET, cap, 1), np.full(condition.blueprint.sets, cap))
+    rates = []
 
     def probabilities() -> Fitted:
         return {ACCEPTANCE: acceptance[:items], SET_ACCEPTANCE: acceptance[items:]}

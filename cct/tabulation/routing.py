@@ -10,10 +10,10 @@ from cct.irt.panel import Module, Panel
 from cct.kernel.structs import Routing
 from cct.methods.criteria import CUT_TOLERANCE
 from cct.settings import TestSettings
+from cct.settings.shared import MAX_ESTIMATE
 from cct.tabulation.cache import CACHE
 
 HALVINGS = 30
-FURTHEST = 20  # that an estimate can be from 0
 PEAK_REACH, PEAK_STEP = 2, 0.005  # a peak is sought this far beyond the locations, as guessing can move it
 TIE = 1e-12  # modules whose information differs by less than this share are equal, and the first is given
 
@@ -53,7 +53,7 @@ def easiest_first(bank: Bank, stage: tuple[Module, ...]) -> Ints:
     peaks = []
     for module in stage:
         items = bank.take(np.array(module.rows))
-        low, high = np.clip([np.nanmin(items.steps), np.nanmax(items.steps)], -FURTHEST, FURTHEST)
+        low, high = np.clip([np.nanmin(items.steps), np.nanmax(items.steps)], -MAX_ESTIMATE, MAX_ESTIMATE)
         theta = np.arange(low - PEAK_REACH, high + PEAK_REACH, PEAK_STEP)
         peaks.append(theta[models.information(items, theta).sum(axis=1).argmax()])
     return np.argsort(peaks, kind="stable")

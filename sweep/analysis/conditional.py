@@ -41,21 +41,19 @@ def averaged(designs: ResultsByDesign, rows: pd.DataFrame, keys: Sequence[str], 
     else:
         groups = rows.groupby(keys, observed=True)
         value, se = groups[metric].mean(), groups[f"{metric}_mcse"].mean()
-    # The designs of a study mostly share their simulees, so only a draw adds to them.
-    by_draw = rows.assign(among=_among(designs, rows, metric)).groupby([*keys, "draw"], observed=True)[
-        "among"
-    ]
-    among, half = by_draw.mean().groupby(keys, observed=True).sum(), designs.quantile * se
+    half = designs.quantile * se
     if metric.endswith(("_rate", "_share", "share_without")):
-        low, high = share_interval(value, half / -ndtri(TAIL), among)
+        low, high = share_interval(value, half / -ndtri(TAIL), _among(designs, rows, keys, metric))
     else:
         width = half.where(se > NO_SPREAD).to_numpy()  # tests that were all alike show nothing of the spread
         low, high = value.to_numpy() - width, value.to_numpy() + width
     return pd.DataFrame({"value": value, "low": low, "high": high}).reset_index()
 
 
-def _among(designs: ResultsByDesign, rows: pd.DataFrame, metric: str) -> Floats:
-    """The simulees behind each row's value."""
+def _among(designs: ResultsByDesign, rows: pd.DataFrame, keys: list[str], metric: str) -> Floats:
+    """The simulees behind each mean. Designs mostly share their simulees, so only a draw adds to them."""
     n = rows["n"] if "n" in rows else designs.means("n")[rows["design"]]
     share_of = METRICS[metric].share_of if metric in METRICS else None
-    return np.asarray(n * (share_of.size(rows) if share_of and share_of.size else 1), np.float64)
+    among = np.asarray(n * (share_of.size(rows) if share_of and share_of.size else 1), np.float64)
+    by_draw = rows.assign(among=among).groupby([*keys, "draw"], observed=True)["among"].mean()
+    return by_draw.groupby(keys, observed=True).sum().to_numpy()

@@ -14,13 +14,13 @@ def supply(items: pd.DataFrame, difficulty: Floats, cap: float, *, is_held: bool
     Items over the cap need others like them to share their rates. `is_held` says that none is, but by luck.
     """
     rate = items["rate"].to_numpy()
-    is_over = ((rate / cap).round(9) > 1) & (not is_held)
+    excess = _excess(rate, cap) * (not is_held)
     counts = {
         "items": 1,
         "used": rate > 0,
         "never_used": rate == 0,
-        "over_cap": is_over,
-        "more_needed": (rate / cap - 1) * is_over,
+        "over_cap": excess > 0,
+        "more_needed": excess,
     }
     cells = {
         "area": items["content"].fillna("").to_numpy(),
@@ -34,4 +34,9 @@ def supply(items: pd.DataFrame, difficulty: Floats, cap: float, *, is_held: bool
 
 def more_needed(rates: Floats, cap: float) -> int:
     """How many more items or sets it would take to share the use of those that are over the cap."""
-    return int(np.ceil(np.maximum(rates / cap - 1, 0).sum().round(9)))
+    return int(np.ceil(_excess(rates, cap).sum().round(9)))
+
+
+def _excess(rates: Floats, cap: float) -> Floats:
+    """How far each is over the cap, in caps."""
+    return np.where((rates / cap).round(9) > 1, rates / cap - 1, 0)

@@ -13,7 +13,8 @@ Design = TypeVar("Design")
 FALSE_CLEARANCE = 0.05  # the k-th design that is tried for first place is tested at this level over k
 # Where nothing keeps tests to the blueprint, enough of them must comply to show this share.
 NEARLY_ALL = 0.999
-HIGHEST_RATES = ("max_exposure", "max_set_exposure", "max_conditional_exposure")
+OVERALL_RATES = ("max_exposure", "max_set_exposure")
+HIGHEST_RATES = (*OVERALL_RATES, "max_conditional_exposure")
 MOST_GROWTH = 1e12
 ONE_DRAW = "that is for one random draw of the departure; give bank.draw several levels"
 
@@ -129,7 +130,7 @@ def cap_settles(sample: Sample, limit: Limit) -> bool:
     premises = sample.premises
     if not sample.holds_cap or premises.cap is None or premises.calibration_doubt:
         return False
-    is_capped = limit.metric in HIGHEST_RATES[: 3 if premises.is_cap_conditional else 2]
+    is_capped = limit.metric in (HIGHEST_RATES if premises.is_cap_conditional else OVERALL_RATES)
     return is_capped and limit.is_upper and limit.holds(premises.cap)
 
 

@@ -151,14 +151,10 @@ def _finite(values: Floats) -> list[float | None]:
 def _bounds(row: Any) -> Iterator[dict[str, Any]]:
     """One entry of `counts` rounds both its bounds or neither, so some rows take several."""
     written = {name: float(row[name]) for name in ("lower", "lower_share", "upper", "upper_share")}
-    rounds_lower, rounds_upper = (
-        bool(row.is_whole & row.is_lower_scaled),
-        bool(row.is_whole & row.is_upper_scaled),
-    )
-    no_lower, no_upper = (
-        {"lower": -rules.UNBOUNDED, "lower_share": 0.0},
-        {"upper": rules.UNBOUNDED, "upper_share": 0.0},
-    )
+    rounds_lower = bool(row.is_whole & row.is_lower_scaled)
+    rounds_upper = bool(row.is_whole & row.is_upper_scaled)
+    no_lower = {"lower": -rules.UNBOUNDED, "lower_share": 0.0}
+    no_upper = {"upper": rules.UNBOUNDED, "upper_share": 0.0}
     if rounds_lower != rounds_upper and row.lower_share and row.upper_share:
         yield written | no_upper | {"rounded_outward": rounds_lower}
         yield written | no_lower | {"rounded_outward": rounds_upper}

@@ -31,19 +31,15 @@ class Premises(NamedTuple):
     def of(cls, settings: Mapping[str, Any], panel: Panel | None = None, *, is_recorded: bool) -> "Premises":
         """`settings` has columns of `summary`. Those that do not apply are None, or are left out."""
         get = settings.get
-        is_set = get("min_items") in (
-            None,
-            get("max_items"),
-        )  # the length, but for gaps in answers and routes
+        never_stops_early = get("min_items") in (None, get("max_items"))
+        has_equal_routes = panel is None or panel.shortest == panel.longest
         return cls(
             reality=_reality(tuple(get(f"reality_{name}") for name in _DEPARTURES)),
             is_from_file=get("simulees_file") is not None,
             is_recorded=is_recorded,
             bank_size=int(settings["bank_size"]),
             max_items=int(settings["max_items"]),
-            has_fixed_length=is_set
-            and not is_recorded
-            and (panel is None or panel.shortest == panel.longest),
+            has_fixed_length=never_stops_early and has_equal_routes and not is_recorded,  # answers have gaps
             gives_form=get("selector") == "form",
             is_enforced=get("blueprint_mode") == ENFORCE,
             balances_content=get("content") is not None,

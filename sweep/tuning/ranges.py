@@ -118,6 +118,11 @@ class Box:
         """That distance along each range, or more where it might not reach the next whole number."""
         return np.array([max(distance, one.is_whole / (one.high - one.low)) for one in self.ranges])
 
+    def region(self, centre: Floats, radius: float) -> tuple[Floats, Floats]:
+        """Its lowest and highest positions."""
+        radii = self.reaching(radius)
+        return np.maximum(centre - radii, 0), np.minimum(centre + radii, 1)
+
     def points(self, positions: Floats, steps: float = STEPS) -> Iterator[Point]:
         for row in self.rounded(positions, steps).tolist():
             yield tuple(one.written(value) for one, value in zip(self.ranges, row, strict=True))

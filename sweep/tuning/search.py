@@ -110,7 +110,7 @@ class Search:
     def _designs(self, number: int, surface: Surface | None) -> list[Point]:
         round, box = ROUNDS[number], self._box
         count = math.ceil(round.designs * terms(len(box)))
-        low, high = self._region(round.radius)
+        low, high = box.region(self._centre, round.radius)
         positions = low + (high - low) * box.spread((self._cell.study.seed, number))
         # Coarsely rounded, so that trials share the simulator's tables.
         points = self._cell.allowed(
@@ -128,16 +128,12 @@ class Search:
         found = least(
             lambda at: surface.merits(at, targets) + reluctance * ((at - self._centre) ** 2).sum(axis=1),
             box,
-            *self._region(radius),
+            *box.region(self._centre, radius),
             self._cell.study.seed,
         )
         # Where that is not allowed, go back from it towards a design that is.
         back = np.linspace(found, box.positions([nearest.point])[0], 30)
         return self._cell.allowed(chain(box.points(back), [nearest.point]), 1)[0]
-
-    def _region(self, radius: float) -> tuple[Floats, Floats]:
-        radii = self._box.reaching(radius)
-        return np.maximum(self._centre - radii, 0), np.minimum(self._centre + radii, 1)
 
     def _points(self, positions: list[Floats]) -> list[Point]:
         return list(self._box.points(np.array(positions))) if positions else []

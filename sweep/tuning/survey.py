@@ -32,8 +32,7 @@ def survey(cell: TunedCell, goal: Goal, n: int) -> Steps[Outcome]:
     for number, radius in enumerate(RADII if box else RADII[:1]):
         points: list[Point] = [()]
         if box:
-            radii = box.reaching(radius)
-            low, high = np.maximum(centre - radii, 0), np.minimum(centre + radii, 1)
+            low, high = box.region(centre, radius)
             # Not by the study's seed: the same answers should give the same winner.
             positions = low + (high - low) * box.spread((number,))
             points = cell.allowed(box.points(positions, 20 / radius), min(MOST_DESIGNS, 8 * 4 ** len(box)))
