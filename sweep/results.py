@@ -14,6 +14,7 @@ from cct.errors import InputError, unknown
 from cct.irt.bank import Bank
 from cct.settings import FULL_BANK
 from sweep.design.study_file import user_location
+from sweep.metrics.expected import ErrorsByGroup
 from sweep.metrics.settings import value_text
 from sweep.metrics.tables import ROW_TABLES, Keep, kept_tables
 from sweep.store.conditions import ConditionRecord
@@ -220,6 +221,10 @@ class Results:
     @property
     def paths(self) -> pd.DataFrame:
         return self.table("paths")
+
+    def errors_by_group(self) -> dict[str, ErrorsByGroup]:
+        """What pairs the errors of the `expected_` columns, for each condition whose stored work gives it."""
+        return self._reader.errors_by_group()
 
     def bank(self, condition: str) -> Bank:
         """The bank as that condition used it."""

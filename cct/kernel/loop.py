@@ -9,8 +9,7 @@ from cct.kernel.blueprint.structs import Plan
 from cct.kernel.compile import Record, entry_point, stage, step
 from cct.kernel.estimate import absorb_answers, expect_answer, standard_error, start_estimate, update_estimate
 from cct.kernel.exposure import next_item
-from cct.kernel.posterior import p_wrong
-from cct.kernel.progress import end_test, expect_simulee, note_answer, note_path, start_test
+from cct.kernel.progress import end_test, expect_simulee, note_answer, note_finished, note_path, start_test
 from cct.kernel.select import locate, move_on, reset_cursors
 from cct.kernel.stop import forced_class, settled_class
 from cct.kernel.structs import (
@@ -136,8 +135,8 @@ def _is_over(
     if decision == UNSETTLED:
         decision = forced_class(stopping, estimation, lanes, test)
     output.decision[test.simulee] = decision
-    if len(lanes.class_sums):
-        output.p_wrong[test.simulee] = p_wrong(estimation.class_nodes, lanes, test, decision)
+    if len(output.finished.tests):
+        note_finished(lanes, test, output.finished, decision)
     return True
 
 

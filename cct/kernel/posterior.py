@@ -1,7 +1,6 @@
-"""The posterior, which is a rescaled product of likelihood rows, and its mass in each class.
+"""A test's own posterior, which is a rescaled product of likelihood rows, and its mass in each class.
 
-The test's own posterior, under its prior, gives the EAP and serves selectors and stopping rules. `p_wrong`
-sums another, under the population, once a test is over.
+It is under the test's prior, gives the EAP, and serves selectors and stopping rules.
 """
 
 import math
@@ -11,8 +10,8 @@ import numpy as np
 from cct.arrays import Floats
 from cct.kernel.compile import Record, step, vector_step
 from cct.kernel.likelihood import add
-from cct.kernel.structs import VECTOR, ClassNodes, Lanes, Quadrature
-from cct.kernel.vectors import filled, least, lesser, load, load_singles, plus, store, times, total
+from cct.kernel.structs import VECTOR, Lanes, Quadrature
+from cct.kernel.vectors import filled, load, plus, store, times, total
 
 # A rescaled posterior sums to the first, and no weight is below the second. The answers until the next
 # rescaling cannot then take a weight down to the slow denormal numbers.
@@ -24,10 +23,6 @@ SAFE_SHRINKAGE = 1e-80
 
 TIE = 1e-9  # classes whose masses differ by less than this share are equally likely, and the higher one wins
 NO_MASS = 1e-100  # where all of a class has been ruled out
-
-# For `p_wrong`:
-FAINTEST = 64.0  # a node counts as no more than e to this power below the highest
-HALVINGS = 7  # of an exponent, before its series is summed
 
 
 @step
@@ -150,36 +145,3 @@ def _weigh_classes(quadrature: Quadrature, lanes: Lanes, test: Record) -> None:
         for at in range(starts[class_number], starts[class_number + 1], VECTOR):
             sums = plus(sums, load(posterior, at))
         lanes.masses[class_number] = total(sums)
-
-
-@step
-def p_wrong(nodes: ClassNodes, lanes: Lanes, test: Record, decision: int) -> float:
-    """Returns the posterior probability, under the population, that a finished test's decision is wrong."""
-    sums, rows = lanes.class_sums, lanes.rows[test.lane, : test.length]
-    lowest = filled(math.inf)
-    for at in range(0, len(sums), VECTOR):
-        values = load(nodes.neg_log_weights, at)
-        for row in rows:
-            values = plus(values, load_singles(nodes.neg_log_likelihood[row], at))
-        store(sums, at, values)
-        lowest = lesser(values, lowest)
-    shift, right, wrong = filled(-least(lowest)), filled(0.0), filled(0.0)
-    for at in range(0, len(sums), VECTOR):
-        masses = _decayed(plus(load(sums, at), shift))
-        if nodes.starts[decision] <= at < nodes.starts[decision + 1]:
-            right = plus(right, masses)
-        else:
-            wrong = plus(wrong, masses)
-    return total(wrong) / total(plus(right, wrong))
-
-
-@step
-def _decayed(values: Floats) -> Floats:
-    """exp(-values), to within 1e-13 of 1: a short series at a small fraction of them, squared back up."""
-    small = times(lesser(values, filled(FAINTEST)), filled(-(0.5**HALVINGS)))
-    result = filled(1.0)
-    for power in range(6, 0, -1):
-        result = plus(filled(1.0), times(result, times(small, filled(1 / power))))
-    for _ in range(HALVINGS):
-        result = times(result, result)
-    return result

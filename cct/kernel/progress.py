@@ -6,7 +6,7 @@ from cct.irt.bank import NO_ANSWER
 from cct.kernel.compile import Record, step
 from cct.kernel.draws import mix, to_unit
 from cct.kernel.stop import nearest_cut, start_curtailment, update_curtailment
-from cct.kernel.structs import FREE, TAKEN, Content, Items, Lanes, Output, SimuleeArrays, Stopping
+from cct.kernel.structs import FREE, TAKEN, Content, Finished, Items, Lanes, Output, SimuleeArrays, Stopping
 from cct.kernel.vectors import prefetch_one
 
 
@@ -63,7 +63,6 @@ def expect_simulee(simulees: SimuleeArrays, output: Output, simulee: int) -> Non
     prefetch_one(simulees.theta_bin, simulee)
     prefetch_one(output.theta_hat, simulee)
     prefetch_one(output.theta_se, simulee)
-    prefetch_one(output.p_wrong, simulee)
     prefetch_one(output.length, simulee)
     prefetch_one(output.decision, simulee)
     prefetch_one(output.forced, simulee)
@@ -98,6 +97,19 @@ def note_path(stopping: Stopping, lanes: Lanes, test: Record, output: Output) ->
     output.path_rows[place] = lanes.rows[test.lane, test.length - 1]
     output.path_estimates[place] = test.estimate
     output.path_ratios[place] = lanes.ratios[test.lane, nearest_cut(stopping.cuts, test.estimate)]
+
+
+@step
+def note_finished(lanes: Lanes, test: Record, finished: Finished, decision: int) -> None:
+    """Keeps a finished test's answers and decision, to be weighed with the rest of its batch."""
+    entry = finished.tests[finished.size[0]]
+    entry.simulee, entry.length, entry.decision = test.simulee, test.length, decision
+    entry.knows_leak = test.knows_leak
+    kept, rows = finished.rows[finished.size[1] :], lanes.rows[test.lane]
+    for position in range(test.length):
+        kept[position] = rows[position]
+    finished.size[0] += 1
+    finished.size[1] += test.length
 
 
 @step

@@ -18,7 +18,6 @@ INDEX_MASK = 2**16 - 1
 GLANCE = 16  # listed items that are looked at together; as many entries pad the end of a ranking
 WINDOW = 8  # points of test information that a lane holds
 FRACTION = 2**24  # in a tally, real terms are rounded to multiples of 1 / FRACTION
-PROBABILITY_FRACTION = 2**32  # finer, as the error rate at an extreme cut is a sum of tiny probabilities
 VECTOR = 16  # floats that the loop works on at once; every curve has a multiple of this many points
 
 # A tally's sums for each theta bin, in the order in which cct.kernel.sums writes them.
@@ -26,6 +25,12 @@ COUNTS = ("n", "length", "length_squared", "length_if_wrong", "forced", "at_boun
 # Powers of theta_hat - theta. Each takes two columns, the whole part and the fraction, so as not to overflow.
 MOMENTS = ("error", "error_squared", "error_fourth")
 COLUMNS = len(COUNTS) + 2 * len(MOMENTS)
+
+# For the regression on controls, which cct.simulation.regression describes:
+CONTROLS_PER_SIDE = 6  # of a cut, which has one more at the cut itself
+FOLDS = 3
+GROUPS = 21 * FOLDS  # odd, so that simulees whose numbers are this far apart have evenly spread thetas
+BLOCK = 2**53 // FRACTION**2  # simulees whose products of terms a float can add up exactly
 
 ITEM = np.dtype(
     [
@@ -60,6 +65,9 @@ LIMITS = np.dtype([("lower", "f8"), ("upper", "f8"), ("middle", "f8")])
 MEMBER = np.dtype([("score", "f8"), ("number", "i8")])
 # A test's items of one content area.
 AREA = np.dtype([("available", "i8"), ("given", "i8"), ("put_out", "i8")])
+
+# A test that is over, and whose posterior under the population is still to be summed.
+FINISHED = np.dtype([("simulee", "u4"), ("length", "u4"), ("decision", "u4"), ("knows_leak", "u4")])
 
 # What a test knows just before an item.
 STATE = np.dtype(
@@ -193,11 +201,13 @@ class Quadrature(NamedTuple):
 
 
 class ClassNodes(NamedTuple):
-    """The nodes within each class, in whole vectors, for `p_wrong`. There are none where it is not wanted."""
+    """The nodes within each class, in whole vectors, on which a finished test's posterior is summed."""
 
     starts: Ints  # (classes + 1,)
+    control_ends: Ints  # (cuts, controls): a control is the posterior's mass on the nodes before its end
     neg_log_weights: Floats  # (nodes,): of their shares of the population
     neg_log_likelihood: Floats  # (rows, nodes), in single precision so that it displaces less from the cache
+    with_leak: Floats  # the same, for a simulee who knows the leaked items
 
 
 class Estimation(NamedTuple):
@@ -210,7 +220,6 @@ class Estimation(NamedTuple):
     curves: Curves
     weighting: Weighting
     quadrature: Quadrature
-    class_nodes: ClassNodes
 
 
 class Routing(NamedTuple):
@@ -321,7 +330,6 @@ class Lanes(NamedTuple):
     window: Floats  # (lanes, WINDOW): test information on the curve points round the estimate
     weights: Floats  # (most categories,)
     masses: Floats  # (classes,): of the posterior
-    class_sums: Floats  # (class nodes,)
     scores: Floats  # (items,): sums over the posterior
     group: Records  # (items,) MEMBER, best first; the lanes use it in turn
     scored_at: Ints  # (items,): the simulee and step of each; `progressive` scores all anew, and ignores it
@@ -340,6 +348,30 @@ class Tree(NamedTuple):
     weighting: Floats
 
 
+class Finished(NamedTuple):
+    """The tests of one batch in the order in which they ended; it has no room unless p_wrong is wanted."""
+
+    size: Ints  # (2,): how many tests it holds, and how many rows
+    tests: Records  # FINISHED
+    rows: Ints  # their answers, one test after another
+
+
+class Weighing(NamedTuple):
+    """The sums of the simulees' terms, which are whole numbers, and the memory that they are made in."""
+
+    pretest_items: int
+    leak_term: int  # its place among the terms, or NOWHERE
+    counts: Ints  # (GROUPS, theta bins)
+    by_group: Floats  # (GROUPS, terms); there are whole vectors of terms
+    by_bin: Floats  # (FOLDS, theta bins, terms)
+    products: Ints  # (FOLDS, an even number of terms, terms): of each with those up to it, in one batch
+    blocks: Floats  # (FOLDS, BLOCK, terms): those of the simulees who are not yet in the products
+    waiting: Ints  # (FOLDS,): how many those are
+    places: Ints  # (FOLDS, BLOCK, 2): their groups and theta bins
+    masses: Floats  # (nodes,)
+    below: Floats  # (nodes + 1,): the mass on the nodes before each
+
+
 class Output(NamedTuple):
     """The arrays that the loop fills: each simulee's result, the counts by item, and any paths."""
 
@@ -348,7 +380,7 @@ class Output(NamedTuple):
     length: Ints
     decision: Ints
     forced: Bools
-    p_wrong: Floats
+    finished: Finished
     exposure: Ints  # (theta bins, items)
     selections: Ints  # (bands of the estimate, items)
     routes: Ints  # (simulees,), or empty without a panel
@@ -373,7 +405,6 @@ class Tallied(NamedTuple):
     true_class: Ints
     decision: Ints
     forced: Bools
-    p_wrong: Floats
 
 
 class Sums(NamedTuple):
@@ -383,5 +414,4 @@ class Sums(NamedTuple):
     confusion: Ints
     lengths: Ints
     length_powers: Ints
-    p_wrong: Ints
     discordant: Ints

@@ -5,7 +5,7 @@ import numpy as np
 from cct.arrays import Floats, Ints
 from cct.kernel.compile import entry_point, step
 from cct.kernel.stop import class_of_estimate
-from cct.kernel.structs import FRACTION, PROBABILITY_FRACTION, Sums, Tallied
+from cct.kernel.structs import FRACTION, Sums, Tallied
 
 
 @entry_point
@@ -31,8 +31,6 @@ def add_up(simulees: Tallied, low: float, high: float, cuts: Floats, sums: Sums)
         sums.lengths[length] += 1
         sums.discordant[theta_bin] += decision != class_of_estimate(cuts, estimate)
         sums.confusion[theta_bin, true_class, decision] += 1
-        if len(sums.p_wrong):
-            _add_powers(sums.p_wrong[theta_bin, true_class, decision], simulees.p_wrong[at])
 
 
 @step
@@ -41,9 +39,3 @@ def add_split(whole_and_fraction: Ints, term: float) -> None:
     whole = np.floor(term)
     whole_and_fraction[0] += np.int64(whole)
     whole_and_fraction[1] += np.int64(np.rint((term - whole) * FRACTION))
-
-
-@step
-def _add_powers(sums: Ints, p: float) -> None:
-    sums[0] += np.int64(np.rint(p * PROBABILITY_FRACTION))
-    sums[1] += np.int64(np.rint(p * p * PROBABILITY_FRACTION))

@@ -89,6 +89,13 @@ def _tagged(builder: Any, values: Any, tags: Any, at: Any) -> Any:
     )
 
 
+def _add_as_integers(builder: Any, sums: Any, at: Any, values: Any) -> None:
+    address = _address(builder, sums, at, _BITS)
+    builder.store(
+        builder.add(builder.load(address, align=8), builder.fptosi(values, _BITS)), address, align=8
+    )
+
+
 def _prefetch(builder: Any, row: Any, at: Any, floats: int = VECTOR) -> None:
     pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
@@ -132,6 +139,12 @@ def load_singles(row: Floats, at: int) -> Floats:
 def store(row: Floats, at: int, values: Floats) -> None:
     """Writes a vector into a row, from `at` on. The compiled form checks no bounds."""
     row[at : at + VECTOR] = values
+
+
+@_compiled_as(_numba.types.none, _add_as_integers)
+def add_as_integers(sums: Ints, at: int, values: Floats) -> None:
+    """Adds a vector of whole numbers to a row of int64, from `at` on. The compiled form checks no bounds."""
+    sums[at : at + VECTOR] += values.astype(np.int64)
 
 
 @_compiled_as(_VECTOR, _splat)

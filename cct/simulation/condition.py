@@ -21,9 +21,10 @@ from cct.settings import RealitySettings, TestSettings
 from cct.streams import stream_key, uniforms
 
 # Raised whenever the same condition would give other results; stored chunks of other versions are redone.
-RESULTS_VERSION = 3
+RESULTS_VERSION = 4
 
 MAX_REMEMBERED = 100_000  # simulees, whose thetas are kept for the next condition
+MIN_STRATUM = 4  # simulees; sparser bins of theta are joined to their neighbours
 _EDGES = np.round(np.linspace(-4, 4, 41), 10)  # of the bins of true theta
 
 
@@ -136,10 +137,12 @@ class Condition:
     def has_p_wrong(self) -> bool:
         """Whether the posterior gives the probability that a decision is wrong.
 
-        Thetas must come from a known population, and reach the test through answers that fit its bank.
+        Thetas must come from a known population, and reach the test only through answers whose likelihood can
+        be tabulated. That of a set with a testlet effect cannot, as each simulee has a shift of their own.
         """
         is_population = self.theta is not None and self.theta.is_random
-        return is_population and self.reality is None and Needs.TRUE_THETA not in self.test.methods.needs
+        has_testlets = self.reality is not None and self.reality.settings.testlet_sd > 0
+        return is_population and not has_testlets and Needs.TRUE_THETA not in self.test.methods.needs
 
     @property
     def has_leak(self) -> bool:
@@ -219,6 +222,20 @@ def bin_edges(theta: Distribution | None) -> Floats:
 def bin_count(theta: Distribution | None) -> int:
     """The number of bins of true theta: one for each point of a grid or a constant, and otherwise 42."""
     return len(bin_edges(theta)) + 1
+
+
+def joined_bins(counts: Floats, least: float = MIN_STRATUM) -> list[int]:
+    """Joins neighbouring bins into strata of at least `least` simulees, and gives each bin's stratum.
+
+    Bins that are left over at the end join the last stratum.
+    """
+    strata, full, size = [], 0, 0.0
+    for count in counts.tolist():
+        strata.append(full)
+        if (size := size + count) >= least:
+            full, size = full + 1, 0.0
+    left_over = strata.count(full)
+    return strata[: len(strata) - left_over] + [max(full - 1, 0)] * left_over
 
 
 def matched_truth(bank: Bank, truth: Bank) -> Bank:

@@ -12,17 +12,19 @@ from cct.arrays import Fitted, Ints, aligned_zeros, records
 from cct.errors import InputError
 from cct.irt.bank import NO_ANSWER, Bank
 from cct.kernel import structs
-from cct.kernel.structs import Estimation, Lanes, Output, Selection, SimuleeArrays, Stopping, Tree
+from cct.kernel.structs import Estimation, Finished, Lanes, Output, Selection, SimuleeArrays, Stopping, Tree
 from cct.methods.method import OR_EXCLUDE, FastPath, Needs
 from cct.methods.selectors import BY_PANEL
 from cct.settings import TestSettings
 from cct.simulation import blueprints, forms, prepare
 from cct.simulation.condition import Condition, Simulees, bin_count
 from cct.simulation.outcomes import Doubts, Outcomes, Paths
+from cct.simulation.weigher import Weigher
 from cct.tabulation import grids
 
 LANES = 4
 BATCH = 8192  # simulees who share a tree
+BATCH_ITEMS = 2**23  # the most answers of a batch, which wait to be weighed
 TREE_BYTES = 16 * 2**20
 
 
@@ -70,7 +72,7 @@ def run_tests(
     plan = blueprints.plan(bank, blueprint, fitted, test) if blueprint and test.is_planned else None
     truth = condition.reality.truth if condition.reality else bank
     # Simulees of like theta get like items, so in this order the tables that they read stay in the cache.
-    batches = np.array_split(order, math.ceil(len(simulees) / BATCH))
+    batches = np.array_split(order, math.ceil(len(simulees) / min(BATCH, BATCH_ITEMS // stopping.max_items)))
     used = 1 if plan else test.methods.exposure.items_used(test) + arrays.barred.shape[1]
     while True:
         selection = prepare.selection(bank, condition, used, fitted)
@@ -81,8 +83,10 @@ def run_tests(
             keep_paths=keep_paths,
             is_reported=purpose == "test",
             follows_model=simulees.answers is None and condition.reality is None,
-            wants_p_wrong=condition.has_p_wrong and is_first,
         )
+        weigher = None
+        if condition.has_p_wrong and is_first:
+            weigher = Weigher(truth, condition, arrays, prepare.items_in_reach(bank, test, selection))
         lanes = _lanes(bank, test, selection, estimation, stopping)
         output = _output(
             arrays,
@@ -92,12 +96,17 @@ def run_tests(
             keep_paths=keep_paths,
             keep_items=keep_items or bool(audited),
             keep_doubts=keep_doubts,
+            weighed=len(batches[0]) if weigher else 0,
         )
         setup = grids.item_table(truth), selection, estimation, stopping, arrays
-        if all(
-            administer(*setup, batch, lanes, tree(bank, test, lanes, arrays, batch, output), output, plan)
-            for batch in batches
-        ):
+        for batch in batches:
+            if not administer(
+                *setup, batch, lanes, tree(bank, test, lanes, arrays, batch, output), output, plan
+            ):
+                break
+            if weigher:
+                weigher.add(output.finished)
+        else:
             break
         assert used < len(bank), "a complete ranking always yields an item"
         used *= 4
@@ -111,7 +120,8 @@ def run_tests(
         true_class=simulees.classes(stopping.cuts),
         decision=output.decision,
         forced=output.forced,
-        p_wrong=output.p_wrong,
+        p_wrong=weigher.p_wrong if weigher else np.full(len(simulees), np.nan),
+        terms=weigher.sums() if weigher else None,
         theta_bin=arrays.theta_bin,
         exposure=output.exposure,
         selections=output.selections.ravel(),
@@ -223,7 +233,6 @@ def _lanes(
         window=aligned_zeros(count, structs.WINDOW),
         weights=np.empty(bank.steps.shape[1] + 1),
         masses=np.empty(len(stopping.cuts) + 1),
-        class_sums=aligned_zeros(1, len(estimation.class_nodes.neg_log_weights))[0],
         scores=np.zeros(len(selection.ranking.scores.values)),
         group=records(len(bank) if has_group else 0, structs.MEMBER),
         scored_at=np.full(len(selection.ranking.scores.values), -1, np.int64),
@@ -264,7 +273,9 @@ def _output(
     keep_paths: bool,
     keep_items: bool,
     keep_doubts: bool,
+    weighed: int,
 ) -> Output:
+    """`weighed` is the most finished tests that wait to be weighed."""
     simulees, content = len(arrays.theta), selection.content
     path_shape = (simulees * keep_paths, max_items)
     return Output(
@@ -273,7 +284,11 @@ def _output(
         length=np.empty(simulees, np.int32),
         decision=np.empty(simulees, np.int8),
         forced=np.empty(simulees, np.bool_),
-        p_wrong=np.full(simulees, np.nan),
+        finished=Finished(
+            np.zeros(2, np.int64),
+            records(weighed, structs.FINISHED),
+            np.empty(weighed * max_items, np.uint32),
+        ),
         exposure=np.zeros((bins, len(content.area_of)), np.int32),
         selections=np.zeros((len(selection.band_edges) + 1, len(content.area_of)), np.int64),
         routes=np.empty(simulees * (selection.way == BY_PANEL), np.int32),

@@ -1,9 +1,15 @@
 """What a simulation returns."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from cct.arrays import Bools, Floats, Ints
 from cct.kernel.blueprint.structs import Audit
+from cct.simulation.regression import Regression, regress
+from cct.simulation.terms import TermSums, error_weights, length_weights
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,13 @@ class Doubts:
     errors: Floats  # NaN where the test could not stop, or was over
 
 
+class Mean(NamedTuple):
+    """An estimate of a mean over the population, with its Monte Carlo standard error."""
+
+    value: float
+    se: float
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """The results of simulated tests, with one entry per simulee, but for the counts by item."""
@@ -39,6 +52,7 @@ class Outcomes:
     decision: Ints  # 0 is the lowest class
     forced: Bools
     p_wrong: Floats  # the posterior probability that the decision is wrong; NaN unless Condition.has_p_wrong
+    terms: TermSums | None  # likewise None; the sums behind the two expected_ properties
     theta_bin: Ints
     exposure: Ints  # (theta bins, items): how many simulees saw the item
     selections: (
@@ -53,3 +67,26 @@ class Outcomes:
     doubts: Doubts | None
     retakes: tuple["Outcomes", ...] = ()  # the later attempts
     parallel_decision: Ints | None = None  # with retakes: that of a second attempt at the first theta
+
+    @property
+    def expected_error_rate(self) -> Mean:
+        """The error rate, as sharply as `summary` gives it under this name; NaN where `p_wrong` is."""
+        return self._expected(error_weights)
+
+    @property
+    def expected_mean_length(self) -> Mean:
+        """The mean test length, likewise."""
+        return self._expected(length_weights)
+
+    def _expected(self, weights: Callable[[int], Floats]) -> Mean:
+        if (regression := self._regression) is None:
+            return Mean(math.nan, math.nan)
+        (value,), (se,) = regression.estimate(weights(regression.cuts)[None])
+        return Mean(float(value), float(se))
+
+    @cached_property
+    def _regression(self) -> Regression | None:
+        if self.terms is None:
+            return None
+        sums = TermSums(*(part[None] for part in self.terms))
+        return regress(sums, self.length.min(keepdims=True), self.length.max(keepdims=True))

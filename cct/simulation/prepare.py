@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, FORM, LEAKED, Fitted
+from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, FORM, LEAKED, Fitted, Ints
 from cct.distributions import Distribution
 from cct.errors import InputError
 from cct.irt.bank import Bank
@@ -22,9 +22,7 @@ from cct.tabulation.limits import curtailment, limits, thresholds
 from cct.tabulation.own_rules import form_criterion
 from cct.tabulation.quadrature import (
     END_NODES,
-    NO_CLASS_NODES,
     NO_QUADRATURE,
-    class_nodes,
     curvature_bound,
     needs_logs,
     posterior_nodes,
@@ -43,9 +41,7 @@ USUAL_CLASS_NODES = 32
 LISTED_ITEM_BYTES = 2 * (CANDIDATE.itemsize + 4)
 
 _FROM_ANSWERS = Needs.ESTIMATE | Needs.STANDARD_ERROR | Needs.POSTERIOR | ON_CURVES
-_NO_ESTIMATION = Estimation(
-    EAP, 0.0, False, False, grids.NO_CURVES, grids.NO_WEIGHTING, NO_QUADRATURE, NO_CLASS_NODES
-)
+_NO_ESTIMATION = Estimation(EAP, 0.0, False, False, grids.NO_CURVES, grids.NO_WEIGHTING, NO_QUADRATURE)
 _NO_ABERRANCE = Aberrance(
     False, 0.0, np.zeros(0, np.bool_), np.uint64(0), 0.0, 0.0, 0.0, np.zeros(0, np.int32)
 )
@@ -165,6 +161,14 @@ def selection(bank: Bank, condition: Condition, used: int, fitted: Fitted) -> Se
     )
 
 
+def items_in_reach(bank: Bank, test: TestSettings, selection: Selection) -> Ints | None:
+    """The items of a large bank that some list holds, since no test can get another. None stands for all."""
+    if len(bank) <= LARGE_BANK or selection.way != BY_RANK or test.scores_all:
+        return None
+    lists = [selection.ranking.items, selection.after_switch.items, selection.first_items]
+    return np.flatnonzero(np.bincount(np.concatenate(lists))[: len(bank)])
+
+
 def estimation(
     bank: Bank,
     condition: Condition,
@@ -173,23 +177,17 @@ def estimation(
     keep_paths: bool,
     is_reported: bool,
     follows_model: bool,
-    wants_p_wrong: bool,
 ) -> Estimation:
     """Builds what the loop's update step reads, with only the tables that the methods need.
 
     Estimates that steer nothing are made at the end of a test, and not at all unless they are reported.
     """
-    test, methods, wanted = condition.test, condition.test.methods, None
+    test, methods = condition.test, condition.test.methods
     selects_by_estimate = condition.selector.uses_estimate(len(test.all_cuts))
     each_step = keep_paths or selects_by_estimate or bool(methods.step_needs & _FROM_ANSWERS)
     if not (each_step or is_reported):
         return _NO_ESTIMATION
-    if len(bank) > LARGE_BANK and selection.way == BY_RANK and not test.scores_all:
-        # No test can get an item that is not listed.
-        listed = np.bincount(
-            np.concatenate([selection.ranking.items, selection.after_switch.items, selection.first_items])
-        )
-        wanted = np.flatnonzero(listed[: len(bank)])
+    wanted = items_in_reach(bank, test, selection)
     # Under a uniform prior the MAP is the MLE, within the prior's range.
     estimator = (
         MLE if methods.estimator.code == MAP and test.prior.name == "uniform" else methods.estimator.code
@@ -203,7 +201,6 @@ def estimation(
             prior_information=test.prior.arguments[1] ** -2,
         )
     has_weight, has_posterior = Needs.WARM_WEIGHT in methods.needs, Needs.POSTERIOR in methods.needs
-    population = condition.theta if wants_p_wrong else None
     return Estimation(
         estimator=estimator,
         start_theta=float(test.first_estimate),
@@ -215,7 +212,6 @@ def estimation(
         quadrature=quadrature(bank, test, wanted, follows_model=follows_model)
         if has_posterior
         else NO_QUADRATURE,
-        class_nodes=class_nodes(bank, test, population, wanted) if population else NO_CLASS_NODES,
     )
 
 

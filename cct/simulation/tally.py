@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from cct.arrays import Ints
 from cct.irt.panel import Panel
 from cct.kernel.blueprint.structs import RULE_EXTREMES, RULE_SUMS
-from cct.kernel.structs import COLUMNS, Sums, Tallied
+from cct.kernel.structs import COLUMNS, FOLDS, GROUPS, Sums, Tallied
 from cct.settings import TestSettings
 from cct.simulation.outcomes import Outcomes
+from cct.simulation.terms import TermSums, carried
 
 BINS, CLASSES = "theta bins", "classes"  # the axes whose sizes all the parts of a tally share
 CELLS = "cells"  # the one axis of a part whose size differs between chunks
@@ -47,6 +48,10 @@ def _sum_if_known(first: Ints, second: Ints) -> Ints:
     return first + second if len(first) == len(second) else first[:0]
 
 
+def _sum_carried(first: Ints, second: Ints) -> Ints:
+    return carried((first + second).reshape(-1, 2)).ravel()
+
+
 @dataclass(frozen=True)
 class Tally:
     """The counts and sums over some simulees of one condition, from which the result columns are computed.
@@ -63,7 +68,15 @@ class Tally:
     exposure_counts: Ints = _part(CELLS, merge=None)  # how many simulees of that bin saw that item
     areas_missed: Ints = _part(BINS, "areas")  # simulees who got no item of it
     length_powers: Ints = _part(BINS, 2, 2)  # the cube and the fourth power, each split at FRACTION
-    p_wrong_sums: Ints = _part(BINS, CLASSES, CLASSES, 2)  # as in confusion: of p_wrong and of its square
+    # Those of TermSums:
+    group_counts: Ints = _part(GROUPS, BINS)
+    group_terms: Ints = _part(GROUPS, "terms")
+    fold_terms: Ints = _part(FOLDS, BINS, "terms")
+    fold_products: Ints = _part(FOLDS, "pairs of terms", 2, merge=_sum_carried)
+    control_means: Ints = _part("controls", merge=np.maximum)  # every chunk has the same
+    length_span: Ints = _part(1, merge=np.maximum)
+    # What chunks had in their place before results version 4. As in confusion: of p_wrong and of its square.
+    p_wrong_sums: Ints = _part(BINS, CLASSES, CLASSES, 2)
     decision_pairs: Ints = _part(BINS, CLASSES, CLASSES)  # of two attempts at the same theta
     passes_any: Ints = _part(BINS, 2, 2)  # by whether ever a master, and whether ever passed
     leaks_seen: Ints = _part(BINS, 2)  # the sums of the leaked items seen, and of their square
@@ -81,13 +94,11 @@ class Tally:
 
         bins, classes = len(outcomes.exposure), len(test.all_cuts) + 1
         low, high = test.estimate_range
-        has_p_wrong = not np.isnan(outcomes.p_wrong[0])
         sums = Sums(
             by_bin=np.zeros((bins, COLUMNS), np.int64),
             confusion=np.zeros((bins, classes, classes), np.int64),
             lengths=np.zeros(outcomes.length.max() + 1, np.int64),
             length_powers=np.zeros((bins, 2, 2), np.int64),
-            p_wrong=np.zeros((bins if has_p_wrong else 0, classes, classes, 2), np.int64),
             discordant=np.zeros(bins, np.int64),
         )
         add_up(
@@ -106,7 +117,8 @@ class Tally:
             exposure_counts=outcomes.exposure.take(cells).astype(np.int64),
             areas_missed=outcomes.areas_missed.ravel(),
             length_powers=sums.length_powers.ravel(),
-            p_wrong_sums=sums.p_wrong.ravel(),
+            **_terms(outcomes.terms),
+            p_wrong_sums=np.zeros(0, np.int64),
             **_over_attempts(outcomes, bins, classes),
             leaks_seen=_sums_by_bin(
                 outcomes, [] if seen is None else [seen, np.square(seen, dtype=np.int64)]
@@ -136,6 +148,12 @@ class Tally:
     def without_exposure(self) -> "Tally":
         """A copy without the counts of item exposure, which is far quicker to merge."""
         return replace(self, exposure_cells=self.exposure_cells[:0], exposure_counts=self.exposure_counts[:0])
+
+
+def _terms(sums: TermSums | None) -> dict[str, Ints]:
+    if sums is None:
+        return dict.fromkeys(TermSums._fields, np.zeros(0, np.int64))
+    return {name: part.ravel() for name, part in sums._asdict().items()}
 
 
 def _over_attempts(outcomes: Outcomes, bins: int, classes: int) -> dict[str, Ints]:

@@ -16,7 +16,7 @@ from sweep.analysis.sampling import Estimate, Sampling, Term
 from sweep.analysis.verdicts import Verdict, verdict
 from sweep.design.study import Wording
 from sweep.metrics.settings import ALL_KEYS, value_text
-from sweep.metrics.summary import AGREEMENT, METRICS, USES_EXPECTED
+from sweep.metrics.summary import AGREEMENT, EXPECTED, METRICS
 from sweep.metrics.tables import Keep
 from sweep.results import Results
 from sweep.store.runs import WINNER
@@ -80,7 +80,7 @@ class ResultsByDesign:
         self._sampling = sampling = Sampling(results, self.members)
         self.by_draw, self.means = sampling.by_draw, sampling.means
         self.sample = sampling.sample
-        self.uses_expected, self.sharpest = sampling.uses_expected, sampling.sharpest
+        self.sharpened, self.sharpest = sampling.sharpened, sampling.sharpest
         self.quantile, self.quantile_for = sampling.quantile, sampling.quantile_for
         self._is_drawn = (self.settings["bank_file"].isna() | self.settings["bank_sample"].notna()).tolist()
         banks = self.settings[[name for name in BANK_COLUMNS if name in self.settings]]
@@ -114,6 +114,12 @@ class ResultsByDesign:
             return f"Standard errors come from the spread between the {self.draws} draws{examinees}."
         if self.results.keep > Keep.SUMMARY:
             text = "Standard errors are Monte Carlo errors, paired over the simulees that conditions share."
+        elif "mean_length" in self.sharpened:
+            text = (
+                "Standard errors are Monte Carlo errors, and those of the expected_ columns are paired over "
+                "the simulees that conditions share. Simulee rows were not kept, so the others are unpaired "
+                'and err on the large side; keep = "simulees" pairs them.'
+            )
         else:
             text = (
                 "Simulee rows were not kept, so standard errors are unpaired and err on the large side; "
@@ -124,6 +130,24 @@ class ResultsByDesign:
         if self._has_drawn_departure:
             text += DEPARTURE_LUCK
         return text
+
+    @property
+    def on_expected(self) -> str:
+        """A sentence on the results that are read from the `expected_` columns; empty if none are."""
+        if not self.sharpened:
+            return ""
+        results = "Error rates, and false passes and fails,"
+        if "mean_length" in self.sharpened:
+            results = "Mean lengths, error and pass rates, sensitivity, specificity and losses"
+        return f"{results} are the expected_ columns, which are sharper than the counts."
+
+    def rows_of(self, table: str) -> pd.DataFrame:
+        """A small table whole. In `by_cut`, each rate is read from its twin where every row has one."""
+        rows: pd.DataFrame = self.results.arrow(table).to_pandas()
+        twins = [name for name in rows if name.startswith("expected_")]
+        if twins and self.sharpened and rows[EXPECTED["error_rate"]].notna().all():
+            rows = rows.assign(**{name.removeprefix("expected_"): rows[name] for name in twins})
+        return rows.drop(columns=twins)
 
     @property
     def _has_drawn_departure(self) -> bool:
@@ -168,8 +192,8 @@ class ResultsByDesign:
     def notes(self) -> list[str]:
         """What a reader of any answer should know."""
         notes, results = [self.error_source], self.results
-        if self.uses_expected:
-            notes.append(USES_EXPECTED)
+        if self.sharpened:
+            notes.append(self.on_expected)
         if results.is_agreement:
             notes.append(AGREEMENT)
         return notes + self.release_notes

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from cct.arrays import Floats
-from sweep.metrics.column import Metric
+from sweep.metrics.column import Errors, Metric
 from sweep.metrics.premises import Premises
 from sweep.metrics.summary import METRICS
 
@@ -27,6 +27,7 @@ class Sample:
     spans_draws: bool = True  # whether it speaks of other draws too, or only of these very banks
     outdated: Mapping[str, str] = field(default_factory=dict)  # as in ConditionRecord
     tail: float = TAIL  # lower where these very simulees picked it from many designs
+    sharpest: Callable[[str], str] = str  # the column that `by_draw` reads for a name
 
     @property
     def draws(self) -> int:
@@ -59,7 +60,7 @@ class Measured(NamedTuple):
     among: float  # the simulees that it is a share or a mean of
     reach: float  # how far it could move if they all had other outcomes
     possible: tuple[float, float]
-    errors: tuple[float, float] = (0, 0)  # as in Metric
+    errors: Errors
 
     def interval(self, tail: float = TAIL, growth: float = 1.0) -> tuple[float, float]:
         """Gives the ends of the confidence interval that leaves the chance `tail` on each side.
@@ -73,13 +74,18 @@ class Measured(NamedTuple):
             return float(low), float(high)
         width = self.reach * float(unseen_share(among, tail)) if se < NO_SPREAD else quantile * se
         # A standard error understates how much more often rare errors could occur.
-        rate, weight = min(max(self.errors[0], 0), 1), self.errors[1]
-        usual = rate - ndtri(tail) * math.sqrt(rate * (1 - rate) / among)
-        more = weight * max(float(share_interval(rate, math.nan, among, tail)[1]) - usual, 0) if weight else 0
+        rate, weight = min(max(self.errors.rate, 0), 1), self.errors.weight
+        more = weight * _skew(rate, self.errors.se / math.sqrt(growth), among, tail) if weight else 0
         low, high = np.clip(
             [self.value - width + min(more, 0), self.value + width + max(more, 0)], *self.possible
         )
         return float(low), float(high)
+
+
+def _skew(rate: float, se: float, n: float, tail: float) -> float:
+    """How far a share's interval reaches above a symmetrical one. A count's `se` is NaN."""
+    usual = rate - ndtri(tail) * (math.sqrt(rate * (1 - rate) / n) if math.isnan(se) else se)
+    return max(float(share_interval(rate, se, n, tail)[1] - usual), 0)
 
 
 def measure(sample: Sample, column: str) -> Measured:
@@ -88,7 +94,7 @@ def measure(sample: Sample, column: str) -> Measured:
     The error comes from the spread between draws where there are several and the sample speaks of others too.
     Otherwise it is the Monte Carlo error.
     """
-    metric, values = METRICS[column], sample.by_draw(column)
+    metric, values = METRICS[sample.sharpest(column)], sample.by_draw(column)
     is_known = ~np.isnan(values)
     values, draws = values[is_known], int(is_known.sum())
     se, freedom = math.nan, math.inf
@@ -106,10 +112,10 @@ def measure(sample: Sample, column: str) -> Measured:
     if metric.share_of:
         among *= metric.share_of.size(sample) if metric.share_of.size else 1
         possible = (0, 1)
-    elif column == "mean_length":
+    elif (metric.sharpens or column) == "mean_length":
         possible = (1, sample.premises.max_items)
     reach = 1.0 if metric.share_of else metric.reach(sample.premises, sample)
-    of_errors = metric.errors(sample, sample[column]) if metric.errors and draws else (0, 0)
+    of_errors = metric.errors(sample, sample[column]) if metric.errors and draws else Errors(0, 0)
     return Measured(metric, sample[column], se, freedom, among, reach, possible, of_errors)
 
 

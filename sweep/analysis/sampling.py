@@ -1,7 +1,8 @@
 """Linear combinations of designs' results, with standard errors that allow for all that the designs share.
 
 The independent units are the draws where a study has several, and otherwise the simulees. Errors are paired
-over simulees by reading their rows, where the study kept those.
+over simulees by reading their rows, where the study kept those. Those of the `expected_` columns are paired
+over groups of simulees, whose sums every tally holds.
 """
 
 import math
@@ -15,11 +16,11 @@ import pyarrow.compute as pc
 from scipy.special import stdtrit
 
 from cct.arrays import Bools, Floats, Ints
-from cct.simulation.condition import sampling_order
+from cct.kernel.structs import GROUPS
+from cct.simulation.condition import MIN_STRATUM, sampling_order
 from sweep.analysis.intervals import NO_SPREAD, TAIL, Sample, measure, unseen_share
 from sweep.metrics.by_simulee import BySimulee
 from sweep.metrics.cap import HOLDS
-from sweep.metrics.strata import MIN_STRATUM
 from sweep.metrics.summary import EXPECTED, METRICS
 from sweep.metrics.tables import Keep
 from sweep.results import Results
@@ -75,8 +76,9 @@ class Sampling:
         ]
         # The winners of a search are judged as the search judged them.
         goal = results.record.tuned_for
-        has_expected = bool(results.summary[EXPECTED["error_rate"]].notna().all())
-        self.uses_expected = has_expected and (goal is None or goal.uses_expected)
+        is_allowed = goal is None or goal.uses_expected
+        self.sharpened = _with_twins(results.summary) if is_allowed else []
+        self._groups = cache(results.errors_by_group)
         self.spans_draws = goal is None or goal.has_fresh_draws
         self._tails = goal.tails if goal else {}
         self.sample = cache(self._sample)
@@ -89,8 +91,7 @@ class Sampling:
 
     def sharpest(self, column: str) -> str:
         """Gives the column of `summary` to read for this one: its `expected_` twin, where those are used."""
-        has_twin = self.uses_expected and column.removesuffix("_mcse") in EXPECTED
-        return f"expected_{column}" if has_twin else column
+        return f"expected_{column}" if column.removesuffix("_mcse") in self.sharpened else column
 
     def _by_draw(self, column: str) -> Floats:
         values = self._results.summary[self.sharpest(column)].to_numpy(np.float64, na_value=np.nan)
@@ -106,6 +107,7 @@ class Sampling:
             spans_draws=self.spans_draws,
             outdated=condition.outdated,
             tail=self._tails.get(self._conditions[design], TAIL),
+            sharpest=self.sharpest,
         )
 
     @cached_property
@@ -142,7 +144,7 @@ class Sampling:
         measured = measure(self.sample(term.design), term.metric)
         return (
             abs(term.weight)
-            * (measured.reach + abs(measured.errors[1]))
+            * (measured.reach + abs(measured.errors.weight))
             * float(unseen_share(measured.among))
         )
 
@@ -156,16 +158,45 @@ class Sampling:
         return total, math.sqrt(np.square(parts).sum())
 
     def _over_simulees(self, sums: Sequence[Sequence[Term]], uses_all: bool) -> tuple[float, float]:
-        has_rows = self._results.keep > Keep.SUMMARY and all(
-            self._is_in_rows(term) for terms in sums for term in terms
-        )
-        is_single = len(sums) == 1 and len(sums[0]) == 1
-        return self._paired(sums, uses_all) if has_rows and not is_single else self._unpaired(sums)
+        terms = [term for terms in sums for term in terms]
+        if len(sums) == 1 and len(terms) == 1:
+            return self._unpaired(sums)
+        counted = [term for term in terms if not self._is_in_groups(term)]
+        if not all(map(self._is_in_rows, counted)):
+            return self._unpaired(sums)
+        return self._paired(sums, uses_all) if len(counted) == len(terms) else self._paired_by_group(terms)
+
+    def _is_in_groups(self, term: Term) -> bool:
+        is_expected = METRICS[self.sharpest(term.metric)].sharpens is not None
+        has_value = not math.isnan(self.means(term.metric)[term.design])
+        return is_expected and has_value and self._conditions[term.design] in self._groups()
 
     def _is_in_rows(self, term: Term) -> bool:
         """A metric that needs one cut has no value where a test has several, whatever the rows would give."""
+        metric, is_kept = METRICS[self.sharpest(term.metric)], self._results.keep > Keep.SUMMARY
+        if metric.sharpens and self._results.run.simulator.has_controls:
+            return False
         has_value = not math.isnan(self.means(term.metric)[term.design])
-        return has_value and METRICS[term.metric].has_error and METRICS[term.metric].is_in_rows
+        return is_kept and has_value and metric.has_error and metric.is_in_rows
+
+    def _paired_by_group(self, terms: Sequence[Term]) -> tuple[float, float]:
+        """Each term has all its simulees, and its own error. The groups tell how those errors go together."""
+        value, parts = 0.0, np.zeros(GROUPS)
+        for term in terms:
+            value += term.weight * self.means(term.metric)[term.design]
+            by_group = self._influences_by_group(term)
+            if size := math.hypot(*by_group):
+                parts += term.weight * self._own_error(term) / size * by_group
+        return value, math.hypot(*parts)
+
+    def _influences_by_group(self, term: Term) -> Floats:
+        if self._is_in_groups(term):
+            weighted_sum = METRICS[self.sharpest(term.metric)].weighted_sum
+            assert weighted_sum
+            return self._groups()[self._conditions[term.design]].influences(weighted_sum)
+        n = self._sizes[term.design]
+        by_simulee = influences(self._simulee_values(term, n), self._strata_of(term.design, n))
+        return np.asarray(np.bincount(np.arange(n) % GROUPS, by_simulee, GROUPS))
 
     def _paired(self, sums: Sequence[Sequence[Term]], uses_all: bool) -> tuple[float, float]:
         """Terms of one population are compared on the simulees that they share.
@@ -240,6 +271,13 @@ class Sampling:
         It is Student's t over the draws, or the normal quantile with one draw.
         """
         return float(stdtrit(self.draws - 1 if self.draws > 1 else math.inf, 1 - chance))
+
+
+def _with_twins(summary: pd.DataFrame) -> list[str]:
+    """The counted columns whose `expected_` twins can stand for them in every condition."""
+    if summary[EXPECTED["error_rate"]].isna().any():
+        return []
+    return [name for name, twin in EXPECTED.items() if summary[twin].count() >= max(summary[name].count(), 1)]
 
 
 class _SimuleeRows:

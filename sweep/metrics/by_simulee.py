@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from cct.arrays import Floats
+from sweep.metrics.expected import Means, WeightedSum, by_decision
 from sweep.metrics.statistics import kappa_and_influence
-from sweep.metrics.strata import Population, share_on_side
+from sweep.metrics.strata import Population
 
 
 class BySimulee:
@@ -52,18 +53,14 @@ class BySimulee:
         share = (cells & among).sum() / among.sum()
         return np.asarray(share + (cells - share) * among / among.mean())
 
-    def expected_share(self, decisions: Any = True) -> Floats:
-        """Each simulee's p_wrong, or 0 for those whom `decisions` does not mark."""
-        return np.asarray(self._column("p_wrong") * decisions, np.float64)
+    def expected(self, column: WeightedSum, highest: float = 1) -> Floats:
+        """Each simulee's value of an `expected_` column of results from before version 4, by `p_wrong` alone.
 
-    def expected_rate(self, *, of_masters: bool) -> Floats:
-        """Each simulee's value of the false fail rate (`of_masters`) or false pass rate, from p_wrong.
-
-        The values are shifted down where their mean would be above 1.
+        The values are shifted down where their mean would be above `highest`.
         """
-        base = share_on_side(self._population, of_masters=of_masters)
-        values = self.expected_share(self.passed != of_masters) / base
-        return values - max(0.0, values.mean() - 1)
+        (weights,) = by_decision(column(Means.whole(self._population)), len(self._population.cuts))
+        values = self._column("p_wrong") * weights[self._column("decision")]
+        return np.asarray(values - max(0.0, values.mean() - highest))
 
     def kappa(self) -> Floats:
         """Cohen's kappa, plus each simulee's influence on it."""

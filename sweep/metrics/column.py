@@ -9,6 +9,7 @@ import numpy as np
 
 from cct.errors import InputError
 from cct.simulation.condition import Condition
+from sweep.metrics.expected import WeightedSum
 from sweep.metrics.premises import Premises
 from sweep.metrics.statistics import Statistics, WithError
 
@@ -44,6 +45,14 @@ class Prerequisite(NamedTuple):
     holds: Callable[[Condition], bool]
 
 
+class Errors(NamedTuple):
+    """The wrong decisions that a column counts."""
+
+    rate: float
+    weight: float  # how far the column moves for each unit of that
+    se: float = math.nan  # of the rate, unless it is a count's
+
+
 @dataclass(frozen=True, kw_only=True)
 class Metric(Column):
     """A column of `summary`, with its formula and what is needed to judge and compare its values."""
@@ -54,8 +63,9 @@ class Metric(Column):
     # For a column that is no share: how far it could move if every simulee had another outcome, from a row of
     # the summary. That bounds its interval where the simulees were all alike.
     reach: Callable[[Premises, Any], float] = lambda premises, row: math.nan
-    # For one that counts errors: their rate, and how far it moves for each unit of that, from the same row.
-    errors: Callable[[Any, float], tuple[float, float]] | None = None
+    errors: Callable[[Any, float], Errors] | None = (
+        None  # for one that counts them: from that row and its value
+    )
     possible: tuple[float, float] = (-math.inf, math.inf)  # its values, unless it is a share
     better: Literal["lower", "higher", "nearer 0"] | None = None
     needs_one_cut: bool = False  # with several cuts it is null
@@ -65,9 +75,9 @@ class Metric(Column):
     is_in_rows: bool = (
         True  # whether `simulees` holds all that it is made of, so that its errors can be paired
     )
-    sharpens: str | None = (
-        None  # the column that it estimates with less error, and that answers replace by it
-    )
+    # For an `expected_` column: the one that it estimates with less error, and that answers replace by it.
+    sharpens: str | None = None
+    weighted_sum: WeightedSum | None = None
 
     def check_applies(self, condition: Condition) -> None:
         """Raises InputError if the condition lacks this column's prerequisite, so that it would be null."""

@@ -14,16 +14,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cct.arrays import Fitted, Floats, Ints
+from cct.simulation.condition import MIN_STRATUM, joined_bins
 from cct.simulation.tally import Tally
+from sweep.metrics.expected import Means, WeightedSum, by_decision
 from sweep.metrics.premises import Premises
 from sweep.metrics.strata import (
-    MIN_STRATUM,
     ClassStrata,
     Population,
     Strata,
     class_count_variances,
-    joined_bins,
-    share_on_side,
 )
 from sweep.metrics.tallies import Counts, Tallies
 
@@ -59,6 +58,7 @@ class Statistics:
         self.n = self._bins["n"].sum(axis=1).astype(np.int64)
         self._true, self._decided = np.indices((self.tallies.classes,) * 2)
         self.cuts = self.tallies.classes - 1
+        self._cut: int | None = None
         self.is_wrong, self.is_master, self.passed = (
             self._true != self._decided,
             self._true > 0,
@@ -68,8 +68,9 @@ class Statistics:
     def at_cut(self, cut: int) -> Self:
         """These statistics as if the test had only the cut of this number, from 0 for the lowest."""
         view = copy.copy(self)
+        vars(view).pop("means", None)
         view.is_master, view.passed = self._true > cut, self._decided > cut
-        view.is_wrong, view.cuts = view.is_master != view.passed, 1
+        view.is_wrong, view.cuts, view._cut = view.is_master != view.passed, 1, cut
         return view
 
     def null(self) -> WithError:
@@ -107,22 +108,26 @@ class Statistics:
         share = counts[:, cells].sum(axis=1) / base
         return share, self._error_of((cells - share[:, None, None]) * among * (self.n / base)[:, None, None])
 
-    def expected_share(self, decisions: Any = True) -> WithError:
-        """The share who wrongly get one of `decisions`, from p_wrong."""
-        if not self.tallies.has("p_wrong_sums"):
+    def expected(self, column: WeightedSum, highest: float = 1) -> WithError:
+        """An `expected_` column, from 0 up to `highest`; NaN where the tallies have no posteriors."""
+        if self.tallies.has("group_terms"):
+            weights = column(self.means)
+            value, error = self.tallies.regression.estimate(weights[:, :-1])
+            value += weights[:, -1]
+        elif self.tallies.has("p_wrong_sums"):
+            wanted = by_decision(column(self.means), self.tallies.classes - 1)[:, None, :, None]
+            sums, squares = self._p_wrong_by_class
+            value, error = self._class_strata.mean(sums @ wanted, squares @ wanted**2)
+        else:
             return self.null()
-        wanted = np.broadcast_to(decisions, self._true.shape).astype(np.float64)
-        sums, squares = self._p_wrong_by_class @ wanted[:, :, None]
-        return self._class_strata.mean(sums, squares)
+        return np.clip(value, 0, highest), error
 
-    def expected_rate(self, *, of_masters: bool) -> WithError:
-        """The share of those on one side of the only cut who are put on the other."""
-        if not self.tallies.has("p_wrong_sums"):
-            return self.null()
-        share, error = self.expected_share(self.passed != of_masters)
-        base = np.array([share_on_side(facts.population, of_masters=of_masters) for facts in self.conditions])
-        base[~self.confusion[:, int(of_masters)].any(axis=1)] = np.nan
-        return np.minimum(share / base, 1), error / base
+    @cached_property
+    def means(self) -> Means:
+        """What the `expected_` columns are made of. The conditions' thetas must be drawn at random."""
+        by_class = self.confusion.sum(axis=2)
+        sides = np.stack([by_class @ side[:, 0] > 0 for side in (~self.is_master, self.is_master)], axis=1)
+        return Means.of([facts.population for facts in self.conditions], self._cut, sides)
 
     def kappa(self) -> WithError:
         """Cohen's kappa between the decision and the true class, with its error by the delta method."""

@@ -10,8 +10,6 @@ from cct.distributions import Distribution
 from cct.streams import even_count_variance
 from sweep.metrics.tallies import Counts
 
-MIN_STRATUM = 4  # simulees; sparser bins of theta are joined to their neighbours
-
 
 class Population(NamedTuple):
     """Where a condition's thetas come from, and how they are classed."""
@@ -19,20 +17,6 @@ class Population(NamedTuple):
     theta: Distribution | None  # None where they come from a file
     cuts: tuple[float, ...]
     is_stratified: bool = True  # whether drawn thetas are spread evenly, and not independent
-
-
-def joined_bins(counts: Floats, least: float = MIN_STRATUM) -> list[int]:
-    """Joins neighbouring bins into strata of at least `least` simulees, and gives each bin's stratum.
-
-    Bins that are left over at the end join the last stratum.
-    """
-    strata, full, size = [], 0, 0.0
-    for count in counts.tolist():
-        strata.append(full)
-        if (size := size + count) >= least:
-            full, size = full + 1, 0.0
-    left_over = strata.count(full)
-    return strata[: len(strata) - left_over] + [max(full - 1, 0)] * left_over
 
 
 class Strata:
@@ -107,12 +91,6 @@ def shares_below_cuts(population: Population) -> tuple[float, ...]:
     """The share of the population whose theta is below each cut, by its distribution and not by a sample."""
     assert population.theta is not None
     return tuple(population.theta.shares_below(np.array(population.cuts)).tolist())
-
-
-def share_on_side(population: Population, *, of_masters: bool) -> float:
-    """The population's share of masters, or else of non-masters, for a test with one cut."""
-    (below,) = shares_below_cuts(population)
-    return 1 - below if of_masters else below
 
 
 @lru_cache(256)

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sweep.metrics import formulas
 from sweep.metrics.cap import cap_statuses, caps_met
-from sweep.metrics.column import Denominator, Metric, Prerequisite
+from sweep.metrics.column import Denominator, Errors, Metric, Prerequisite
+from sweep.metrics.expected import WeightedSum
 from sweep.metrics.premises import Premises
-from sweep.metrics.statistics import MIN_BAND, MIN_BAND_SHARE, Statistics, WithError
+from sweep.metrics.statistics import MIN_BAND, MIN_BAND_SHARE
 
 EVERYONE = Denominator("all simulees", lambda row: 1)
 MASTERS = Denominator("those truly at or above the cut", lambda row: row["base_rate"])
 NON_MASTERS = Denominator("those truly below the cut", lambda row: 1 - row["base_rate"])
 P_WRONG = Prerequisite(
-    "thetas drawn from a distribution, no [reality], and a selector other than elr-true",
+    "thetas drawn from a distribution, no reality.testlet_sd, and a selector other than elr-true",
     lambda condition: condition.has_p_wrong,
 )
 RETAKES = Prerequisite("two attempts or more", lambda condition: condition.attempts > 1)
@@ -27,31 +29,18 @@ def _length_reach(premises: Premises, row: Any) -> float:
     return 0 if premises.has_fixed_length else premises.max_items
 
 
-def _kappa_errors(row: Any, kappa: float) -> tuple[float, float]:
+def _kappa_errors(row: Any, kappa: float) -> Errors:
     """With several cuts the classes' shares are not in the row, and are taken to be even."""
     by_chance = 2 * row["base_rate"] * (1 - row["base_rate"])
     by_chance = by_chance if by_chance > 0 else 0.5
-    return (1 - kappa) * by_chance, -1 / by_chance
+    return Errors((1 - kappa) * by_chance, -1 / by_chance)
 
 
-def _loss_errors(penalty: int) -> Callable[[Any, float], tuple[float, float]]:
-    return lambda row, loss: ((loss - row["mean_length"]) / penalty, penalty)
+def _loss_errors(penalty: int) -> Callable[[Any, float], Errors]:
+    return lambda row, loss: Errors((loss - row["mean_length"]) / penalty, penalty)
 
 
-def _expected(counted: str, share_of: Denominator, formula: Callable[[Statistics], WithError]) -> Metric:
-    return Metric(
-        f"expected_{counted}",
-        f"`{counted}`, estimated from `p_wrong`.",
-        formula=formula,
-        share_of=share_of,
-        better="lower",
-        needs_one_cut=True,
-        needs=P_WRONG,
-        sharpens=counted,
-    )
-
-
-SUMMARY = (
+_COUNTED = (
     Metric("n", "The number of simulees.", "count", formula=lambda s: s.n, has_error=False),
     Metric(
         "mean_length",
@@ -112,19 +101,6 @@ SUMMARY = (
         needs_one_cut=True,
         also_in=("by_cut",),
     ),
-    Metric(
-        "expected_error_rate",
-        "The mean of `p_wrong`. It estimates `error_rate`, with less sampling error.",
-        formula=lambda s: s.expected_share(),
-        share_of=EVERYONE,
-        better="lower",
-        needs=P_WRONG,
-        sharpens="error_rate",
-    ),
-    _expected("false_positive_share", EVERYONE, lambda s: s.expected_share(s.passed)),
-    _expected("false_negative_share", EVERYONE, lambda s: s.expected_share(~s.passed)),
-    _expected("false_pass_rate", NON_MASTERS, lambda s: s.expected_rate(of_masters=False)),
-    _expected("false_fail_rate", MASTERS, lambda s: s.expected_rate(of_masters=True)),
     Metric(
         "base_rate",
         "The share of simulees who are masters.",
@@ -382,6 +358,51 @@ SUMMARY = (
     ),
 )
 
+_EXPECTED_SUMS: dict[str, WeightedSum] = {
+    "mean_length": lambda mean: mean.length,
+    "error_rate": lambda mean: mean.errors,
+    "false_positive_share": lambda mean: mean.false_positives,
+    "false_negative_share": lambda mean: mean.false_negatives,
+    "false_pass_rate": lambda mean: mean.false_positives / mean.non_masters,
+    "false_fail_rate": lambda mean: mean.false_negatives / mean.masters,
+    "pass_rate": lambda mean: mean.base_rate * mean.everyone + mean.false_positives - mean.false_negatives,
+    "sensitivity": lambda mean: mean.everyone - mean.false_negatives / mean.masters,
+    "specificity": lambda mean: mean.everyone - mean.false_positives / mean.non_masters,
+    "loss_100": lambda mean: mean.length + 100 * mean.errors,
+    "loss_500": lambda mean: mean.length + 500 * mean.errors,
+}
+
+
+def _expected(counted: Metric) -> Metric:
+    """The column that estimates this one by regression on the controls."""
+    weighted_sum, highest = _EXPECTED_SUMS[counted.name], 1 if counted.share_of else math.inf
+    twin = replace(
+        counted,
+        name=f"expected_{counted.name}",
+        meaning=f"`{counted.name}`, with far less sampling error.",
+        formula=lambda s: s.expected(weighted_sum, highest),
+        weighted_sum=weighted_sum,
+        sharpens=counted.name,
+        needs=P_WRONG,
+        also_in=tuple(table for table in counted.also_in if table == "by_cut"),
+    )
+    if (errors := counted.errors) is None:
+        return twin
+    return replace(
+        twin,
+        errors=lambda row, loss: errors(row, loss)._replace(
+            rate=row["expected_error_rate"], se=row["expected_error_rate_mcse"]
+        ),
+    )
+
+
+_LAST_RATE = [metric.name for metric in _COUNTED].index("false_fail_rate") + 1
+SUMMARY = (
+    *_COUNTED[:_LAST_RATE],
+    *(_expected(metric) for metric in _COUNTED if metric.name in _EXPECTED_SUMS),
+    *_COUNTED[_LAST_RATE:],
+)
+
 # The columns that can be averaged, compared and given a limit.
 METRICS = {metric.name: metric for metric in SUMMARY if metric.type == "float"}
 PRECISION_METRICS = {
@@ -394,9 +415,6 @@ EXPECTED = {metric.sharpens: metric.name for metric in SUMMARY if metric.sharpen
 AGREEMENT = (
     "True classes are unknown here. An error is a disagreement with the class that the full bank gives, so "
     "these results speak of agreement, not accuracy."
-)
-USES_EXPECTED = (
-    "Error rates, and false passes and fails, are the expected_ columns, which are sharper than the counts."
 )
 # A departure from the model can move these two apart, and leave the error rate as it was.
 CLASS_RATES = ("false_pass_rate", "false_fail_rate")

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cct.arrays import Floats, Ints
-from cct.kernel.structs import COLUMNS, COUNTS, FRACTION, MOMENTS, PROBABILITY_FRACTION
+from cct.kernel.structs import COLUMNS, COUNTS, FRACTION, MOMENTS
+from cct.simulation.regression import Regression, regress
 from cct.simulation.tally import CELLS, PARTS, Tally
+from cct.simulation.terms import TermSums
 
+PROBABILITY_FRACTION = 2**32  # p_wrong_sums counts in parts of this size
 _OF_FIXED_SIZE = tuple(name for name, part in PARTS.items() if CELLS not in part.axes)
 
 
@@ -69,6 +72,12 @@ class Tallies:
     def p_wrong(self) -> Floats:
         """The sums of p_wrong and of its square, on a last axis after those of `confusion`."""
         return self.by_bin("p_wrong_sums") / PROBABILITY_FRACTION
+
+    @cached_property
+    def regression(self) -> Regression:
+        """The means that the controls correct, for tallies that have them."""
+        occurred = [np.flatnonzero(tally.lengths)[[0, -1]] for tally in self._tallies]
+        return regress(TermSums(*map(self.whole, TermSums._fields)), *np.transpose(occurred))
 
     def length_powers(self) -> list[Floats]:
         """The sums of each power of the length from 0 to 4, by theta bin."""

@@ -171,9 +171,11 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
     yield Table("confusion", "The counted share of all simulees with each true class and decision.", shares)
     if len(names) > 2:
         columns = ["error_rate", *CLASS_RATES, "base_rate", "pass_rate"]
-        by_cut = _own_rows(designs, design, "by_cut").groupby("cut", as_index=False)[columns].mean()
+        by_cut = designs.rows_of("by_cut")
+        by_cut = by_cut[by_cut["condition"].isin(designs.conditions_of(design))]
+        by_cut = by_cut.groupby("cut", as_index=False)[columns].mean()
         by_cut["cut"] = by_cut["cut"].map(designs.wording.theta_text)
-        yield Table("by-cut", "The counted rates at each cut, as if it were the only one.", by_cut)
+        yield Table("by-cut", "The rates at each cut, as if it were the only one.", by_cut)
 
 
 def _by_theta(designs: ResultsByDesign, design: int) -> Iterator[Block]:

@@ -10,7 +10,6 @@ import pandas as pd
 from cct.methods.combination import METHODS
 from sweep.analysis.designs import ResultsByDesign
 from sweep.metrics.settings import value_text
-from sweep.metrics.summary import USES_EXPECTED
 from sweep.reporting.blocks import Block, Section, Table
 from sweep.store.runs import FactorRecord
 from sweep.text.quantities import counted
@@ -126,7 +125,7 @@ def methods_section(designs: ResultsByDesign) -> Section:
         f"{opening} {paragraphs[0]} {answers if len(summary) > 1 or results.has_recorded_answers else ''}",
         *filter(None, paragraphs[1:]),
         f"Intervals are 95% intervals. {designs.error_source}"
-        + (f" {USES_EXPECTED}" if designs.uses_expected else ""),
+        + (f" {designs.on_expected}" if designs.sharpened else ""),
     ]
     if factors := [_factor_row(factor) for factor in record.factors]:
         blocks.append(Table("factors", "The factors and their levels.", pd.DataFrame(factors)))

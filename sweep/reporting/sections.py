@@ -251,7 +251,7 @@ def _breakdown(
     designs: ResultsByDesign, roles: FigureRoles, table: str, x: str, titles: dict[str, str], caption: str
 ) -> list[Block]:
     """A chart for each of `titles` and a table of means, from a table with a row per cut or content area."""
-    published = designs.results.arrow(table).to_pandas().rename(columns={"cut": "at_cut"})
+    published = designs.rows_of(table).rename(columns={"cut": "at_cut"})
     if published.empty:
         return []
     rows = conditional.with_designs(designs, published)

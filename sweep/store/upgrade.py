@@ -52,6 +52,11 @@ class Simulator(NamedTuple):
         return self.version >= 3
 
     @property
+    def has_controls(self) -> bool:
+        """Whether the `expected_` columns are corrected by controls, or are plain means of `p_wrong`."""
+        return self.version >= 4
+
+    @property
     def unpublished_tables(self) -> tuple[str, ...]:
         """Those that its tallies can give, though it wrote no file for them."""
         return ("sets",) if self.version == 2 else ()
@@ -59,7 +64,7 @@ class Simulator(NamedTuple):
     def gives_todays_test(self, test: TestSettings) -> bool:
         """Whether today's simulator gives this test just as that one did."""
         if self.version != 2:
-            return self.version == RESULTS_VERSION
+            return self.version > 2
         return not test.is_audited and test.applied().keys().isdisjoint(
             {"group_size", "curtail", "route_cuts"}
         )
@@ -76,7 +81,7 @@ class Simulator(NamedTuple):
     def outdated(self, record: "ConditionRecord") -> dict[str, str]:
         """What it did for a condition that has since been mended, by the column that this spoils most."""
         found: dict[str, str] = {}
-        if self.version == RESULTS_VERSION:
+        if self.version > 2:
             return found
         inputs, read = record.inputs, record.conditions.input
         if (rules := inputs.blueprint_rules) and self.has_loose_audit(

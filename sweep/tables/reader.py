@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import cache, cached_property
+from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,8 +10,11 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from cct.errors import InputError
+from sweep.metrics.expected import ErrorsByGroup
 from sweep.metrics.tables import ROW_TABLES, TABLES
+from sweep.metrics.tallies import Tallies, layout
 from sweep.store.checks import Checker, in_this_process
+from sweep.store.chunks import ChunkReader
 from sweep.store.completion import Completion, completions
 from sweep.store.index import Index
 from sweep.store.runs import Run
@@ -18,6 +22,8 @@ from sweep.store.storage import Entry, Folder
 from sweep.tables.layout import lay_out
 from sweep.tables.manifest import Manifest
 from sweep.tables.reduce import Draft, table_schemas
+
+TOGETHER = 32  # conditions whose tallies are regressed at once
 
 
 class TableReader:
@@ -46,6 +52,24 @@ class TableReader:
         if (files or table in self._run.simulator.unpublished_tables) and self._is_store_whole():
             return self._from_store(table)
         return self._storage.dataset(files, self.schema(table))  # a column that they lack is null
+
+    def errors_by_group(self) -> dict[str, ErrorsByGroup]:
+        """From the stored tallies, by condition. There are none if some of those are gone or damaged."""
+        if not (self._run.simulator.has_controls and self._is_store_whole()):
+            return {}
+        reader, found = ChunkReader(self._run.store), {}
+        tallied = (
+            (done.condition, reader.tally(done.coverage.chunks).without_exposure()) for done in self._complete
+        )
+        for _, alike in groupby(
+            (pair for pair in tallied if len(pair[1].group_terms)), lambda pair: layout(pair[1])
+        ):
+            while some := list(islice(alike, TOGETHER)):
+                conditions, tallies = zip(*some, strict=True)
+                by_group = Tallies(tallies, len(conditions[0].cuts) + 1).regression.by_group
+                for condition, of_targets in zip(conditions, by_group, strict=True):
+                    found[condition.id] = ErrorsByGroup(condition.size_rule.population, of_targets)
+        return found
 
     def _published(self, table: str, conditions: Collection[str] | None) -> list[Entry] | None:
         """Its files, or None unless they are all as this run left them."""

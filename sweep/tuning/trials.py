@@ -28,7 +28,8 @@ from sweep.text.quantities import counted, work_text
 from sweep.tuning.cells import Sizes, TunedCell
 from sweep.tuning.goal import Point, side
 
-ALWAYS = ("base_rate", "pass_rate", "mean_length")  # the columns that other columns' intervals read
+# The columns that other columns' intervals read.
+ALWAYS = ("base_rate", "pass_rate", "mean_length", "expected_error_rate")
 
 Result = TypeVar("Result")
 

@@ -1,0 +1,149 @@
+"""Weighs finished tests: each one's posterior under the population, its `p_wrong`, and the sums of its terms.
+
+cct.simulation.terms says what the terms are, and in which order they stand. They are rounded to whole
+numbers, so their sums are exact, and do not depend on how the simulees were split into chunks.
+"""
+
+import math
+
+import numpy as np
+
+from cct.arrays import Floats, Ints
+from cct.kernel.compile import entry_point, step
+from cct.kernel.draws import mix
+from cct.kernel.likelihood import add
+from cct.kernel.structs import BLOCK, FOLDS, FRACTION, GROUPS, NOWHERE, VECTOR, ClassNodes, Finished, Weighing
+from cct.kernel.vectors import (
+    add_as_integers,
+    filled,
+    least,
+    lesser,
+    load,
+    load_singles,
+    plus,
+    store,
+    times,
+    total,
+)
+
+FAINTEST = 64.0  # a node counts as no more than e to this power below the highest
+HALVINGS = 7  # of an exponent, before its series is summed
+
+
+@entry_point
+def weigh(
+    nodes: ClassNodes, finished: Finished, numbers: Ints, theta_bin: Ints, p_wrong: Floats, sums: Weighing
+) -> None:
+    """Writes each finished test's `p_wrong`, adds its terms to `sums`, and empties `finished`."""
+    first = 0
+    for test in finished.tests[: finished.size[0]]:
+        table = nodes.with_leak if test.knows_leak else nodes.neg_log_likelihood
+        wrong = _posterior(nodes, table, finished.rows[first : first + test.length], test.decision, sums)
+        first += test.length
+        p_wrong[test.simulee] = wrong
+        number = np.uint64(numbers[test.simulee])
+        group = number % np.uint64(GROUPS)
+        fold = group % np.uint64(FOLDS)
+        place = sums.waiting[fold]
+        terms = sums.blocks[fold, place]
+        terms[0] = test.length + sums.pretest_items
+        _write_probabilities(nodes, sums.below, test.decision, wrong, _dither(number), terms)
+        if sums.leak_term != NOWHERE:
+            terms[sums.leak_term] = test.knows_leak * FRACTION
+        sums.places[fold, place, 0], sums.places[fold, place, 1] = group, theta_bin[test.simulee]
+        sums.waiting[fold] += 1
+        if sums.waiting[fold] == BLOCK:
+            _add_block(sums, fold)
+    for last in range(FOLDS):
+        _add_block(sums, np.uint64(last))
+    finished.size[0] = finished.size[1] = 0
+
+
+@step
+def _posterior(nodes: ClassNodes, table: Floats, rows: Ints, decision: int, sums: Weighing) -> float:
+    """Writes the running sum of its masses into `sums.below`, and returns its share outside the class."""
+    masses, lowest = sums.masses, filled(math.inf)
+    for at in range(0, len(masses), VECTOR):
+        values = load(nodes.neg_log_weights, at)
+        for row in rows:
+            values = plus(values, load_singles(table[row], at))
+        store(masses, at, values)
+        lowest = lesser(values, lowest)
+    shift, right, wrong = filled(-least(lowest)), filled(0.0), filled(0.0)
+    for at in range(0, len(masses), VECTOR):
+        values = _decayed(plus(load(masses, at), shift))
+        store(masses, at, values)
+        if nodes.starts[decision] <= at < nodes.starts[decision + 1]:
+            right = plus(right, values)
+        else:
+            wrong = plus(wrong, values)
+    below = 0.0
+    for node in range(len(masses)):
+        below += masses[node]
+        sums.below[node + 1] = below
+    return total(wrong) / total(plus(right, wrong))
+
+
+@step
+def _decayed(values: Floats) -> Floats:
+    """exp(-values), to within 1e-13 of 1: a short series at a small fraction of them, squared back up."""
+    small = times(lesser(values, filled(FAINTEST)), filled(-(0.5**HALVINGS)))
+    result = filled(1.0)
+    for power in range(6, 0, -1):
+        result = plus(filled(1.0), times(result, times(small, filled(1 / power))))
+    for _ in range(HALVINGS):
+        result = times(result, result)
+    return result
+
+
+@step
+def _dither(number: np.uint64) -> float:
+    """What is added to a simulee's terms before they are rounded down, which makes them right on average.
+
+    Rounding to the nearest would err alike for all who answered alike, and large slopes would magnify that.
+    """
+    return (np.int64(mix(np.uint64(0), number) >> np.uint64(48)) + 0.5) / 2**16
+
+
+@step
+def _write_probabilities(
+    nodes: ClassNodes, below: Floats, decision: int, wrong: float, dither: float, terms: Floats
+) -> None:
+    cuts, controls = nodes.control_ends.shape
+    scale, at = FRACTION / below[len(below) - 1], np.uint64(1)
+    for cut in range(cuts):
+        share = np.floor(below[np.uint64(nodes.starts[cut + 1])] * scale + dither)
+        has_passed = decision > cut
+        terms[at], terms[at + np.uint64(1)] = has_passed * share, (not has_passed) * (FRACTION - share)
+        at += np.uint64(2)
+    if cuts > 1:
+        terms[at] = np.floor(wrong * FRACTION + dither)
+        at += np.uint64(1)
+    for cut in range(cuts):
+        for control in range(controls):
+            terms[at] = np.floor(below[nodes.control_ends[cut, control]] * scale + dither)
+            at += np.uint64(1)
+
+
+@step
+def _add_block(sums: Weighing, fold: np.uint64) -> None:
+    """Adds the waiting simulees of one fold to the sums.
+
+    A block at a time, the products stay in registers.
+    """
+    block = sums.blocks[fold, : sums.waiting[fold]]
+    for simulee in range(len(block)):
+        group, theta_bin = sums.places[fold, simulee, 0], sums.places[fold, simulee, 1]
+        sums.counts[group, theta_bin] += 1
+        add(sums.by_group[group], block[simulee])
+        add(sums.by_bin[fold, theta_bin], block[simulee])
+    for term in range(0, sums.products.shape[1], 2):  # two at once, as each sum waits on its last addition
+        for at in range(0, term + 2, VECTOR):
+            first = second = filled(0.0)
+            for simulee in range(len(block)):
+                others = load(block[simulee], at)
+                first = plus(first, times(filled(block[simulee, term]), others))
+                second = plus(second, times(filled(block[simulee, term + 1]), others))
+            add_as_integers(sums.products[fold, term], at, first)
+            add_as_integers(sums.products[fold, term + 1], at, second)
+    sums.waiting[fold] = 0
