@@ -18,6 +18,7 @@ from sweep.metrics.summary import EXPECTED
 from sweep.papers.catalogue import BUILT_IN_FOLDER
 
 LEVELS = 7
+LENGTH = EXPECTED["mean_length"]
 FRESH_SEED = 10**6  # no search has it; the banks are files, so it changes only the simulees
 # Each stage sets aside the designs that are over a limit, or longer than the best, by this many errors.
 STAGES, DOUBT = (100_000, 1_000_000), 3.5
@@ -94,11 +95,11 @@ def best_of_grid(problem: Problem, folder: Path) -> tuple[pd.DataFrame, int]:
     ).summary
     simulees = int(summary["n"].sum())
     for n in STAGES:
-        length, error = summary["mean_length"], summary["mean_length_mcse"]
+        length, error = summary[LENGTH], summary[f"{LENGTH}_mcse"]
         to_beat = (length + DOUBT * error)[meets(problem, summary, DOUBT)].min()
         rivals = summary[meets(problem, summary, -DOUBT) & (length <= to_beat)]
         summary = judged(problem, rivals, n, folder / "judged")
-    return summary[meets(problem, summary)].nsmallest(1, "mean_length"), simulees
+    return summary[meets(problem, summary)].nsmallest(1, LENGTH), simulees
 
 
 def winners(problem: Problem, folder: Path) -> pd.DataFrame:
@@ -117,11 +118,11 @@ def winners(problem: Problem, folder: Path) -> pd.DataFrame:
 def measure(problem: Problem, folder: Path) -> dict[str, str]:
     best, simulees = best_of_grid(problem, folder)
     found = winners(problem, folder)
-    excess = found["mean_length"] / best["mean_length"].iloc[0] - 1
+    excess = found[LENGTH] / best[LENGTH].iloc[0] - 1
     share = found["simulees"] / simulees
     return {
         "the grid's best": ", ".join(f"{best[name].iloc[0]:.4g}" for name in problem.vary),
-        "its mean length": f"{best['mean_length'].iloc[0]:.2f}",
+        "its mean length": f"{best[LENGTH].iloc[0]:.2f}",
         "seeds with a winner": f"{len(found)} of {problem.seeds}",
         "longer by: median": f"{excess.median():+.1%}",
         "longer by: range": f"{excess.min():+.1%} to {excess.max():+.1%}",

@@ -144,7 +144,7 @@ class ResultsByDesign:
     def rows_of(self, table: str) -> pd.DataFrame:
         """A small table whole. In `by_cut`, each rate is read from its twin where every row has one."""
         rows: pd.DataFrame = self.results.arrow(table).to_pandas()
-        twins = [name for name in rows if name.startswith("expected_")]
+        twins = [name for name in map(str, rows) if name.startswith("expected_")]
         if twins and self.sharpened and rows[EXPECTED["error_rate"]].notna().all():
             rows = rows.assign(**{name.removeprefix("expected_"): rows[name] for name in twins})
         return rows.drop(columns=twins)
