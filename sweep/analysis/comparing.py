@@ -20,6 +20,10 @@ from sweep.text.tables import Printed, short_table
 
 OVERALL, CELL = "overall", "cell"
 ALWAYS_SHOWN = "pass_rate"  # designs that are equally accurate can still pass different numbers of people
+MISFIT = (
+    "A misfit is how far a difference moves when a design beside the target is left out of the curves. No "
+    "standard error covers that, so trust only a difference that is over twice both; closer designs lessen it."
+)
 
 Labels = tuple[str | None, ...]
 
@@ -36,7 +40,12 @@ class Comparison(Printed):
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
-        hidden = (f"{ALWAYS_SHOWN}_at", f"{ALWAYS_SHOWN}_at_se", f"baseline_{ALWAYS_SHOWN}_se")
+        hidden = (
+            f"{ALWAYS_SHOWN}_at",
+            f"{ALWAYS_SHOWN}_at_se",
+            f"baseline_{ALWAYS_SHOWN}_se",
+            f"{ALWAYS_SHOWN}_misfit",
+        )
         shown = self.table[
             [name for name in self.table if not (str(name).endswith(("_low", "_high")) or name in hidden)]
         ]
@@ -154,6 +163,8 @@ def _notes(
         for name in metrics
         if 0 < np.isnan(designs.means(name)).mean() < 1
     ]
+    if target:
+        notes.append(MISFIT)
     if any(
         designs.differ_by_luck([*compared, *base])
         for found in pairs.values()

@@ -2,7 +2,7 @@
 
 Each level's designs form a curve along the factors that trade length for accuracy, such as alpha. A result is
 read off each curve where it reaches the target. The reading is linearized in the designs' results, which
-gives it a standard error.
+gives it a standard error. Its misfit is how far it moves when a design beside the target is left out.
 """
 
 import math
@@ -30,6 +30,7 @@ USUAL_BEND = 0.3  # of a log result, over a unit of log length; a noisy curve is
 NEGLIGIBLE = 1e-3  # a design's weight
 MAX_STEPS = 30
 MAX_MISFIT = 4  # times the noise; a cliff farther along can drag the parabola off the nearest designs
+LEFT_OUT = (-1, 0, 1, 2)  # the two designs on each side of the target, counted from the last before it
 
 
 class Pair(NamedTuple):
@@ -57,11 +58,12 @@ class Linear(NamedTuple):
 
     terms: list[Term]
     constant: float
+    shifts: Floats  # of the reading, when each of the designs in LEFT_OUT is; NaN if none can be
 
     def minus(self, other: "Linear") -> "Linear":
         """Gives the difference of two readings, with the terms of both, so that its error can be paired."""
         opposite = [term._replace(weight=-term.weight) for term in other.terms]
-        return Linear(self.terms + opposite, self.constant - other.constant)
+        return Linear(self.terms + opposite, self.constant - other.constant, self.shifts - other.shifts)
 
 
 class Reading(NamedTuple):
@@ -71,6 +73,7 @@ class Reading(NamedTuple):
     by_y: Floats  # for each design
     by_x: Floats
     by_target: float
+    first: int  # the last design before the target
 
 
 def differences(
@@ -97,6 +100,9 @@ def differences(
             )
         gaps = [compared.minus(base) for compared, base in readings if compared and base]
         row |= _estimate(designs, gaps).as_difference(short)
+        row[f"{short}_misfit"] = (
+            math.hypot(*np.mean([gap.shifts for gap in gaps], axis=0)) if gaps else math.nan
+        )
     row["out_of_reach"] = sides[0].shortfall(metrics[0]) if len(pairs) == 1 and not reached else None
     return row
 
@@ -158,7 +164,7 @@ class _Sides:
             curve.read(metric, self.target, self._source) for curve in (self._compared, self._base)
         )
         if self._source is not None and len(self._base.members) == 1:
-            base = Linear([Term(self._source, 1.0, metric)], 0.0)
+            base = Linear([Term(self._source, 1.0, metric)], 0.0, np.zeros(len(LEFT_OUT)))
         return compared, base
 
     def shortfall(self, metric: str) -> str:
@@ -198,7 +204,7 @@ class _Curve:
         ]
         terms += [] if source is None else [Term(source, reading.by_target, self._x)]
         observed = sum(term.weight * self._designs.means(term.metric)[term.design] for term in terms)
-        return Linear(terms, reading.value - observed)
+        return Linear(terms, reading.value - observed, _shifts(reading, (position, xs, ys, errors), target))
 
     def span(self) -> str:
         values, name = (
@@ -218,6 +224,15 @@ class _Curve:
         return float(
             np.ptp(self._designs.means(metric)[members]) / (self._errors(members, metric).mean() + 1e-12)
         )
+
+
+def _shifts(reading: Reading, curve: tuple[Floats, Floats, Floats, Floats], target: float) -> Floats:
+    shifts, designs = np.full(len(LEFT_OUT), np.nan), np.arange(len(curve[0]))
+    for at, left_out in enumerate(reading.first + np.array(LEFT_OUT)):
+        position, x, y, errors = (values[designs != left_out] for values in curve)
+        if len(x) < len(designs) and (other := read_curve(position, x, y, errors, target)):
+            shifts[at] = other.value - reading.value
+    return shifts if np.isnan(shifts).all() else np.nan_to_num(shifts)
 
 
 def _is_bought(designs: ResultsByDesign, by_length: list[int], metric: str) -> bool:
@@ -256,7 +271,7 @@ def read_curve(position: Floats, x: Floats, y: Floats, x_errors: Floats, target:
     value, ratio = float(level @ ys.values), float(slope @ ys.values / (slope @ xs.values))
     value, y_rate = (math.exp(value), math.exp(value)) if ys.is_log else (value, 1.0)
     by_target = y_rate * ratio / (target if xs.is_log else 1)
-    return Reading(value, y_rate * level * ys.rates, -y_rate * ratio * level * xs.rates, by_target)
+    return Reading(value, y_rate * level * ys.rates, -y_rate * ratio * level * xs.rates, by_target, first)
 
 
 class _Scale:
