@@ -53,7 +53,7 @@ SLOPE_ERROR = 1.5  # allows for slopes that are learnt from heavy-tailed residua
 # The usual size of a slope, and the residuals of a simulee whom the slopes fit badly. Those of the length are
 # shares of the span of possible lengths.
 USUAL_SLOPE, USUAL_LENGTH_SLOPE = 0.2, 0.5
-UNSEEN_ERROR, UNSEEN_DECISION, UNSEEN_LENGTH = 0.2, 0.5, 0.3
+UNSEEN_ERROR, UNSEEN_DECISION, UNSEEN_LENGTH = 0.14, 0.5, 0.25
 QUADRATURE_ERROR = (
     1e-5  # of a probability's mean, or of the range of the lengths; no standard error is smaller
 )

@@ -22,7 +22,7 @@ OVERALL, CELL = "overall", "cell"
 ALWAYS_SHOWN = "pass_rate"  # designs that are equally accurate can still pass different numbers of people
 MISFIT = (
     "A misfit is how far a difference moves when a design beside the target is left out of the curves. No "
-    "standard error covers that, so trust only a difference that is over twice both; closer designs lessen it."
+    "standard error covers that, so trust only a difference that is over twice both; closer designs help."
 )
 
 Labels = tuple[str | None, ...]

@@ -18,6 +18,7 @@ from cct.settings import DEFAULT_SIMULEES, HELD_OUT, SEARCH
 from cct.settings.simulees import ALL, MAX_SIMULEES, SUBSETS
 from sweep.analysis.intervals import TAIL
 from sweep.analysis.limits import BLUEPRINT
+from sweep.analysis.verdicts import HIGHEST_RATES
 from sweep.design.crossing import cells_of, conditions_of
 from sweep.design.loader import Loader
 from sweep.design.planned import PlannedCondition
@@ -33,13 +34,18 @@ N, SUBSET, RESPONSES = (Key("simulees", name) for name in ("n", "subset", "respo
 SET_BY_TUNING = {N, SUBSET, Key("simulees", "precision"), Key("simulees", "max_n")}
 FEWEST_EXAMINEES = 200  # in a file that is tuned on
 
-SMALL, MIDDLE, LARGE, CONFIRMATION = 2, 8, 20, 40  # the stages' sizes, in multiples of the study's n
+# The stages' sizes, in multiples of a cell's effort.
+TINY, SMALL, MIDDLE, LARGE, CONFIRMATION = 0.4, 2, 8, 20, 40
 FEWEST_N = 1000  # a smaller n counts as this
+# The effort is the study's n, or that over SHARP_SAVING where the goal has the sharp expected_ columns. It may
+# also limit these counts, whose errors cost a winner little.
+SHARP_SAVING = 5
+MILD_COUNTS = ("forced_rate", BLUEPRINT.metric, *HIGHEST_RATES)
 FEWEST_IN_TRIAL = 400
 FEWEST_TO_SPLIT = 2000  # examinees; half of a smaller file can neither find a design nor confirm one
 
-# Under a random departure, each draw is one sample of it. A larger trial has more draws, of n / 2 each.
-DRAWS_PER_N, FEWEST_DRAWS = 2, 4
+# Under a random departure, each draw is one sample of it. A larger trial has more draws, of half the effort each.
+DRAWS_PER_EFFORT, FEWEST_DRAWS = 2, 4
 FIRST_FRESH_DRAW = 1001  # the confirmation's draws, which the search never saw, start here
 FILE_DRAWS = 16  # every trial's, where each draw has the same examinees
 
@@ -224,9 +230,14 @@ class Sizes:
     A size counts the simulees of one draw, unless the draws grow with it.
     """
 
-    def __init__(self, cell: TunedCell, cells: Sequence[TunedCell]) -> None:
+    def __init__(self, cell: TunedCell, cells: Sequence[TunedCell], goal: Goal) -> None:
         """The winners become one study, with one n and one subset, so those depend on all the `cells`."""
         self._cell = cell
+        counted = {name for name in goal.columns if not METRICS[name].sharpens}
+        is_sharp = counted != set(goal.columns) and counted <= set(MILD_COUNTS)
+        self._saving = SHARP_SAVING if is_sharp else 1
+        self.study_n = max(cell.study.fixed.get(N) or DEFAULT_SIMULEES, FEWEST_N)
+        self._effort = self.study_n / self._saving
         self.has_fresh_draws = any(other.has_drawn_departure for other in cells)
         files = [other.example(ALL).n for other in cells if other.has_file]
         self.is_unsplit = any(size < FEWEST_TO_SPLIT for size in files)
@@ -240,9 +251,9 @@ class Sizes:
         )
         self.small, self.middle, self.large = map(self.of_trial, (SMALL, MIDDLE, LARGE))
 
-    def of_trial(self, times_n: float) -> int:
-        """The size of a trial of `times_n` times the study's n, but no more than a file's search half."""
-        size = self._wanted(self._cell, times_n)
+    def of_trial(self, multiple: float) -> int:
+        """The size of a trial of this many times the effort, but no more than a file's search half."""
+        size = self._wanted(self._cell, multiple)
         return min(size, self._cell.example(SEARCH).n) if self._cell.has_file else size
 
     def testing(self, size: int, subset: str) -> Testing:
@@ -252,8 +263,12 @@ class Sizes:
         first = FIRST_FRESH_DRAW if subset == HELD_OUT else 1
         if not self._draws_grow:
             return Testing(range(first, first + FILE_DRAWS), size)
-        draws = max(FEWEST_DRAWS, round(DRAWS_PER_N * size / effort(self._cell)))
+        draws = max(FEWEST_DRAWS, round(DRAWS_PER_EFFORT * size / self._effort))
         return Testing(range(first, first + draws), max(math.ceil(size / draws), 2 * _points(self._cell)))
+
+    def n_confirming(self, simulees: float) -> float:
+        """The study's n at which a confirmation would have this many simulees."""
+        return simulees * self._saving / CONFIRMATION
 
     @property
     def final(self) -> Testing:
@@ -261,17 +276,12 @@ class Sizes:
         testing = self.testing(self.confirmation, self.final_subset)
         return testing._replace(n=None) if self._confirms_on_all else testing
 
-    def _wanted(self, cell: TunedCell, times_n: float) -> int:
+    def _wanted(self, cell: TunedCell, multiple: float) -> int:
         """Draws share the simulees out, except that each has the same examinees of a file."""
         draws = FILE_DRAWS if self.has_fresh_draws else len(cell.draws)
-        size = times_n * effort(cell) / (1 if cell.has_file or self._draws_grow else draws)
+        size = multiple * self._effort / (1 if cell.has_file or self._draws_grow else draws)
         points = _points(cell)
         return min(points * max(2, math.ceil(max(size, FEWEST_IN_TRIAL) / points)), MAX_SIMULEES)
-
-
-def effort(cell: TunedCell) -> int:
-    """The n that all the stages' sizes are multiples of: the study's, but at least FEWEST_N."""
-    return max(cell.study.fixed.get(N) or DEFAULT_SIMULEES, FEWEST_N)
 
 
 def _points(cell: TunedCell) -> int:

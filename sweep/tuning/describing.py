@@ -12,14 +12,14 @@ from sweep.analysis.limits import BLUEPRINT, limits_text
 from sweep.analysis.verdicts import Verdict
 from sweep.metrics.settings import value_text
 from sweep.text.quantities import rounded_up
-from sweep.tuning.cells import CONFIRMATION, FEWEST_TO_SPLIT, TunedCell, effort
+from sweep.tuning.cells import FEWEST_TO_SPLIT, Sizes, TunedCell
 from sweep.tuning.confirmation import Outcome
 from sweep.tuning.goal import Goal
 from sweep.tuning.trials import Trial
 
 
 def winners_table(
-    outcomes: Mapping[TunedCell, Outcome], goals: Mapping[TunedCell, Goal], columns: Sequence[str]
+    outcomes: Mapping[TunedCell, Outcome], goals: Mapping[TunedCell, Goal], columns: Sequence[str], sizes: Sizes
 ) -> pd.DataFrame:
     """A row for each cell: its winner's settings and results in `columns`, or the limit that binds.
 
@@ -34,17 +34,17 @@ def winners_table(
     }
     types |= {name + ending: "float64" for name in columns for ending in ("", "_se")}
     types |= {"n": "Int64", "binding": "object", "nearest": "float64", "n_to_confirm": "Int64"}
-    rows = [cell.labels | _row(cell, outcome, goals[cell]) for cell, outcome in outcomes.items()]
+    rows = [cell.labels | _row(cell, outcome, goals[cell], sizes) for cell, outcome in outcomes.items()]
     return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
-def _row(cell: TunedCell, outcome: Outcome, goal: Goal) -> dict[str, Any]:
+def _row(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> dict[str, Any]:
     row: dict[str, Any] = {"confirmed": outcome.is_winner}
     if (trial := outcome.trial) is None:
         return row
     if unmet := _unmet(trial, goal, outcome.tail):
         row |= {"binding": unmet[0].limit.text, "nearest": unmet[0].value}
-        if wanted := _wanted(cell, trial, goal, outcome.tail):
+        if wanted := _wanted(cell, trial, goal, outcome.tail, sizes):
             row["n_to_confirm"] = wanted.examinees or wanted.n
     if outcome.is_winner or row.get("n_to_confirm"):
         row |= {key.column: value for key, value in cell.box.settings(trial.point).items()}
@@ -76,7 +76,7 @@ class _Wanted(NamedTuple):
         )
 
 
-def _wanted(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> _Wanted | None:
+def _wanted(cell: TunedCell, trial: Trial, goal: Goal, tail: float, sizes: Sizes) -> _Wanted | None:
     """If its estimates meet the limits, and stayed so. No number of simulees narrows a spread of draws."""
 
     def simulees(tail: float) -> float:
@@ -88,7 +88,7 @@ def _wanted(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> _Wanted |
     if math.isinf(needed := simulees(tail)) or trial.sample.spans_draws:
         return None
     if not cell.has_file:
-        return _Wanted(None, rounded_up(max(needed / CONFIRMATION, effort(cell) + 1)))
+        return _Wanted(None, rounded_up(max(sizes.n_confirming(needed), sizes.study_n + 1)))
     examinees = cell.example(ALL).n
     if examinees < FEWEST_TO_SPLIT:
         if rounded_up(needed) < FEWEST_TO_SPLIT:
@@ -97,7 +97,7 @@ def _wanted(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> _Wanted |
         needed = max(simulees(TAIL), FEWEST_TO_SPLIT / 2)
     wanted = _Wanted(
         rounded_up(2 * needed) if 2 * needed > examinees else None,
-        rounded_up(needed / CONFIRMATION) if needed > CONFIRMATION * effort(cell) else None,
+        rounded_up(n) if (n := sizes.n_confirming(needed)) > sizes.study_n else None,
     )
     return wanted if any(wanted) else None  # another cell's smaller file may be what holds it back
 
@@ -114,17 +114,17 @@ def _would_confirm(trial: Trial, goal: Goal, wanted: _Wanted) -> str:
     )
 
 
-def remarks(cell: TunedCell, outcome: Outcome, goal: Goal) -> Iterator[str]:
+def remarks(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> Iterator[str]:
     """Sentences on one cell's outcome: why it has no winner, or what to know before using the winner."""
     place, trial = (f" for {cell.name}" if cell.name else ""), outcome.trial
     nulls = [name for name in goal.columns if trial is None or math.isnan(trial.value(name))]
     if trial is None or nulls:
         yield f"No winner{place}: every design that was tried has a null in {' or '.join(nulls)}."
     elif not outcome.is_winner:
-        yield f"No winner{place}: {_why_not(cell, trial, goal, outcome.tail)}"
+        yield f"No winner{place}: {_why_not(cell, trial, goal, outcome.tail, sizes)}"
     elif edges := _edges(cell, trial):
         yield f"The winner{place} is at the edge of a range, so a wider one may do better: {edges}."
-    if (rival := outcome.rival) and (wanted := _wanted(cell, rival, goal, outcome.tail)):
+    if (rival := outcome.rival) and (wanted := _wanted(cell, rival, goal, outcome.tail, sizes)):
         yield (
             f"Another design{place}{_settings_text(cell, rival)} may be better. "
             + _would_confirm(rival, goal, wanted)
@@ -136,7 +136,7 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal) -> Iterator[str]:
         )
 
 
-def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> str:
+def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float, sizes: Sizes) -> str:
     if not (unmet := _unmet(trial, goal, tail)):
         return "the design that the search found could not be tested on the simulees that were held out."
     figures = " and ".join(
@@ -146,7 +146,7 @@ def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float) -> str:
     others = ", and met the other limits" if len(unmet) < len(goal.limits) else ""
     binds = f"{limits_text(verdict.limit for verdict in unmet)} bind{'s' if len(unmet) == 1 else ''}"
     found = f"{_settings_text(cell, trial)} had {figures}{others}"
-    if wanted := _wanted(cell, trial, goal, tail):
+    if wanted := _wanted(cell, trial, goal, tail, sizes):
         return f"{binds}. The best design{found}. {_would_confirm(trial, goal, wanted)}"
     mend = "Loosen a limit, or widen the ranges."
     if all(verdict.meets for verdict in unmet):

@@ -54,7 +54,7 @@ def tune_study(
     goals = {
         cell: goal.under_blueprint() if cell.example(SEARCH).condition.blueprint else goal for cell in cells
     }
-    sizes = {cell: Sizes(cell, cells) for cell in cells}
+    sizes = {cell: Sizes(cell, cells, goal) for cell in cells}
     shared = sizes[cells[0]]
     method: dict[str, Any] = {
         "uses_expected": bool(twins),
@@ -91,10 +91,10 @@ def tune_study(
             publisher.publish(tuned_study(study, winners, sizes), written, method, evaluator.index)
         else:
             publisher.withdraw()
-    notes = [remark for cell, outcome in outcomes.items() for remark in remarks(cell, outcome, goals[cell])]
+    notes = [remark for cell, outcome in outcomes.items() for remark in remarks(cell, outcome, goals[cell], shared)]
     notes += [*_on_method(sizes, written, goal), *_on_files(list(winners), shared, publisher, folder)]
     return Tuning(
-        winners_table(outcomes, goals, columns),
+        winners_table(outcomes, goals, columns, shared),
         file=publisher.file if winners else None,
         folder=publisher.own_store.folder if winners else None,
         simulees=batches.simulees,

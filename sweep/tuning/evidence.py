@@ -1,4 +1,4 @@
-"""The trials of one search, what they say without any model, and where straight lines through them lead."""
+"""The trials of one search, and which designs they put forward for confirmation."""
 
 import math
 from collections.abc import Iterable
@@ -8,22 +8,16 @@ import numpy as np
 
 from cct.arrays import Floats
 from sweep.tuning.cells import Sizes
-from sweep.tuning.confirmation import FIRST_QUANTILE, Findings
+from sweep.tuning.confirmation import FALSE_CLEARANCES, FIRST_QUANTILE, Findings
 from sweep.tuning.goal import Box, Goal, Point, side
 from sweep.tuning.trials import Trial
 
 # Spare errors are standard errors by which a design is further inside a limit than confirming takes.
 SPARE_ERRORS = (0.25, 1, 2.5, 5)  # of each candidate in turn
 SAFER = 1  # each has at least this many errors more room than the one before
-TIGHT = 2.5  # with no more spare errors than these, a design is at the edge of the limits
 # Small trials are many, so the best of them was lucky. These errors are held against its limits and its lead.
 LIMIT_LUCK, LEAD_LUCK = 1.5, 3
 NEAR = 0.03  # of the ranges: designs this close have much the same luck
-
-# How far a `Slider` moves, and along how many lines.
-STEP = 0.15  # of a range
-FURTHEST = 2.5  # steps
-LINES = 2  # that are followed at once
 
 
 class Evidence:
@@ -77,24 +71,6 @@ class Evidence:
         margin = self._margin(trial, spare, self._sizes.large)
         return [limit.bound - side(limit) * margin * trial.error(limit) for limit in self._goal.limits]
 
-    def close_trials(self) -> list[Trial]:
-        """Each design's largest trial, if that is large enough to tell neighbouring designs apart."""
-        return list(self.largest(self._sizes.small).values())
-
-    def best(self, spare: float) -> Trial | None:
-        """The best of the close trials that are within their targets for `spare`; None if none is."""
-        within = (trial for trial in self.close_trials() if self._has_spare(trial, spare, self._sizes.large))
-        return min(within, key=lambda trial: trial.value(self._goal.minimize), default=None)
-
-    def first_candidate(self) -> Trial | None:
-        """The best trial with at least the first of SPARE_ERRORS to spare; None if no trial has that."""
-        return self._candidate(self.largest().values(), SPARE_ERRORS[0])
-
-    def is_settled(self) -> bool:
-        """Whether a large trial is a candidate at the edge of the limits."""
-        first = self._candidate(self.largest(self._sizes.middle).values(), SPARE_ERRORS[0])
-        return first is not None and not self._has_spare(first, TIGHT, self._sizes.large)
-
     def findings(self) -> Findings:
         """The designs to confirm, in the order to try them, and the trial nearest to meeting the limits."""
         limits, trials, candidates = self._goal.limits, list(self.largest().values()), []
@@ -113,7 +89,9 @@ class Evidence:
         )
         if nearest.point not in candidates and all(map(nearest.meets, limits)):
             candidates.append(nearest.point)
-        return Findings(list(dict.fromkeys(candidates + self._last_resorts(candidates))), nearest)
+        del candidates[2:-1]  # so that an attempt is left for a last resort
+        candidates = list(dict.fromkeys(candidates + self._last_resorts(candidates)))[: len(FALSE_CLEARANCES)]
+        return Findings(candidates, nearest)
 
     def _last_resorts(self, candidates: list[Point]) -> list[Point]:
         """Where results change in jumps, the large trials can all be alike, and would fail together."""
@@ -158,62 +136,3 @@ class Evidence:
             side(limit) * (limit.bound - trial.value(limit.metric)) / se for limit, se in errors.items() if se
         )
         return min(rooms, default=math.inf) * math.sqrt(self._sizes.confirmation / trial.n)
-
-
-class Slider:
-    """Moves a design towards the edge of its limits along straight lines, going by trials alone.
-
-    A short test changes in jumps, above all where its items are alike, and no smooth surface follows those.
-    The methods give positions in the unit cube, and `aim` is in spare errors.
-    """
-
-    def __init__(self, goal: Goal, box: Box, evidence: Evidence) -> None:
-        self._goal, self._box, self._evidence = goal, box, evidence
-
-    def crossing(self, aim: float) -> list[Floats]:
-        """A position between the best design that is within the targets and the nearest better one.
-
-        The list is empty where either design is lacking.
-        """
-        if (best := self._evidence.best(aim)) is None:
-            return []
-        better = [trial for trial in self._evidence.close_trials() if self._gain(best, trial) > 0]
-        if not better:
-            return []
-        distances = [np.linalg.norm(self._position(trial) - self._position(best)) for trial in better]
-        nearest = better[int(np.argmin(distances))]
-        # Always short of that design, which is known to miss.
-        return [self._along(best, nearest, min(self._reach(best, nearest, aim), 0.9))]
-
-    def neighbours(self, start: Trial) -> list[Floats]:
-        """The positions a step up and a step down from a trial's design, in each setting."""
-        steps = np.diag(self._box.reaching(STEP))
-        return list(np.clip(self._position(start) + np.vstack([steps, -steps]), 0, 1))
-
-    def onwards(self, start: Trial, neighbours: list[Point], aim: float) -> list[Floats]:
-        """Positions as far from `start` as the targets allow, towards the neighbours that promise most."""
-        trials = [trial for trial in self._evidence.close_trials() if trial.point in neighbours]
-        lines = [(trial, min(self._reach(start, trial, aim), FURTHEST)) for trial in trials]
-        lines.sort(key=lambda line: -self._gain(start, line[0]) * line[1])
-        return [
-            self._along(start, trial, reach) for trial, reach in lines[:LINES] if self._gain(start, trial) > 0
-        ]
-
-    def _reach(self, start: Trial, end: Trial, aim: float) -> float:
-        """Where a straight line through both trials meets a target; `start` is at 0, and `end` at 1."""
-        reach = np.inf
-        for limit, target in zip(self._goal.limits, self._evidence.targets(start, aim), strict=True):
-            first, last = start.value(limit.metric), end.value(limit.metric)
-            if side(limit) * (last - first) > 0 and not end.is_capped(limit):
-                reach = min(reach, max((target - first) / (last - first), 0))
-        return reach
-
-    def _along(self, start: Trial, end: Trial, share: float) -> Floats:
-        first, last = self._position(start), self._position(end)
-        return np.clip(first + share * (last - first), 0, 1)
-
-    def _gain(self, start: Trial, end: Trial) -> float:
-        return start.value(self._goal.minimize) - end.value(self._goal.minimize)
-
-    def _position(self, trial: Trial) -> Floats:
-        return np.asarray(self._box.positions([trial.point])[0])

@@ -1,5 +1,6 @@
-"""Response surfaces: quadratics that are fitted to the trials near one design, and their best point."""
+"""Response surfaces: quadratics that are fitted to the trials near one design."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from sweep.tuning.goal import Box, Goal, side
 from sweep.tuning.trials import Trial
 
 PENALTY = 50  # for missing a limit by 1%, a design counts as this many percent longer
+# How far a design's true results usually lie from the quadratics, on their scales.
+OBJECTIVE_ROUGHNESS, LIMIT_ROUGHNESS = 0.05, 0.02
 RIDGE = 1e-3  # holds to 0 the terms that the trials leave open
 WELL_WITHIN = 0.9  # of its bound: where a limit is taken to be when an exposure cap settles it
 
@@ -31,6 +34,7 @@ class Surface:
         self._cap_varies = any(span.key.name == "exposure_cap" for span in box.ranges)
         self._pairs = np.triu_indices(len(box) + 1)
         self._sides = np.array([side(limit) for limit in goal.limits])
+        self._roughness = np.array([OBJECTIVE_ROUGHNESS, *(LIMIT_ROUGHNESS for _ in goal.limits)])
         positions = box.positions([trial.point for trial in trials])
         sizes = np.array([trial.n for trial in trials])
         self._floor = 0.5 / max(trial.sample.simulees for trial in trials)
@@ -45,10 +49,6 @@ class Surface:
         padded = np.vstack([observed, np.zeros((len(prior), observed.shape[1]))])
         self._coefficients = np.linalg.lstsq(np.vstack([design, prior]), padded)[0][: terms(len(box))]
 
-    def pass_through(self, trial: Trial) -> None:
-        """Shifts each quadratic to agree with a trial, and keeps its slopes."""
-        self._coefficients[0] += self._observed(trial) - self._predict(self._box.positions([trial.point]))[0]
-
     def merits(self, positions: Floats, targets: Sequence[float], penalty: float = PENALTY) -> Floats:
         """The predicted merit at each position: the objective, plus a penalty for each target missed.
 
@@ -56,9 +56,21 @@ class Surface:
         """
         return self._merits(self._predict(positions), targets, penalty)
 
-    def merit_of(self, trial: Trial, targets: Sequence[float], penalty: float) -> float:
-        """A trial's merit, from its own results and not from the quadratics."""
-        return float(self._merits(self._observed(trial)[None], targets, penalty)[0])
+    def merits_from(
+        self, trial: Trial, positions: Floats, targets: Sequence[float], penalty: float = PENALTY
+    ) -> Floats:
+        """As `merits`, near a trial. The quadratics are shifted towards it, as far as its errors allow."""
+        return self._merits(self._predict(positions) + self._shift(trial), targets, penalty)
+
+    def merit_of(self, trial: Trial, targets: Sequence[float], penalty: float = PENALTY) -> float:
+        """The merit of a trial's own design, likewise."""
+        return float(self.merits_from(trial, self._box.positions([trial.point]), targets, penalty)[0])
+
+    def _shift(self, trial: Trial) -> Floats:
+        observed = self._observed(trial)
+        noise = self._observed(trial, errors=1) - observed
+        trust = 1 / (1 + np.square(noise / self._roughness))
+        return np.asarray(trust * (observed - self._predict(self._box.positions([trial.point]))[0]))
 
     def _merits(self, scaled: Floats, targets: Sequence[float], penalty: float) -> Floats:
         bounds = [
@@ -75,9 +87,15 @@ class Surface:
         first, second = self._pairs
         return np.asarray(linear[:, first] * linear[:, second])
 
-    def _observed(self, trial: Trial) -> Floats:
-        limited = (self._scaled(limit.metric, self._limited(trial, limit)) for limit in self._goal.limits)
-        return np.array([self._scaled(self._goal.minimize, trial.value(self._goal.minimize)), *limited])
+    def _observed(self, trial: Trial, errors: float = 0) -> Floats:
+        """A trial's results on the quadratics' scales, after adding so many standard errors to each."""
+        goal, scaled = self._goal, []
+        values = [(goal.minimize, trial.value(goal.minimize))]
+        values += [(limit.metric, self._limited(trial, limit)) for limit in goal.limits]
+        for name, value in values:
+            se = trial.estimates[name].se
+            scaled.append(self._scaled(name, value if math.isnan(se) else value + errors * se))
+        return np.array(scaled)
 
     def _limited(self, trial: Trial, limit: Limit) -> float:
         value = trial.value(limit.metric)
@@ -89,28 +107,3 @@ class Surface:
         if metric.share_of:
             return float(logit(min(max(value, self._floor), 1 - self._floor)))
         return float(np.log(max(value, self._floor))) if metric.better == "lower" else value
-
-
-def least(merit: Callable[[Floats], Floats], box: Box, low: Floats, high: Floats, seed: int) -> Floats:
-    """The position of lowest `merit` between `low` and `high`, by differential evolution.
-
-    Each position is judged as it would be rounded.
-    """
-
-    def of_rounded(columns: Floats) -> Any:
-        return merit(box.positions(box.rounded(columns.T)))
-
-    found = differential_evolution(
-        of_rounded,
-        Bounds(low, high),
-        maxiter=20 * len(box),
-        popsize=12,
-        tol=0,
-        atol=2e-4,
-        recombination=0.9,
-        seed=np.random.default_rng(seed),
-        polish=False,
-        updating="deferred",
-        vectorized=True,
-    )
-    return np.asarray(found.x)
