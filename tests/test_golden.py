@@ -61,6 +61,10 @@ STUDIES = [
         simulees={"theta": ["grid(-2, 2, 1)", "uniform(-1, 3)"]},
         test={"prior": ["uniform(-3, 3)", "normal(0, 0.1)"]},
     ),
+    small(
+        test={"selector": "elr"},
+        reality={"b_error": [0, 0.3], "careless": [0, 0.1], "leak_share": [0, 0.2], "calibration_n": 200},
+    ),
     small(test={"content": ["proportional", "x=0.2, y=0.3, z=0.5"], "exposure": ["none", "randomesque"]})
     | FROM_FILE,
     small(test={"estimator": ["eap", "mle"]}) | FROM_FILE | {"simulees": {"file": ANSWERS}},
