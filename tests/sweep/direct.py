@@ -34,14 +34,48 @@ def simulees(folder):
     )
 
 
-def sharpened(rows):
-    """As answers take them: with errors by p_wrong, if every simulee has one."""
-    if rows["p_wrong"].isna().any():
-        return rows
-    p_wrong, passed = rows["p_wrong"], rows["decision"] > 0
-    return rows.assign(
-        error_rate=p_wrong, false_positive_share=p_wrong * passed, false_negative_share=p_wrong * ~passed
-    )
+def twins(results):
+    """Rows like those of `simulees`, whose means are the `expected_` columns of conditions with one cut.
+
+    Those are no means over simulees. With several draws there is a row per condition. With one, each group of
+    simulees gives two `group` rows: the value plus and minus that group's part in its standard error.
+    """
+    summary, frames = published(results.folder, "summary"), []
+    by_group = results.errors_by_group() if summary["bank_draw"].nunique() == 1 else None
+    for _, own in summary.iterrows():
+        length, passes, fails = by_group[own["condition"]].of_targets.T if by_group else np.zeros((3, 1))
+        directions = {
+            "mean_length": length,
+            "error_rate": passes + fails,
+            "false_positive_share": passes,
+            "false_negative_share": fails,
+            "false_pass_rate": passes,
+            "false_fail_rate": fails,
+            "pass_rate": passes - fails,
+            "sensitivity": -fails,
+            "specificity": -passes,
+            "loss_100": length + 100 * (passes + fails),
+            "loss_500": length + 500 * (passes + fails),
+        }
+        columns = {"condition": own["condition"]}
+        for name, parts in directions.items():
+            parts = parts * own[f"expected_{name}_mcse"] / (np.linalg.norm(parts) or 1)
+            columns[name] = own[f"expected_{name}"] + (np.append(parts, -parts) if by_group else parts)
+        frames.append(pd.DataFrame(columns).reset_index(names="group"))
+    return pd.concat(frames).merge(summary.loc[:, :"n"], on="condition")
+
+
+def as_answered(results):
+    """The rows that answers follow from: the twins, if every condition has them."""
+    has_twins = published(results.folder, "summary")["expected_error_rate"].notna().all()
+    return twins(results) if has_twins else simulees(results.folder)
+
+
+def sem(values):
+    """Of the mean of a value for each unit, which the index names."""
+    if values.index.name == "group":
+        return np.sqrt(np.square(values - values.mean()).sum() / 2)
+    return values.sem() if values.index.name == "bank_draw" else paired_sem(values)
 
 
 def paired_sem(values):
@@ -86,15 +120,13 @@ def count_variance(n, share):
 
 def unit(rows):
     """The column whose values are independent of each other."""
-    return "bank_draw" if rows["bank_draw"].nunique() > 1 else "simulee"
+    return "bank_draw" if rows["bank_draw"].nunique() > 1 else "group" if "group" in rows else "simulee"
 
 
 def interval(values, se=None):
-    """The mean of one value per simulee or per draw, with its standard error and 95% interval."""
+    """The mean of one value per unit, with its standard error and 95% interval."""
     quantile = stats.t.isf(0.025, len(values) - 1) if values.index.name == "bank_draw" else Z
-    mean = values.mean()
-    if se is None:
-        se = values.sem() if values.index.name == "bank_draw" else paired_sem(values)
+    mean, se = values.mean(), sem(values) if se is None else se
     return pd.Series({"value": mean, "se": se, "low": mean - quantile * se, "high": mean + quantile * se})
 
 
@@ -117,13 +149,14 @@ def with_share_ends(frame, half, n):
 def mean_of(rows, column):
     values = rows.groupby(unit(rows))[column].mean()
     designs = rows["condition"].nunique() // rows["bank_draw"].nunique()
-    if rows["condition"].nunique() > 1 or column == "deviance":
+    if rows["condition"].nunique() > 1 or column == "deviance" or "group" in rows:
         found = interval(values)
     else:
         cuts = () if column == "mean_length" else rows["cut"].iloc[0]
         found = interval(values, binned_sem(rows[column], rows["theta"], cuts))
     if designs == 1 and column.endswith(("_rate", "_share")):
-        found[["low", "high"]] = share_ends(found["value"], found["high"] - found["value"], len(rows))
+        n = rows.drop_duplicates("condition")["n"].sum()
+        found[["low", "high"]] = share_ends(found["value"], found["high"] - found["value"], n)
     return found
 
 
@@ -132,15 +165,15 @@ def means_by(rows, keys, column):
 
 
 def with_deviance(rows, held):
-    """Adds each length less the simulee's length under the selectors whose mean lengths are the median."""
+    """Adds each length less the same unit's length under the selectors whose mean lengths are the median."""
     parts = []
     for _, cell in rows.groupby(held):
-        ranked = cell.groupby("selector")["length"].mean().sort_values().index
+        ranked = cell.groupby("selector")["mean_length"].mean().sort_values().index
         while len(ranked) > 2:
             ranked = ranked[1:-1]
-        middle = cell["length"].where(cell["selector"].isin(ranked))
-        median = middle.groupby([cell["bank_draw"], cell["simulee"]]).transform("mean")
-        parts.append(cell.assign(deviance=cell["length"] - median))
+        middle = cell["mean_length"].where(cell["selector"].isin(ranked))
+        median = middle.groupby(cell[unit(rows)]).transform("mean")
+        parts.append(cell.assign(deviance=cell["mean_length"] - median))
     return pd.concat(parts)
 
 

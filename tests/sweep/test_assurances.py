@@ -110,11 +110,11 @@ def test_without_limits_nothing_is_said_to_meet_them(plain):
 
 
 def test_a_design_that_was_picked_from_many_keeps_its_wider_margin(tmp_path, out):
-    study = small(
-        simulees={"responses": "independent"}, test={"selector": "elr", "alpha": np.linspace(0.05, 0.06, 12)}
-    )
+    # The designs differ by far less than their errors, so that each is a chance to be fooled.
+    alphas = np.linspace(0.05, 0.0505, 12)
+    study = small(simulees={"responses": "independent"}, test={"selector": "elr", "alpha": alphas})
     results = run(study, out)
-    highest = results.summary["mean_length"] - 2.1 * results.summary["mean_length_mcse"]
+    highest = results.summary["expected_mean_length"] - 2.1 * results.summary["expected_mean_length_mcse"]
     limit = f"mean_length>={highest.max()}"
     assert "None meets them beyond doubt" in str(sweep.choose(results, [limit]))
     with pytest.raises(sweep.InputError, match=r"in doubt.* a 99\.\d+% interval"):

@@ -76,7 +76,9 @@ def test_answers_follow_reality_and_the_test_follows_its_own_bank(model, name):
         assert (
             np.abs(surprise[among].sum(axis=0)) <= 4.5 * np.sqrt((chances * (1 - chances))[among].sum(axis=0))
         ).all()
-    assert np.isnan(out.p_wrong).all()
+    # The posterior follows reality too. It gives the errors' variance, which a count of few would understate.
+    surplus = (out.decision != out.true_class).sum() - out.p_wrong.sum()
+    assert abs(surplus) <= 4.5 * np.sqrt((out.p_wrong * (1 - out.p_wrong)).sum())
     if len(leaked):
         assert (out.leaks_seen == np.bincount(paths.simulee, is_leaked)).all()
 

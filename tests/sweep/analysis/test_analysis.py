@@ -12,7 +12,7 @@ from sweep.analysis import effects
 from sweep.analysis.designs import ResultsByDesign
 from sweep.text.tables import csv_text
 from tests.studies import command, run, small
-from tests.sweep.direct import paired_sem
+from tests.sweep import direct
 
 STUDY = small(
     simulees={"n": 2000},
@@ -31,8 +31,8 @@ def results(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lengths(results):
-    rows = results.arrow("simulees").to_pandas().merge(results.cells, on="condition")
-    return rows.pivot(index="simulee", columns=["selector", "cut", "max_items"], values="length")
+    rows = direct.twins(results)[["condition", "group", "mean_length"]].merge(results.cells, on="condition")
+    return rows.pivot(index="group", columns=["selector", "cut", "max_items"], values="mean_length")
 
 
 def test_differences_and_their_errors_are_those_of_paired_simulees(results, lengths):
@@ -41,13 +41,13 @@ def test_differences_and_their_errors_are_those_of_paired_simulees(results, leng
     for row in table.itertuples():
         differences = lengths[row.selector] - lengths["fi-bound"]
         each = differences.mean(axis=1) if row.scope == "overall" else differences[row.cut, row.max_items]
-        assert (row.length_difference, row.length_se) == pytest.approx((each.mean(), paired_sem(each)))
+        assert (row.length_difference, row.length_se) == pytest.approx((each.mean(), direct.sem(each)))
         if each.any():
-            assert row.length_high == pytest.approx(each.mean() + 1.96 * paired_sem(each), abs=1e-4)
+            assert row.length_high == pytest.approx(each.mean() + 1.96 * direct.sem(each), abs=1e-4)
         else:
             assert row.length_high == pytest.approx(
                 int(results.summary.query("max_items_label == @row.max_items")["max_items"].max())
-                * (1 - 0.025 ** (1 / len(each)))
+                * (1 - 0.025 ** (1 / 2000))
             )
 
 
@@ -55,7 +55,7 @@ def test_marginal_means_allow_for_shared_simulees(results, lengths):
     means = effects.marginal_means(ResultsByDesign(results), ["mean_length"]).set_index("level")
     each = lengths["elr"].mean(axis=1)
     assert means.loc["elr", ["mean_length", "mean_length_se"]].tolist() == pytest.approx(
-        [each.mean(), paired_sem(each)]
+        [each.mean(), direct.sem(each)]
     )
 
 
@@ -73,18 +73,26 @@ def test_a_swing_is_clear_only_beyond_bonferronis_margin_for_all_pairs(levels, d
         assert effects.swing(designs, "max_items", "mean_length").is_clear == is_clear
 
 
-def test_without_rows_errors_are_never_smaller(results, tmp_path):
-    unpaired = sweep.compare(run(STUDY | {"keep": "summary"}, tmp_path), "selector=fi-bound")
-    paired = sweep.compare(results, "selector=fi-bound").table
-    assert unpaired.table["length_difference"].tolist() == pytest.approx(paired["length_difference"].tolist())
-    assert (unpaired.table["length_se"] >= paired["length_se"] * (1 - 1e-9)).all()
-    assert unpaired.table["length_se"][0] > 1.2 * paired["length_se"][0]
-    assert "unpaired" in str(unpaired)
+def test_without_rows_counted_errors_are_never_smaller_and_those_of_twins_are_the_same(results, tmp_path):
+    without_rows = run(STUDY | {"keep": "summary"}, tmp_path)
+    unpaired, paired = (
+        sweep.compare(one, "selector=fi-bound", metric="forced_rate") for one in (without_rows, results)
+    )
+    np.testing.assert_allclose(
+        *(one.table["forced_rate_difference"] for one in (unpaired, paired)), atol=1e-12
+    )
+    found, expected = (one.table["forced_rate_se"] for one in (unpaired, paired))
+    assert (found >= expected * (1 - 1e-9)).all()
+    assert found[0] > 1.2 * expected[0]
+    assert ["unpaired" in str(one) for one in (unpaired, paired)] == [True, False]
+    pd.testing.assert_frame_equal(
+        *(sweep.compare(one, "selector=fi-bound").table for one in (without_rows, results))
+    )
 
 
 def test_draws_are_replicates(tmp_path):
     results = run(small(bank={"draw": [1, 2, 3, 4]}), tmp_path)
-    wide = results.summary.pivot(index="bank_draw", columns="selector", values="mean_length")
+    wide = results.summary.pivot(index="bank_draw", columns="selector", values="expected_mean_length")
     each = wide["elr"] - wide["fi-bound"]
     row = sweep.compare(results, {"selector": "fi-bound"}).table.iloc[0]
     assert (row["length_difference"], row["length_se"]) == pytest.approx((each.mean(), each.sem()))
@@ -96,10 +104,8 @@ def test_draws_are_replicates(tmp_path):
 def test_variation_adds_up_to_all_with_two_factors(tmp_path):
     designs = ResultsByDesign(run(small(test={"max_items": [5, 10, 20]}), tmp_path))
     shares = effects.variation_explained(designs, ["mean_length"]).set_index("effect")["mean_length"]
-    summary = designs.results.summary
-    between = (
-        summary.groupby("max_items")["mean_length"].transform("mean").var() / summary["mean_length"].var()
-    )
+    lengths = designs.results.summary.set_index("max_items")["expected_mean_length"]
+    between = lengths.groupby("max_items").transform("mean").var() / lengths.var()
     assert (shares["max_items"], shares.sum()) == pytest.approx((between, 1))
 
 
@@ -123,17 +129,19 @@ def test_a_baseline_is_named_by_label_or_value(results, baseline):
 
 
 def test_choose_ranks_within_each_cut_and_marks_what_is_in_doubt(results):
-    at_cut = results.summary.query("cut == 0.5 and max_items == 25").sort_values("mean_length")
+    at_cut = results.summary.query("cut == 0.5 and max_items == 25").sort_values("expected_mean_length")
     best = at_cut.iloc[0]
     bound = best["expected_error_rate"] + best["expected_error_rate_mcse"]
     choice = sweep.choose(results, [f"error_rate<={bound}", "forced_rate<=0.99"])
     rows = choice.table.query("within == 'cut = 0.5'")
-    assert (
-        rows["mean_length"].tolist()
-        == at_cut.query(f"expected_error_rate <= {bound}")["mean_length"].tolist()
-    )
-    assert "error_rate" in rows["doubt"].iloc[0]
-    assert rows["n_to_settle"].iloc[0] >= 2000 * 1.96**2
+    meeting = at_cut.query(f"expected_error_rate <= {bound}")
+    sure = meeting.query(f"expected_error_rate + 2.5 * expected_error_rate_mcse < {bound}")[:1]
+    ranked = pd.concat([sure, meeting.drop(sure.index)])
+    assert rows["mean_length"].tolist() == ranked["expected_mean_length"].tolist()
+    shortest = rows.iloc[len(sure)]
+    assert shortest["selector"] == best["selector"]
+    assert "error_rate" in shortest["doubt"]
+    assert shortest["n_to_settle"] >= 2000 * 1.96**2
     assert set(choice.table["within"]) == {"cut = -1", "cut = 0.5"}
     assert "(a share of all simulees)" in str(choice)
 
@@ -207,6 +215,6 @@ def test_text_stays_text_in_a_spreadsheet():
 def test_with_cells_excluded_levels_are_averaged_over_those_they_share(tmp_path):
     exclusion = {"test": {"selector": "elr", "max_items": 25}}
     results = run(small(test={"max_items": [5, 25]}, exclude=[exclusion]), tmp_path)
-    short = results.summary.query("max_items == 5").set_index("selector")["mean_length"].to_dict()
+    short = results.summary.query("max_items == 5").set_index("selector")["expected_mean_length"].to_dict()
     means = effects.marginal_means(ResultsByDesign(results), ["mean_length"]).query("factor == 'selector'")
     assert means.set_index("level")["mean_length"].to_dict() == pytest.approx(short)

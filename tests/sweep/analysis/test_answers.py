@@ -5,16 +5,19 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import optimize
 
 import sweep
 from sweep.metrics.summary import METRICS
 from tests.studies import run, small
 from tests.sweep import direct
+from tests.sweep.analysis.test_choosing import POOL
 
 TEST = {"selector": ["fi-bound", "fi-ability"], "cut": [-0.5, 0.5], "max_items": [4, 10, 30]}
 STUDIES = {
     "population": small(simulees={"n": 1000}, test=TEST),
+    # One selector without p_wrong puts every answer back on the counts.
+    "counted": small(simulees={"n": 1000}, test=TEST | {"selector": [*TEST["selector"], "elr-true"]}),
     "grid": small(simulees={"n": 1000, "theta": "grid(-1.5, 1.5, 0.5)"}, test=TEST),
     "draws": small(simulees={"n": 400}, bank={"draw": [1, 2, 3]}, test=TEST),
 }
@@ -24,17 +27,25 @@ OUTCOMES = {"length": "mean_length", "error": "error_rate", "pass_rate": "pass_r
 class Study:
     def __init__(self, kind, folder):
         self.kind, self.results = kind, run(STUDIES[kind], folder)
-        self.rows = direct.sharpened(direct.simulees(folder))
+        self.rows, self.counted = (
+            rows.query("selector != 'elr-true'")
+            for rows in (direct.as_answered(self.results), direct.simulees(folder))
+        )
+        self.has_twins = kind in ("population", "draws")
         self.unit = direct.unit(self.rows)
         # A row per independent unit, and a column per outcome and design.
         self.wide = self.rows.pivot_table(list(OUTCOMES.values()), self.unit, list(TEST))
         self.quantile = 4.30265273 if kind == "draws" else direct.Z  # t with 2 degrees of freedom
         self.to_settle = "draws_to_settle" if kind == "draws" else "n_to_settle"
 
+    def compare(self, **options):
+        table = sweep.compare(self.results, "selector=fi-bound", **options).table
+        return table.query("selector == 'fi-ability'")
+
     def se(self, values):
         """On a grid, it comes from the pooled variance within the points."""
         if self.kind != "grid":
-            return values.sem() if self.kind == "draws" else direct.paired_sem(values)
+            return direct.sem(values)
         theta = self.rows.groupby("simulee")["theta"].first()
         within = ((values - values.groupby(theta).transform("mean")) ** 2).sum() / (
             len(values) - theta.nunique()
@@ -44,7 +55,7 @@ class Study:
     def curve(self, selector, cut):
         """Each unit's results along max_items, and the error rates' own standard errors."""
         own = direct.published(self.results.folder, "summary").query("selector == @selector and cut == @cut")
-        column = "error_rate_mcse" if self.kind == "grid" else "expected_error_rate_mcse"
+        column = "expected_error_rate_mcse" if self.has_twins else "error_rate_mcse"
         values = self.wide.xs((selector, cut), axis=1, level=("selector", "cut"))
         return values, own.groupby("max_items")[column].mean().to_numpy() / own["bank_draw"].nunique() ** 0.5
 
@@ -52,9 +63,9 @@ class Study:
         se = self.se(values)
         found = [row[f"{name}_{part}"] for part in ("difference", "se", "low", "high")]
         width = self.quantile * se
-        if not se:  # any simulee that was missed could differ by a whole test, or by a decision
+        if se < 1e-12:  # any simulee that was missed could differ by a whole test, or by a decision
             reach = int(row["max_items"]) if name == "length" else 1
-            width = reach * (1 - 0.025 ** (1 / self.rows.groupby(["bank_draw", "simulee"]).ngroups))
+            width = reach * (1 - 0.025 ** (1 / self.counted.groupby(["bank_draw", "simulee"]).ngroups))
         assert found == pytest.approx([value, se, value - width, value + width], rel=1e-5)
 
 
@@ -64,7 +75,7 @@ def study(request, tmp_path_factory):
 
 
 def test_compare(study):
-    table = sweep.compare(study.results, "selector=fi-bound").table
+    table = study.compare()
     assert table["pairs"].tolist() == [6, *[1] * 6]
     for _, row in table.iterrows():
         for name, metric in OUTCOMES.items():
@@ -79,14 +90,14 @@ def test_compare(study):
 
 
 def test_any_column_is_compared_with_a_paired_error(study):
-    """Against a jackknife, which needs no column's derivatives."""
+    """The counted ones against a jackknife, which needs no column's derivatives."""
     unpaired = ("at_bound_rate", "discordant_rate", "utilization", "overlap")
     names = [name for name in METRICS if name not in unpaired and not name.startswith("max_")]
     names = [name for name in names if study.results.summary[name].notna().all()]
-    table = sweep.compare(study.results, "selector=fi-bound", metric=names).table
+    table = study.compare(metric=names)
     row = table.query("cut == '0.5' and max_items == '10'").iloc[0]
     summary = study.results.summary.query("cut == 0.5 and max_items == 10")
-    rows = study.rows.query("cut == 0.5 and max_items == 10")
+    rows, twins = (own.query("cut == 0.5 and max_items == 10") for own in (study.counted, study.rows))
     base, other = (columns_without_each(rows[rows["selector"] == name], study) for name in TEST["selector"])
     for name in names:
         own = f"expected_{name}" if f"expected_{name}" in names else name
@@ -96,19 +107,23 @@ def test_any_column_is_compared_with_a_paired_error(study):
         )
         difference, se = (row[f"{short.get(name, name)}_{part}"] for part in ("difference", "se"))
         assert difference == pytest.approx(means["fi-ability"] - means["fi-bound"], abs=1e-7), name
+        if own.startswith("expected_"):
+            wide = twins.pivot_table(own.removeprefix("expected_"), study.unit, "selector")
+            assert se == pytest.approx(study.se(wide["fi-ability"] - wide["fi-bound"])), name
+            continue
         left_out = (other - base)[own]
         # A jackknife differs from the delta method by terms of the order of 1 / n.
         assert se == pytest.approx(study.se(left_out * (len(left_out) - 1)), rel=0.02, abs=1e-9), name
 
 
 def columns_without_each(rows, study):
-    """The result columns of one design, with each unit left out in turn."""
+    """The counted columns of one design, with each unit left out in turn."""
     error, passed, master = rows["theta_hat"] - rows["theta"], rows["pass_rate"], rows["true_class"]
-    terms = rows[["length", "forced", "p_wrong"]].assign(
+    terms = rows[["length", "forced"]].assign(
         length2=rows["length"] ** 2, error=error, error2=error**2, passed=passed, master=master
     )
-    terms = terms.assign(both=passed * master, wrong_pass=rows["p_wrong"] * passed).astype(float)
-    by_unit = terms.groupby(rows[study.unit]).mean()
+    terms = terms.assign(both=passed * master).astype(float)
+    by_unit = terms.groupby(rows[direct.unit(rows)]).mean()
     m = by_unit if study.kind == "draws" else (by_unit.sum() - by_unit) / (len(by_unit) - 1)
     n, fp, fn = len(rows) / (3 if study.kind == "draws" else 1), m.passed - m.both, m.master - m.both
     chance = m.passed * m.master + (1 - m.passed) * (1 - m.master)
@@ -121,11 +136,6 @@ def columns_without_each(rows, study):
             "false_negative_share": fn,
             "false_pass_rate": fp / (1 - m.master),
             "false_fail_rate": fn / m.master,
-            "expected_error_rate": m.p_wrong,
-            "expected_false_positive_share": m.wrong_pass,
-            "expected_false_negative_share": m.p_wrong - m.wrong_pass,
-            "expected_false_pass_rate": m.wrong_pass / stats.norm.cdf(0.5),
-            "expected_false_fail_rate": (m.p_wrong - m.wrong_pass) / stats.norm.sf(0.5),
             "base_rate": m.master,
             "pass_rate": m.passed,
             "sensitivity": m.both / m.master,
@@ -144,11 +154,32 @@ def columns_without_each(rows, study):
     return columns / (len(columns) - 1) if study.kind == "draws" else columns
 
 
-def test_compare_without_simulee_rows(tmp_path):
-    results = run(STUDIES["population"] | {"keep": "summary"}, tmp_path)
+def test_the_paired_errors_of_the_twins_are_their_real_spread(tmp_path):
+    """Draws of a bank from a file differ only in their simulees, as seeds do."""
+    draws, test = 100, TEST | {"cut": 0.5, "max_items": 10}
+    # With fewer simulees, the errors hold an allowance for rare tests, and are larger than the spread.
+    study = small(keep="summary", simulees={"n": 4000}, test=test) | {"bank": POOL}
+    summary = run(study, tmp_path, set={"bank.draw": list(range(1, draws + 1))}).summary
+    names = list(summary.filter(regex="^expected_.*(?<!_mcse)$"))
+    wide = summary.pivot(index="selector", columns="bank_draw", values=names)
+    real = (wide.loc["fi-ability"] - wide.loc["fi-bound"]).groupby(level=0).std()
+    tables = [
+        sweep.compare(run(study, tmp_path, set={"bank.draw": draw}), "selector=fi-bound", metric=names).table
+        for draw in (1, 2, 3, 4)
+    ]
+    assert len(names) == 11
+    # The log of a standard deviation has a variance of 1 / (2 df), and each stated error has 62.
+    error = math.sqrt(1 / (2 * (draws - 1)) + 1 / (2 * 62 * len(tables)))
+    for name in names:
+        stated = math.sqrt(np.mean([table[f"{name}_se"][0] ** 2 for table in tables]))
+        assert abs(math.log(stated / real[name])) < 3 * error, (name, stated / real[name])
+
+
+def test_counts_are_compared_unpaired_without_simulee_rows(tmp_path):
+    results = run(STUDIES["grid"] | {"keep": "summary"}, tmp_path)
     table = sweep.compare(results, "selector=fi-bound").table
     wide = direct.published(tmp_path, "summary").set_index(list(TEST))
-    for name, metric in (OUTCOMES | {"error": "expected_error_rate"}).items():
+    for name, metric in OUTCOMES.items():
         base, other = (wide.loc[selector] for selector in TEST["selector"])
         errors = np.hypot(base[f"{metric}_mcse"], other[f"{metric}_mcse"])
         expected = pd.DataFrame({f"{name}_difference": other[metric] - base[metric], f"{name}_se": errors})
@@ -182,9 +213,7 @@ def read_off(curve, error_mcse, target, by_unit=0):
 def test_compare_at_equal_accuracy(study):
     errors = study.wide["error_rate"].mean().groupby(["selector", "cut"])
     target = round(0.7 * errors.min().max() + 0.3 * errors.max().min(), 5)
-    table = sweep.compare(
-        study.results, "selector=fi-bound", at=f"error_rate={target}", along="max_items"
-    ).table
+    table = study.compare(at=f"error_rate={target}", along="max_items")
     assert table["pairs"].tolist() == [2, 1, 1]
     for _, row in table.iterrows():
         cuts, sides = TEST["cut"] if row["scope"] == "overall" else [float(row["cut"])], []
@@ -199,9 +228,7 @@ def test_compare_at_equal_accuracy(study):
 
 
 def test_the_error_of_the_baselines_own_value_counts(study):
-    table = sweep.compare(
-        study.results, "selector=fi-bound", at="error_rate=baseline", along="max_items"
-    ).table
+    table = study.compare(at="error_rate=baseline", along="max_items")
     row, errors = (
         table.query("cut == '0.5' and max_items == '10'").iloc[0],
         study.wide["error_rate", "fi-bound", 0.5, 10],
@@ -211,7 +238,7 @@ def test_the_error_of_the_baselines_own_value_counts(study):
 
 
 def test_a_curve_out_of_reach_gives_its_range(study):
-    table = sweep.compare(study.results, "selector=fi-bound", at="error_rate=0.9", along="max_items").table
+    table = study.compare(at="error_rate=0.9", along="max_items")
     errors = study.wide["error_rate", "fi-ability", 0.5].mean()
     assert table["out_of_reach"].iloc[-1] == f"its errors span {errors.min():.4f} to {errors.max():.4f}"
 
@@ -219,22 +246,19 @@ def test_a_curve_out_of_reach_gives_its_range(study):
 def test_choose_lists_those_that_meet_the_limit_with_their_results(study):
     table = sweep.choose(study.results, ["mean_length<=10"]).table
     for cut, rows in study.rows.groupby("cut"):
-        shown = table[table["within"] == f"cut = {cut}"]
-        lengths = rows.groupby(["selector", "max_items"])["length"].mean().sort_values()
+        shown, is_master = table[table["within"] == f"cut = {cut}"], study.counted["theta"] >= cut
+        lengths = rows.groupby(["selector", "max_items"])["mean_length"].mean().sort_values()
         assert shown["mean_length"].tolist() == pytest.approx(lengths[lengths <= 10].tolist())
         assert shown["rank"].tolist() == [1, 2, 3, 4]
         for _, row in shown.iterrows():
             own = rows[(rows["selector"] == row["selector"]) & (rows["max_items"] == int(row["max_items"]))]
-            is_master = own["theta"] >= cut
-            shares = {
-                **{name: own[name] for name in ("mean_length", "error_rate", "pass_rate")},
-                "false_pass_rate": own["pass_rate"].where(~is_master),
-                "false_fail_rate": 1 - own["pass_rate"].where(is_master),
-            }
-            if study.kind != "grid":
-                shares["false_pass_rate"] = own["false_positive_share"] / stats.norm.cdf(cut)
-                shares["false_fail_rate"] = own["false_negative_share"] / stats.norm.sf(cut)
-            for name, values in shares.items():
+            if not study.has_twins:
+                own = own.assign(
+                    false_pass_rate=own["pass_rate"].where(own["theta"] < cut),
+                    false_fail_rate=1 - own["pass_rate"].where(own["theta"] >= cut),
+                )
+            for name in (*OUTCOMES.values(), "false_pass_rate", "false_fail_rate"):
+                values = own[name]
                 by_unit = values.groupby(own[study.unit]).mean()
                 assert row[name] == pytest.approx(by_unit.mean()), name
                 # A share's delta method counts degrees of freedom over all simulees, not over its own.
@@ -255,9 +279,12 @@ def test_the_nearest_designs_miss_their_limits_by_the_least_relative_to_the_boun
 
 def own_error(study, values, cut=None):
     """Of one design. On a grid, each point has its own variance."""
+    if study.has_twins:
+        return direct.sem(values)
     theta = study.rows.groupby("simulee")["theta"].first()
     if study.kind != "grid":
-        return values.sem() if study.kind == "draws" else direct.binned_sem(values, theta, cut)
+        # By the delta method, a share of some simulees has the error of this mean over all.
+        return direct.binned_sem((values - values.mean()).fillna(0) / values.notna().mean(), theta, cut)
     points = values.dropna().groupby(theta)
     return math.sqrt((points.var() * points.size()).sum()) / values.count()
 
@@ -275,17 +302,19 @@ def test_what_would_settle_a_limit(study):
     table = sweep.choose(study.results, [f"mean_length>={longest.mean() - se / 100}"]).table
     row = table[table["within"] == "cut = 0.5"].iloc[0]
     assert row["doubt"] == "mean_length"
-    assert_rounded_up(row[study.to_settle], len(longest) * (100 * study.quantile) ** 2)
+    units = 3 if study.kind == "draws" else 1000
+    assert_rounded_up(row[study.to_settle], units * (100 * study.quantile) ** 2)
 
 
 def test_what_would_settle_a_lead(tmp_path):
     test = {"selector": "elr", "theta_max": [6, 6.5]}
-    table = sweep.choose(run(small(simulees={"responses": "independent"}, test=test), tmp_path)).table
-    wide = direct.simulees(tmp_path).pivot(index="simulee", columns="theta_max", values="mean_length")
+    results = run(small(simulees={"responses": "independent"}, test=test), tmp_path)
+    table = sweep.choose(results).table
+    wide = direct.twins(results).pivot(index="group", columns="theta_max", values="mean_length")
     gaps = wide[6] - wide[6.5]
     assert table["doubt"].tolist() == ["leads", "trails"]
     for shown in table["n_to_settle"]:
-        assert_rounded_up(shown, len(gaps) * (direct.Z * direct.paired_sem(gaps) / gaps.mean()) ** 2)
+        assert_rounded_up(shown, 300 * (direct.Z * direct.sem(gaps) / gaps.mean()) ** 2)
 
 
 def test_the_information_that_bank_prints():

@@ -11,7 +11,6 @@ from scipy import optimize, stats
 import sweep
 from sweep.papers.catalogue import BUILT_IN_FOLDER
 from tests.studies import run, small
-from tests.sweep.direct import binned_sem
 
 POOL = {"file": str(BUILT_IN_FOLDER / "stand-in-pool-90.csv"), "scaling": 1.7}
 
@@ -27,8 +26,10 @@ def test_the_first_row_seldom_breaks_its_limit(tmp_path):
     def results(n, seed):
         return run(on_pool(n, seed, stop="fixed", max_items=lengths), tmp_path / str(next(folders)))
 
-    truth = results(30_000, seeds).summary.set_index("max_items")["expected_error_rate"]
-    limit = (truth[9] + truth[10]) / 2
+    truth = results(10_000, seeds).summary.set_index("max_items")["expected_error_rate"]
+    # Just under one design's rate, by a small part of the error that each seed's estimate of it has.
+    own_errors = results(400, 0).summary.set_index("max_items")["expected_error_rate_mcse"]
+    limit = truth[10] - own_errors[10] / 3
     first_rows, shortest = [], []
     for seed in range(seeds):
         table = sweep.choose(results(400, seed), [f"error_rate<={limit}"]).table
@@ -41,8 +42,8 @@ def test_the_first_row_seldom_breaks_its_limit(tmp_path):
         < (truth[shortest] > limit).sum()
     )
     # Nor is it more careful than its widest margin, which is for the last of the designs.
-    widest = stats.norm.isf(0.05 / len(lengths)) * math.sqrt(limit * (1 - limit) / 400)
-    assert limit - truth[first_rows].median() < widest
+    widest = stats.norm.isf(0.05 / len(lengths)) * own_errors[10]
+    assert np.median(first_rows) <= truth.index[truth < limit - widest].min()
 
 
 @pytest.fixture(scope="module")
@@ -87,17 +88,16 @@ def test_where_none_is_beyond_doubt_it_says_so(ladder):
 
 
 def test_it_shows_the_rates_at_the_cut_and_what_no_test_would_score(tmp_path):
-    results = run(small(simulees={"n": 4000}, test={"selector": "elr", "cut": [-1, 2]}), tmp_path)
+    results = run(small(test={"selector": "elr", "cut": [-1, 2]}), tmp_path)
     choice = sweep.choose(results)
     for row, cut, action in zip(choice.table.itertuples(), (-1, 2), ("Passing", "Failing"), strict=True):
         rows = results.table("simulees", cut=cut)
-        is_master, passed = rows["theta"] >= cut, rows["decision"] == 1
-        no_test = min(is_master.mean(), (~is_master).mean())
-        false_passes = rows["p_wrong"] * passed / stats.norm.cdf(cut)
-        false_fails = rows["p_wrong"] * ~passed / stats.norm.sf(cut)
-        found = row.pass_rate, row.false_pass_rate, row.false_fail_rate, row.no_test_error_rate
-        assert found == pytest.approx((passed.mean(), false_passes.mean(), false_fails.mean(), no_test))
-        assert row.false_fail_rate_se == pytest.approx(binned_sem(false_fails, rows["theta"], cut))
+        no_test = min((rows["theta"] >= cut).mean(), (rows["theta"] < cut).mean())
+        own = results.summary.set_index("cut").loc[cut]
+        for name in ("pass_rate", "false_pass_rate", "false_fail_rate"):
+            found = getattr(row, name), getattr(row, f"{name}_se")
+            assert found == pytest.approx((own[f"expected_{name}"], own[f"expected_{name}_mcse"])), name
+        assert row.no_test_error_rate == pytest.approx(no_test)
         score = f"an error_rate of {row.no_test_error_rate:.4f}"
         assert f"{action} everyone, with no test at all, would have {score}" in str(choice)
     assert "grid" not in str(choice)

@@ -78,7 +78,7 @@ def test_two_drawn_banks_have_an_error_only_over_several_draws(bank, baseline, t
     assert set(means["factor"]) == {"selector", "all"}
 
     results = run(small() | {"bank": bank | {"draw": [1, 2, 3]}}, tmp_path)
-    by_draw = results.summary.groupby(["bank_size", "bank_draw"])["mean_length"].mean()
+    by_draw = results.summary.groupby(["bank_size", "bank_draw"])["expected_mean_length"].mean()
     row = sweep.compare(results, baseline).table.iloc[0]
     assert row["length_se"] == pytest.approx((by_draw[62] - by_draw[60]).sem())
 

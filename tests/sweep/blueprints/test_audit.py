@@ -86,6 +86,15 @@ def test_answers_within_a_set_share_a_normal_shift(tmp_path, out):
         assert right[list(names)].prod(axis=1).mean() == pytest.approx(chance, abs=4 * error), names
 
 
+def test_testlet_effects_leave_only_the_counts(tmp_path, out):
+    items = pd.DataFrame({"ID": list("wxyz"), "a": 2.0, "b": 0.0, "STID": ["A", "A", "B", "B"]})
+    study = written(tmp_path, items, [], set_column="STID", stop="fixed", max_items=4)
+    del study["test"]["blueprint"]
+    results = run(study | {"reality": {"testlet_sd": [0, 0.8]}}, out)
+    assert results.summary["expected_error_rate"].notna().tolist() == [True, False]
+    assert results.simulees.groupby("reality_testlet_sd")["p_wrong"].count().gt(0).tolist() == [True, False]
+
+
 @pytest.mark.usefixtures("no_figures")
 def test_a_blueprint_is_a_factor_of_comparisons_and_reports(tmp_path, out):
     items = random_items(np.random.default_rng(0), 80, has_sets=False)

@@ -36,7 +36,7 @@ def test_the_tables_show_the_estimates_that_the_test_used(out):
     results = run(study({"calibration_n": ["none", 100]}, {"draw": [1, 2]}), out)
     slopes = results.exposure.pivot(index="item", columns=["reality_calibration_n", "bank_draw"], values="a")
     assert slopes.T.duplicated().sum() == 1  # the two draws of the bank itself
-    assert results.summary["expected_error_rate"].notna().tolist().count(True) == 2
+    assert results.summary["expected_error_rate"].notna().all()
 
 
 @pytest.mark.parametrize("exposure", ["none", "sympson-hetter"])
@@ -146,7 +146,7 @@ def test_results_do_not_depend_on_workers_or_chunks(everything, out):
 
 def test_answers_show_both_kinds_of_error_and_take_reality_as_given(everything, out):
     comparison = sweep.compare(everything, "reality_leak_share=0")
-    rates = everything.summary.groupby("reality_leak_share")["false_pass_rate"].mean()
+    rates = everything.summary.groupby("reality_leak_share")["expected_false_pass_rate"].mean()
     assert comparison.table["false_pass_rate_difference"][0] == pytest.approx(rates[0.2] - rates[0])
     assert "false_fail_rate_difference" in str(comparison)
     assert "luck of which items drifted" in str(comparison)
@@ -268,7 +268,10 @@ UNNAMED = ITEMS.rename(columns={"id": "stem"}).assign(other=lambda items: "z" + 
         (study({"leak_share": 0.001}), "of 60 items is no item"),
         (study({"leak_share": 5}), "at most 1"),
         (study(simulees={"precision": {"consistency": 0.01}}), "without two attempts"),
-        (study({"careless": 0.1}, simulees={"precision": {"expected_error_rate": 0.01}}), "use error_rate"),
+        (
+            study(test={"selector": "elr-true"}, simulees={"precision": {"expected_error_rate": 0.01}}),
+            "use error_rate",
+        ),
         (small(bank={"areas": "algebra=0.4, geometry=0.4"}), "add up to 1"),
         (small(bank={"size": 2000}, reality={"calibration_n": 10**6}), "the limit is 1,000,000,000"),
     ],

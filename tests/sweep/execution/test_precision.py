@@ -5,7 +5,7 @@ import pytest
 import sweep
 from sweep.store.conditions import SizeRule
 from tests.studies import assert_same_tables, run, small
-from tests.sweep.direct import binned_sem, paired_sem
+from tests.sweep.direct import binned_sem, paired_sem, sem, twins
 
 
 def study(**precision):
@@ -67,12 +67,22 @@ def test_an_expected_rate_reaches_a_precision_with_far_fewer_simulees(tmp_path):
     assert (summary["error_rate_mcse"] > 0.006).all()
 
 
-def test_comparisons_pair_the_simulees_in_common(clean):
-    wide = clean.simulees.query("selector == 'elr'").pivot(index="simulee", columns="cut", values="length")
-    common = (wide[2] - wide[0.2]).dropna()
+def test_comparisons_of_counts_pair_the_simulees_in_common(clean):
+    wide = clean.simulees.query("selector == 'elr'").pivot(index="simulee", columns="cut", values="forced")
+    common = (wide[2].astype(float) - wide[0.2].astype(float)).dropna()
     assert len(common) < len(wide)
+    row = sweep.compare(clean, "cut=0.2", metric="forced_rate").table.query("selector == 'elr'").iloc[0]
+    found = row["forced_rate_difference"], row["forced_rate_se"]
+    assert found == pytest.approx((common.mean(), paired_sem(common)))
+
+
+def test_comparisons_of_twins_take_all_the_simulees_of_each(clean):
+    rows = twins(clean).query("selector == 'elr'")
+    assert rows["n"].nunique() == 2
+    wide = rows.pivot(index="group", columns="cut", values="mean_length")
+    gaps = wide[2] - wide[0.2]
     row = sweep.compare(clean, "cut=0.2").table.query("selector == 'elr'").iloc[0]
-    assert (row["length_difference"], row["length_se"]) == pytest.approx((common.mean(), paired_sem(common)))
+    assert (row["length_difference"], row["length_se"]) == pytest.approx((gaps.mean(), sem(gaps)))
 
 
 @pytest.mark.parametrize(

@@ -65,15 +65,15 @@ def section(results):
 def measured(results, ours):
     """Each condition in the paper's terms, from the summary and the counts of items given."""
     summary = direct.published(results.folder, "summary").set_index("condition")
-    n, items = summary["n"], direct.published(results.folder, "exposure")
+    items = direct.published(results.folder, "exposure")
     band = (items["count"] > 0).astype(int) + sum(10 * items["count"] >= k * items["n"] for k in range(1, 6))
     names = ["r_0", "r_0_.1", "r_.1_.2", "r_.2_.3", "r_.3_.4", "r_.4_.5", "r_.5_1"]
     measures = {
         "type1": summary["expected_false_positive_share"],
         "type2": summary["expected_false_negative_share"],
         "total_error": summary["expected_error_rate"],
-        "pass_rate": summary["pass_rate"],
-        "test_length": items.groupby("condition")["count"].sum() / n,
+        "pass_rate": summary["expected_pass_rate"],
+        "test_length": summary["expected_mean_length"],
         **{name: (band == at).groupby(items["condition"]).mean() for at, name in enumerate(names)},
     }
     return ours.set_index("condition")[FACTORS].astype(str).join(pd.DataFrame(measures)).set_index(FACTORS)

@@ -42,10 +42,11 @@ def replication(tmp_path_factory):
     del study["bank"]["b"]["moderate"], study["bank"]["c"]["random"]
     study["exclude"] = [{"bank": {"size": 750, "b": "peaked"}}, {"bank": {"size": 1500, "b": "flat"}}]
     results = run(study, tmp_path_factory.mktemp("nydick"), set={"simulees.n": 150, "test.cut": [-3, 0, 2]})
-    rows = direct.sharpened(direct.simulees(results.folder)).rename(
-        columns={"bank_b_label": "b", "bank_c_label": "c"}
+    twins, counted = (
+        rows.rename(columns={"bank_b_label": "b", "bank_c_label": "c"})
+        for rows in (direct.twins(results), direct.simulees(results.folder))
     )
-    return *blocks(results), rows
+    return *blocks(results), twins, counted
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +63,7 @@ def lengths_by_theta(rows):
 
 @pytest.mark.parametrize("number", FIGURES)
 def test_the_figures_by_cut(replication, number):
-    (charts, _, rows), (column, *bank) = replication, FIGURES[number]
+    (charts, _, rows, _), (column, *bank) = replication, FIGURES[number]
     rows = direct.with_deviance(rows[(rows[BANK] == bank).all(axis=1)], "cut")
     if number <= 2:
         rows = rows[rows["selector"].isin(["fi-bound", "fi-ability", "fi-middle"])]
@@ -71,7 +72,7 @@ def test_the_figures_by_cut(replication, number):
 
 
 def test_the_figure_by_theta(replication):
-    charts, _, rows = replication
+    charts, _, _, rows = replication
     lengths = lengths_by_theta(rows).xs(0, level="cut")
     expected = (lengths - lengths.groupby([*BANK, "theta"]).transform("median")).reset_index(name="value")
     expected["bank"] = [f"{size} items, b {b}, c {c}" for size, b, c in expected[BANK].to_numpy()]
@@ -138,13 +139,11 @@ def assert_claims(table, rows_by_table, measure):
 
 
 def test_the_claims_about_length_and_error(replication):
-    _, tables, rows = replication
-    wrong = rows["decision"] != rows["true_class"]
-    rows = rows.assign(**{f"loss_{cost}": rows["length"] + cost * wrong for cost in (100, 500)})
+    _, tables, rows, counted = replication
     means = rows.groupby([*BANK, "cut", "selector"])[
         ["mean_length", "error_rate", "loss_100", "loss_500"]
     ].mean()
-    evidence = {"summary": means.reset_index(), "conditional": lengths_by_theta(rows).reset_index()}
+    evidence = {"summary": means.reset_index(), "conditional": lengths_by_theta(counted).reset_index()}
     assert_claims(tables["claims"], evidence, over_cases)
 
 

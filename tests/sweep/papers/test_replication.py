@@ -40,7 +40,7 @@ def test_lau_and_wangs_tables_stand_beside_ours(tmp_path):
     ours = sweep.load(tmp_path).summary.query(
         "cut == 0.8 and delta == 0.5 and bank_size == 90 and selector == 'kl-bound'"
     )
-    assert row["test_length difference"].item() == pytest.approx(ours["mean_length"].item() - 4.622)
+    assert row["test_length difference"].item() == pytest.approx(ours["expected_mean_length"].item() - 4.622)
     assert "Only 16 of the paper's 48" in str(blocks)
 
 
@@ -49,7 +49,7 @@ def test_nydicks_figures_and_claims_come_from_what_was_run(tmp_path):
     parts, _ = replication("nydick", tmp_path, **overrides)
     assert {int(name[-2:]) for name in parts if "figure" in name} == {1, 2, 4, 6, 11}
     claims = parts["claims"].frame
-    lengths = sweep.load(tmp_path).summary.set_index("selector")["mean_length"]
+    lengths = sweep.load(tmp_path).summary.set_index("selector")["expected_mean_length"]
     saved = lengths[["fi-bound", "fi-ability"]].mean() - lengths["fi-middle"]
     assert float(claims["measured"][0]) == pytest.approx(saved, rel=0.01)
     assert claims["verdict"][1] == "not tested"

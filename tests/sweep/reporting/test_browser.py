@@ -98,7 +98,7 @@ def limit(page, column):
 def test_it_lists_sorts_and_filters_and_labels_stay_text(page, summary):
     assert page.title() == "a & b's"
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 500)")
-    by_length = summary.sort_values("mean_length", kind="stable")["name"].tolist()
+    by_length = summary.sort_values("expected_mean_length", kind="stable")["name"].tolist()
     assert names(page) == by_length
     assert page.locator("#frontier .legendtext").all_text_contents() == list(ODD_LABELS)
     page.locator("#designs thead th", has_text="error_rate").click()

@@ -63,9 +63,9 @@ def test_a_design_is_named_by_its_levels_or_its_id(results, page):
 
 
 def test_the_chosen_design_is_the_one_that_the_limits_leave(results, page):
-    plain = results.summary.query("reality_careless == 0").sort_values("mean_length")
+    plain = results.summary.query("reality_careless == 0").sort_values("expected_mean_length")
     shorter, longer = plain.itertuples()
-    between = (shorter.mean_length + longer.mean_length) / 2
+    between = (shorter.expected_mean_length + longer.expected_mean_length) / 2
     for limit, row in (("mean_length<=99", shorter), (f"mean_length>={between}", longer)):
         assert design_named(page.designs, "chosen", [limit, WAIVED]).condition == row.condition
     with pytest.raises(sweep.InputError, match="is chosen under the limits"):
@@ -90,12 +90,11 @@ def test_the_design_in_words(page):
 
 def test_accuracy_with_intervals(page, results):
     table, rows = page.tables["accuracy"].set_index("result"), page.rows
-    wrong, row = (
-        rows["decision"] != rows["true_class"],
-        results.summary.set_index("condition").loc[page.chosen.condition],
-    )
-    assert table.loc["false_pass_rate", "estimate"] == pytest.approx(wrong[rows["true_class"] == 0].mean())
-    expected = [wrong.mean(), *direct.share_ends(wrong.mean(), direct.Z * row["error_rate_mcse"], 2000)]
+    row = results.summary.set_index("condition").loc[page.chosen.condition]
+    assert table.loc["false_pass_rate", "estimate"] == pytest.approx(row["expected_false_pass_rate"])
+    assert table.loc["ppv", "estimate"] == pytest.approx(rows["true_class"][rows["decision"] == 1].mean())
+    rate, se = row[["expected_error_rate", "expected_error_rate_mcse"]]
+    expected = [rate, *direct.share_ends(rate, direct.Z * se, 2000)]
     assert table.loc["error_rate"].iloc[1:].tolist() == pytest.approx(expected, abs=1e-6)
     shares = pd.crosstab(rows["true_class"], rows["decision"], normalize=True)
     np.testing.assert_allclose(page.tables["confusion"][["decided negative", "decided positive"]], shares)
@@ -141,15 +140,16 @@ def test_the_distribution_of_lengths(page):
 
 
 def test_what_the_departure_does(page, results):
-    other = results.table("simulees", selector="elr", reality_careless=0.1)
+    rows = direct.twins(results).query("selector == 'elr'")
+    lengths = rows.pivot(index="group", columns="reality_careless", values="mean_length")
     (row,) = page.tables["departures"].to_dict("records")
-    changes = other["length"].to_numpy() - page.rows["length"].to_numpy()
+    changes = lengths[0.1] - lengths[0]
     assert (row["departure"], row["mean_length"]) == (
         "reality_careless = 0.1",
-        pytest.approx(other["length"].mean()),
+        pytest.approx(lengths[0.1].mean()),
     )
     assert row["mean_length change"] == pytest.approx(changes.mean())
-    assert row["mean_length change_se"] == pytest.approx(changes.std() / len(changes) ** 0.5, rel=0.1)
+    assert row["mean_length change_se"] == pytest.approx(direct.sem(changes))
 
 
 def test_the_items_against_the_cap_and_the_blueprint(page, results):
@@ -261,7 +261,9 @@ def test_several_cuts_and_draws(out):
     assert [page.designs.label(one, ["cuts"]) for one in range(2)] == ["cuts = 0", "cuts = 0.5"]
     rows = results.table("simulees", cuts="-0.5, 0.7")
     shares = [(rows["decision"] > at).mean() for at in range(2)]
-    assert page.tables["by-cut"]["pass_rate"].tolist() == pytest.approx(shares)
+    by_cut = results.by_cut.groupby("cut")[["pass_rate", "expected_pass_rate"]].mean()
+    assert by_cut["pass_rate"].tolist() == pytest.approx(shares)
+    assert page.tables["by-cut"]["pass_rate"].tolist() == pytest.approx(by_cut["expected_pass_rate"].tolist())
 
 
 def test_neighbours_are_not_alike_under_a_leak(out):

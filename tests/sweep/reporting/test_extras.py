@@ -34,10 +34,10 @@ def blocks(section, results):
     return drawn.charts_and_tables(section(designs, choose_roles(designs, None, "selector", None)))
 
 
-def averaged_share(rows, x, column, cuts=()):
+def averaged_share(rows, x, column):
     """By selector, with the mean of the conditions' own intervals."""
     each = {
-        key: (own[column].mean(), direct.binned_sem(own[column], own["theta"], cuts))
+        key: (own[column].mean(), direct.binned_sem(own[column], own["theta"]))
         for key, own in rows.groupby([*FACTORS, x])
     }
     each = pd.DataFrame(each).T.rename_axis([*FACTORS, x]).groupby(["selector", x]).mean()
@@ -72,11 +72,21 @@ def test_by_cut(results):
         }
     ).astype(float)
     keys = [*FACTORS, "at_cut"]
-    rows = rows[[*keys, "theta"]].join(shares)
-    assert_same(tables["by-cut"].set_index(keys), rows.groupby(keys).mean())
-    assert_same(
-        drawn.series(charts["by-cut-error-rate"].draw()), averaged_share(rows, "at_cut", "error_rate", CUTS)
-    )
+    counted = rows[keys].join(shares).groupby(keys).mean()
+    published = pd.read_parquet(results.folder / "by_cut").rename(columns={"cut": "at_cut"})
+    published = published.merge(results.summary[["condition", *FACTORS]]).set_index(keys)
+    assert_same(published[counted.columns], counted)
+    names = [name for name in counted if name not in ("base_rate", "ppv", "npv")]
+    twins = {name: published[f"expected_{name}"] for name in names}
+    assert_same(tables["by-cut"].set_index(keys), counted.assign(**twins))
+    for name, twin in twins.items():
+        assert ((twin - published[name]).abs() < 4 * published[f"{name}_mcse"]).all(), name
+    means = published.groupby(["selector", "at_cut"])[
+        ["expected_error_rate", "expected_error_rate_mcse"]
+    ].mean()
+    value, se = (means[name] for name in means)
+    expected = direct.with_share_ends(value.to_frame("value"), direct.Z * se, 300)
+    assert_same(drawn.series(charts["by-cut-error-rate"].draw()), expected)
 
 
 def test_content(results):

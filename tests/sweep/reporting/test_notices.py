@@ -73,7 +73,8 @@ def test_the_cautions_on_decisions_and_on_one_item(tmp_path):
     assert (
         f"contradict them. It is forced_decision = likelihood-ratio ({discordant:.0%} of simulees)." in text
     )
-    shares = f"{rows['decision'].mean():.1%} pass, and {rows['true_class'].mean():.1%} are masters"
+    passed = results.summary["expected_pass_rate"][0]
+    shares = f"{passed:.1%} pass, and {rows['true_class'].mean():.1%} are masters"
     assert f"forced_decision = likelihood-ratio ({shares})" in text
     assert f"(item {min(results.paths['item'], key=int)}, seen by 100%)" in text
 

@@ -34,7 +34,9 @@ def test_every_figure_and_table_is_also_a_file(page_file):
         assert (figures[f"{name}.png"], figures[f"{name}.pdf"]) == (b"\x89PNG", b"%PDF")
     means = pd.read_csv(page_file.parent / "tables/marginal-means.csv").set_index("level")["mean_length"]
     summary = sweep.load(page_file.parents[1]).summary
-    assert means["'=1+$\\frac{$"] == pytest.approx(summary.query("selector == 'elr'")["mean_length"].mean())
+    assert means["'=1+$\\frac{$"] == pytest.approx(
+        summary.query("selector == 'elr'")["expected_mean_length"].mean()
+    )
 
 
 def test_figures_drawn_in_several_processes_are_the_same(page_file, tmp_path, monkeypatch):

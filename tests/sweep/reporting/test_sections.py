@@ -40,7 +40,7 @@ class Report:
         self.sections = list(study_page._sections(self.designs, roles, [], None, ()))
         self.charts, self.tables = drawn.charts_and_tables(*self.sections)
         self.counted = direct.simulees(self.folder)
-        self.rows = direct.with_deviance(direct.sharpened(self.counted), list(TEST))
+        self.rows = direct.with_deviance(direct.as_answered(results), list(TEST))
         self.summary, self.items = (direct.published(self.folder, name) for name in ("summary", "exposure"))
         self.has_draws = direct.unit(self.rows) == "bank_draw"
 
@@ -99,6 +99,15 @@ def test_length_error_and_deviance(report, name, column):
     expected = direct.means_by(report.rows, SHOWN, column)
     assert_same(drawn.series(report.charts[name].draw()), expected)
     assert_same(report.tables[name].set_index(SHOWN), expected)
+
+
+def test_counts_are_paired_over_simulees_where_a_design_has_no_twins(out):
+    counted = Report(run(small(test=TEST | {"selector": ["fi-bound", "elr-true", "fi-ability"]}), out))
+    assert direct.unit(counted.rows) == "simulee"
+    metrics = ["mean_length", "error_rate", "false_positive_share", "false_negative_share"]
+    assert_marginal_means(counted, "marginal-means", metrics, counted.rows, direct.mean_of)
+    for name, column in (("length", "mean_length"), ("error", "error_rate"), ("deviance", "deviance")):
+        assert_same(counted.tables[name].set_index(SHOWN), direct.means_by(counted.rows, SHOWN, column))
 
 
 def test_the_frontier(report):
@@ -226,7 +235,7 @@ def test_the_trajectories(report):
         levels = dict(part.split(" = ") for part in drawn.title(axes).split(", "))
         wanted = {name: level if name == "selector" else float(level) for name, level in levels.items()}
         path = paths[(paths[list(wanted)] == pd.Series(wanted)).all(axis=1)]
-        drawn.assert_shows_test(axes, path, report.rows.query(first)["theta"].iloc[0], wanted["cut"])
+        drawn.assert_shows_test(axes, path, report.counted.query(first)["theta"].iloc[0], wanted["cut"])
 
 
 def test_what_the_explorer_is_given(report):
@@ -260,7 +269,7 @@ def test_what_was_run(report):
     for words in (
         f"We simulated {report.rows['condition'].nunique()} conditions",
         f"selector ({report.rows['selector'].nunique()} levels)",
-        f"tested {report.rows['simulee'].nunique()} simulees",
+        f"tested {report.counted['simulee'].nunique()} simulees",
         "(seed 7)",
         "held 60 items",
         "a cut of -0.5 or 1,",
@@ -273,7 +282,7 @@ def test_what_was_run(report):
 
 def test_the_counts_in_the_notices(report):
     text = " ".join(block.text for block in report.sections[0].blocks if isinstance(block, Notice))
-    forced = report.rows.groupby(FACTORS)["forced"].mean()
+    forced = report.counted.groupby(FACTORS)["forced"].mean()
     assert 0 < (forced > 0.5).sum() < len(forced)
     assert f"In {(forced > 0.5).sum()} of {len(forced)} designs, most tests ended unsettled" in text
     assert (
@@ -306,18 +315,18 @@ def test_the_findings_say_how_much_each_factor_matters(report):
             sentences, (("mean_length", 1), ("error_rate", 100)), strict=True
         ):
             low, high = means[name][metric].idxmin(), means[name][metric].idxmax()
+            named = [level if isinstance(level, str) else f"{level:g}" for level in (low, high)]
             value, error = re.search(r"([\d.]+) [a-z ]+ \(standard error ([\d.]+)\)", sentence).groups()
             assert float(value) == pytest.approx(
                 factor * np.ptp(means[name][metric]), abs=half_a_digit(value)
             )
-            if unit == "bank_draw":
-                by_draw = report.rows.pivot_table(metric, unit, name)
-                se = factor * (by_draw[high] - by_draw[low]).sem()
-                assert float(error) == pytest.approx(se, abs=half_a_digit(error))
+            by_unit = report.rows.pivot_table(metric, unit, name)
+            se = factor * direct.sem(by_unit[high] - by_unit[low])
+            assert float(error) == pytest.approx(se, abs=half_a_digit(error))
             if float(value) < 1.9 * float(error):
                 assert "no clear difference" in sentence
             elif float(value) > 20 * float(error):
-                assert f"its lowest at {low} to its highest at {high}" in sentence
+                assert "its lowest at {} to its highest at {}".format(*named) in sentence
 
 
 def half_a_digit(text):

@@ -12,6 +12,7 @@ from cct.kernel.structs import COLUMNS
 from sweep.store import upgrade
 from sweep.store.upgrade import Simulator
 from tests.studies import FIXTURES, assert_same_tables, ids, run, small, tables
+from tests.sweep import direct
 
 
 @pytest.mark.parametrize("from_store", [False, True])
@@ -98,6 +99,27 @@ def test_a_folder_of_release_0_2_0_opens_whole(from_store, second_release):
         pd.testing.assert_frame_equal(results.arrow(name).to_pandas()[expected.columns], expected)
     summary = results.summary.set_index("kind")
     assert results.sets["rate"].max() == summary.loc["passages", "max_set_exposure"]
+
+
+def test_the_expected_columns_of_release_0_2_0_stay_means_of_p_wrong_and_pair_by_rows(second_release):
+    rows = direct.simulees(second_release).merge(sweep.load(second_release).cells[["condition", "kind"]])
+    (second_release / "store/published.json").unlink()
+    results = sweep.load(second_release)
+    assert results.summary[["expected_mean_length", "expected_pass_rate"]].isna().all(axis=None)
+    passed = rows["decision"] == 1
+    weights = {"error_rate": 1, "false_positive_share": passed, "false_fail_rate": ~passed / 0.5}
+    for name, weight in weights.items():
+        column = f"expected_{name}"
+        wide = rows.assign(value=rows["p_wrong"] * weight).pivot(
+            index="simulee", columns="kind", values="value"
+        )
+        plain = results.summary.set_index("kind").loc["plain"]
+        se = direct.binned_sem(wide["plain"], rows.query("kind == 'plain'")["theta"], 0)
+        assert plain[[column, f"{column}_mcse"]].tolist() == pytest.approx([wide["plain"].mean(), se])
+        row = sweep.compare(results, "kind=plain", metric=column).table.query("kind == 'capped'").iloc[0]
+        gaps = wide["capped"] - wide["plain"]
+        found = row[[f"{column}_difference", f"{column}_se"]].tolist()
+        assert found == pytest.approx([gaps.mean(), direct.paired_sem(gaps)], abs=1e-7), name
 
 
 def test_what_release_0_2_0_counted_loosely_assures_nothing(second_release, tmp_path):

@@ -42,11 +42,6 @@ def test_summary_follows_from_the_simulees(folder):
             "error_rate": wrong,
             "false_positive_share": passed & ~master,
             "false_negative_share": master & ~passed,
-            "expected_error_rate": rows["p_wrong"],
-            "expected_false_positive_share": rows["p_wrong"] * passed,
-            "expected_false_negative_share": rows["p_wrong"] * ~passed,
-            "expected_false_pass_rate": rows["p_wrong"] * passed / stats.norm.cdf(0.2),
-            "expected_false_fail_rate": rows["p_wrong"] * ~passed / stats.norm.sf(0.2),
             "base_rate": master,
             "pass_rate": passed,
             "forced_rate": rows["forced"],
@@ -60,6 +55,36 @@ def test_summary_follows_from_the_simulees(folder):
             assert summary[f"{name}_mcse"] == pytest.approx(
                 binned_sem(values, rows["theta"], cut), abs=1e-7
             ), name
+        # The twins are no means of the rows. They are sharper, and differ from these within these errors.
+        false_passes, false_fails = rows["p_wrong"] * passed, rows["p_wrong"] * ~passed
+        below, above = stats.norm.cdf(0.2), stats.norm.sf(0.2)
+        plain = {
+            "mean_length": rows["length"],
+            "error_rate": rows["p_wrong"],
+            "false_positive_share": false_passes,
+            "false_negative_share": false_fails,
+        }
+        for name, values in plain.items():
+            se = binned_sem(values, rows["theta"])
+            assert abs(summary[f"expected_{name}"] - values.mean()) <= 4 * se, name
+            assert summary[f"expected_{name}_mcse"] <= se, name
+        length, total, passes, fails = (summary[f"expected_{name}"] for name in plain)
+        derived = {
+            "error_rate": passes + fails,
+            "false_pass_rate": passes / below,
+            "false_fail_rate": fails / above,
+            "pass_rate": above + passes - fails,
+            "sensitivity": 1 - fails / above,
+            "specificity": 1 - passes / below,
+            "loss_100": length + 100 * total,
+            "loss_500": length + 500 * total,
+        }
+        assert {name: summary[f"expected_{name}"] for name in derived} == pytest.approx(derived, abs=1e-7)
+        for name, share, base in (
+            ("false_pass_rate", "false_positive_share", below),
+            ("false_fail_rate", "false_negative_share", above),
+        ):
+            assert summary[f"expected_{name}_mcse"] == pytest.approx(summary[f"expected_{share}_mcse"] / base)
         squares, sd = (rows["length"] - rows["length"].mean()) ** 2, rows["length"].std()
         assert summary["sd_length_mcse"] == pytest.approx(binned_sem(squares, rows["theta"]) / (2 * sd))
         chance = master.mean() * passed.mean() + (~master).mean() * (~passed).mean()
