@@ -37,14 +37,15 @@ FEWEST_EXAMINEES = 200  # in a file that is tuned on
 # The stages' sizes, in multiples of a cell's effort.
 TINY, SMALL, MIDDLE, LARGE, CONFIRMATION = 0.4, 2, 8, 20, 40
 FEWEST_N = 1000  # a smaller n counts as this
-# The effort is the study's n, or that over SHARP_SAVING where the goal has the sharp expected_ columns. It may
-# also limit these counts, whose errors cost a winner little.
+# The effort is the study's n, or that over SHARP_SAVING where the goal has the sharp expected_ columns. It
+# may also limit these counts, whose errors cost a winner little.
 SHARP_SAVING = 5
 MILD_COUNTS = ("forced_rate", BLUEPRINT.metric, *HIGHEST_RATES)
 FEWEST_IN_TRIAL = 400
 FEWEST_TO_SPLIT = 2000  # examinees; half of a smaller file can neither find a design nor confirm one
 
-# Under a random departure, each draw is one sample of it. A larger trial has more draws, of half the effort each.
+# Under a random departure, each draw is one sample of it. A larger trial has more draws, of half the effort
+# each.
 DRAWS_PER_EFFORT, FEWEST_DRAWS = 2, 4
 FIRST_FRESH_DRAW = 1001  # the confirmation's draws, which the search never saw, start here
 FILE_DRAWS = 16  # every trial's, where each draw has the same examinees

@@ -19,7 +19,10 @@ from sweep.tuning.trials import Trial
 
 
 def winners_table(
-    outcomes: Mapping[TunedCell, Outcome], goals: Mapping[TunedCell, Goal], columns: Sequence[str], sizes: Sizes
+    outcomes: Mapping[TunedCell, Outcome],
+    goals: Mapping[TunedCell, Goal],
+    columns: Sequence[str],
+    sizes: Sizes,
 ) -> pd.DataFrame:
     """A row for each cell: its winner's settings and results in `columns`, or the limit that binds.
 

@@ -91,7 +91,9 @@ def tune_study(
             publisher.publish(tuned_study(study, winners, sizes), written, method, evaluator.index)
         else:
             publisher.withdraw()
-    notes = [remark for cell, outcome in outcomes.items() for remark in remarks(cell, outcome, goals[cell], shared)]
+    notes = [
+        remark for cell, outcome in outcomes.items() for remark in remarks(cell, outcome, goals[cell], shared)
+    ]
     notes += [*_on_method(sizes, written, goal), *_on_files(list(winners), shared, publisher, folder)]
     return Tuning(
         winners_table(outcomes, goals, columns, shared),

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from cct.arrays import Floats
 from sweep.tuning.cells import Sizes
 from sweep.tuning.confirmation import FALSE_CLEARANCES, FIRST_QUANTILE, Findings
 from sweep.tuning.goal import Box, Goal, Point, side

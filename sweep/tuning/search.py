@@ -8,8 +8,9 @@ The problem is a constrained optimisation of a simulation:
 
 f and g are known only through trials, which estimate them at one design x on some simulees. Trials use common
 random numbers. Their sizes are multiples of the cell's effort: 0.4 for TINY, 2 for SMALL, 8 for MIDDLE and 20
-for LARGE. A larger trial includes a smaller one's simulees, and `Evidence.largest` gives each design's largest
-trial. A `Point` is a design's settings, and its position is its x. A design is allowed if a study could run it.
+for LARGE. A larger trial includes a smaller one's simulees, and `Evidence.largest` gives each design's
+largest trial. A `Point` is a design's settings, and its position is its x. A design is allowed if a study
+could run it.
 
 The winner must later be confirmed on fresh simulees, by an interval that lies within each bound. So the
 search holds g to a target inside the bound:
@@ -24,15 +25,15 @@ scale. A design's merit is a penalty function on those scales: f, plus a multipl
 target. Lower is better.
 
 A short test changes in jumps as its settings change, and no quadratic follows those. So near a trial, the
-surface gives the slopes, and the trial gives the level, as far as its own errors let it be trusted. The search
-has three kinds of stage.
+surface gives the slopes, and the trial gives the level, as far as its own errors let it be trusted. The
+search has three kinds of stage.
 
 1. Each `Round` tries a space-filling (Sobol) sample of a box round the centre, fits the surface to all trials
    so far, and moves the centre to the best merit in the box. They find the region.
 2. Each `Scatter` takes a few parents: trials that lie apart, and from which a short step is predicted to reach
-   the best merit. Round them it tries designs that should lie on the edge of the limits. Wide scatters look for
-   a lucky side of a jump, and narrow ones move the best designs to just inside the limits.
-3. Each `Check` gives the design of best merit a larger trial. That also shows how lucky the simulees of the
+   the best merit. Round them it tries designs that should lie on the edge of the limits. Wide scatters look
+   for a lucky side of a jump, and narrow ones move the best designs to just inside the limits. 3. Each
+   `Check` gives the design of best merit a larger trial. That also shows how lucky the simulees of the
    smaller trials were, which corrects all of those.
 
 `Evidence` then ranks the candidates for confirmation. The search is local, and can miss a better design.
@@ -70,7 +71,7 @@ class Round(NamedTuple):
 
 
 class Scatter(NamedTuple):
-    """A scatter tries designs round the most promising trials, where the surface puts the edge of the limits."""
+    """A scatter tries designs round the most promising trials, on the predicted edge of the limits."""
 
     designs_per_term: float
     size: float  # as in a round
@@ -124,7 +125,10 @@ GENTLE_PENALTY = 4  # far below `surface.PENALTY`, so that a design that just mi
 FIT_RADIUS = 0.2  # of the region that the surface is fitted for, once the rounds are over
 
 RIVALS = 30  # trials of best merit, among which parents are sought
-SHORT_STEP, STEPS = 0.1, 256  # the longest step from one, as a share of each range; and how many are looked at
+SHORT_STEP, STEPS = (
+    0.1,
+    256,
+)  # the longest step from one, as a share of each range; and how many are looked at
 DOUBT = 0.15  # a step's merit is charged this times its length, so a tenth of a range must gain 1.5%
 PARENTS = 5
 RETRIED = 2  # of the parents, at the size of their scatter
@@ -155,7 +159,9 @@ class Search:
             self._centre = self._optimum(surface, round.radius)
         assert surface
         for stage in STAGES:
-            yield from self._check(stage, surface) if isinstance(stage, Check) else self._scatter(stage, surface)
+            yield from (
+                self._check(stage, surface) if isinstance(stage, Check) else self._scatter(stage, surface)
+            )
             surface = self._fitted(FIT_RADIUS)
         return self._evidence.findings()
 
@@ -184,10 +190,12 @@ class Search:
         return np.asarray(positions[surface.merits(positions, bounds, GENTLE_PENALTY).argmin()])
 
     def _promising(self, surface: Surface, targets: list[float]) -> list[Trial]:
-        """Returns the best trials, in order of the merit that a short step from each is predicted to reach."""
+        """Returns the best trials, in order of the merit that a short step from each should reach."""
         trials = self._evidence.largest(self._sizes.of_trial(TINY)) or self._evidence.largest()
         rivals = sorted(trials.values(), key=lambda trial: surface.merit_of(trial, targets, GENTLE_PENALTY))
-        steps = self._random.uniform(-1, 1, (STEPS, len(self._box))) * np.linspace(0, SHORT_STEP, STEPS)[:, None]
+        steps = (
+            self._random.uniform(-1, 1, (STEPS, len(self._box))) * np.linspace(0, SHORT_STEP, STEPS)[:, None]
+        )
 
         def promise(trial: Trial) -> float:
             positions = self._rounded((start := self._position(trial)) + steps)
@@ -216,7 +224,9 @@ class Search:
             middle = np.clip(self._position(parent) + radii * self._random.uniform(-1, 1, len(box)), 0, 1)
             offers = self._rounded(middle + radii * self._random.uniform(-1, 1, (OFFERS, len(box))))
             order = np.argsort(surface.merits_from(parent, offers, targets, OFFER_PENALTY), kind="stable")
-            fresh = (point for point in box.points(offers[order]) if point not in points and point not in tried)
+            fresh = (
+                point for point in box.points(offers[order]) if point not in points and point not in tried
+            )
             points += self._cell.allowed(fresh, 1)
         yield from self._try(points, scatter.size)
 
@@ -228,7 +238,9 @@ class Search:
     def _try(self, points: list[Point], size: float) -> Steps[None]:
         """Tries the designs at each size up to `size`, unless they have that trial already."""
         # The smaller sizes cost nothing more, and show how lucky their simulees were.
-        sizes = [self._sizes.of_trial(multiple) for multiple in (TINY, SMALL, MIDDLE, LARGE) if multiple <= size]
+        sizes = [
+            self._sizes.of_trial(multiple) for multiple in (TINY, SMALL, MIDDLE, LARGE) if multiple <= size
+        ]
         for n in dict.fromkeys(sizes):
             if untried := [point for point in points if not self._evidence.has(point, n)]:
                 self._evidence.add((yield Batch(untried, n, SEARCH)))
@@ -236,7 +248,9 @@ class Search:
     def _targets(self, aim: float) -> list[float]:
         """Returns a value to stay within for each limit, by the errors of a trial near the centre."""
         trials = self._surest_trials()
-        distances = np.linalg.norm(self._box.positions([trial.point for trial in trials]) - self._centre, axis=1)
+        distances = np.linalg.norm(
+            self._box.positions([trial.point for trial in trials]) - self._centre, axis=1
+        )
         return self._evidence.targets(trials[int(distances.argmin())], aim)
 
     def _surest_trials(self) -> list[Trial]:

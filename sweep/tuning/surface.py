@@ -1,11 +1,9 @@
 """Response surfaces: quadratics that are fitted to the trials near one design."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import Bounds, differential_evolution
 from scipy.special import logit
 
 from cct.arrays import Floats
