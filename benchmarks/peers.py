@@ -56,7 +56,8 @@ REPEATS = 9
 TEST: dict[str, Any] = {"selector": "fi-ability", "cut": 0, "stop": "fixed", "max_items": TEST_LENGTH}
 COMMAND, COMMAND_SIMULEES = "cct, EAP, by sweep run", 5_000_000
 TARGET_SE = 0.0001
-SPREAD_SEEDS, SPREAD_SIMULEES = 800, 5_000  # so that the variance is known to 5%
+SPREAD_SEEDS = 800  # so that the variance is known to 5%
+FIRST_GUESS = 10_000  # of the simulees that we need
 
 Floats = NDArray[np.float64]
 
@@ -91,7 +92,7 @@ def draw_items(rng: np.random.Generator) -> ItemParameters:
 
 
 def cct_outcomes(items: ItemParameters, n: int, seed: int, estimator: str = "eap") -> cct.Outcomes:
-    """It draws thetas of its own, and so computes p_wrong too."""
+    """It draws thetas of its own, and so computes p_wrong and the controls too."""
     return cct.simulate(items.bank, n, seed=seed, estimator=estimator, **TEST)
 
 
@@ -197,14 +198,14 @@ def measure(contender: Contender, shared_items: ItemParameters, seed: int) -> Me
 
 
 def measure_all(
-    items: ItemParameters, sizes: Sequence[int]
+    items: ItemParameters, contenders: Sequence[Contender], sizes: Sequence[int]
 ) -> tuple[dict[Contender, list[Measurement]], dict[int, float]]:
     """With the command's nanoseconds per item at each of these sizes."""
-    measurements: dict[Contender, list[Measurement]] = {contender: [] for contender in CONTENDERS}
+    measurements: dict[Contender, list[Measurement]] = {contender: [] for contender in contenders}
     commands: dict[int, list[float]] = {n: [] for n in sizes}
     # Interleaved, so that a slow spell of the machine falls on every contender alike.
     for seed in range(REPEATS):
-        for contender in CONTENDERS:
+        for contender in contenders:
             measurements[contender].append(measure(contender, items, seed))
         for n in sizes if seed % 3 == 1 else ():
             commands[n].append(command_seconds(items, n, seed) * 1e9 / (n * TEST_LENGTH))
@@ -231,12 +232,23 @@ def print_table(measurements: dict[Contender, list[Measurement]], command_ns: fl
 
 
 def simulees_needed(items: ItemParameters) -> tuple[int, int]:
-    """By a count of independent simulees, whose variance is p (1 - p); and by our real spread over seeds."""
-    rates = [float(cct_outcomes(items, SPREAD_SIMULEES, seed).p_wrong.mean()) for seed in range(SPREAD_SEEDS)]
+    """By a count of independent simulees, whose variance is p (1 - p); and by our real spread over seeds.
+
+    Our gain grows with the simulees, so the spread is measured again, on other seeds, at the first answer.
+    """
+    n = FIRST_GUESS
+    for seeds in (range(SPREAD_SEEDS), range(SPREAD_SEEDS, 2 * SPREAD_SEEDS)):
+        rates = [cct_outcomes(items, n, seed).expected_error_rate.value for seed in seeds]
+        n = round(n * statistics.variance(rates) / TARGET_SE**2)
     # Our error rate, as the coarse nodes of mirt raise its own, and would count against it twice.
     rate = statistics.fmean(rates)
-    counted, expected = rate * (1 - rate), statistics.variance(rates) * SPREAD_SIMULEES
-    return round(counted / TARGET_SE**2), round(expected / TARGET_SE**2)
+    return round(rate * (1 - rate) / TARGET_SE**2), n
+
+
+def simulate_to_estimate(items: ItemParameters, theta: Floats, seed: int) -> Outcome:
+    out = cct_outcomes(items, len(theta), seed)
+    assert 0 <= out.expected_error_rate.value <= 1
+    return Outcome(out.length, out.theta_hat, out.theta)
 
 
 def print_cost_of_precision(rows: Sequence[tuple[str, int, float]]) -> None:
@@ -245,7 +257,7 @@ def print_cost_of_precision(rows: Sequence[tuple[str, int, float]]) -> None:
     print(f"{'':28}{'simulees':>10}{'CPU seconds':>13}{'speed / mirt':>14}")
     seconds = [simulees * TEST_LENGTH * ns / 1e9 for _, simulees, ns in rows]
     for (label, simulees, _), own in zip(rows, seconds, strict=True):
-        print(f"{label:28}{simulees:>10,}{own:>13,.1f}{seconds[0] / own:>14.0f}")
+        print(f"{label:28}{simulees:>10,}{own:>13,.3f}{seconds[0] / own:>14.0f}")
 
 
 def main() -> None:
@@ -255,16 +267,22 @@ def main() -> None:
     print(f"Threads:  one, {'pinned to one core' if pinned else 'not pinned to a core'}\n", flush=True)
     items = draw_items(np.random.default_rng(0))
     counted, expected = simulees_needed(items)
-    measurements, command_ns = measure_all(items, (COMMAND_SIMULEES, expected))
-    print_table(measurements, command_ns[COMMAND_SIMULEES])
-    mirt, ours = (median_ns(measurements[one]) for one in (MIRT, CONTENDERS[0]))
+    to_estimate = [
+        Contender("cct, with its estimate", simulate_to_estimate, expected),
+        Contender("the same on a new bank", simulate_to_estimate, expected, new_bank=True),
+    ]
+    measurements, command_ns = measure_all(items, [*CONTENDERS, *to_estimate], (COMMAND_SIMULEES, expected))
+    print_table(
+        {contender: measurements[contender] for contender in CONTENDERS}, command_ns[COMMAND_SIMULEES]
+    )
     print_cost_of_precision(
         [
-            (MIRT.label, counted, mirt),
-            (CONTENDERS[0].label, expected, ours),
+            (MIRT.label, counted, median_ns(measurements[MIRT])),
+            *((ours.label, expected, median_ns(measurements[ours])) for ours in to_estimate),
             (COMMAND, expected, command_ns[expected]),
         ]
     )
+    print(f"\nThe estimator alone gives a factor of {counted / expected:.0f}.")
 
 
 if __name__ == "__main__":

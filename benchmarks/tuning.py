@@ -1,4 +1,4 @@
-"""Holds `sweep tune` against a grid: python -m benchmarks.tuning FOLDER
+"""Holds `sweep tune` against a grid: python -m benchmarks.tuning FOLDER [PROBLEM...]
 
 Each problem's grid of 2,401 designs is run at the default n. Its best design and each seed's winner are then
 judged on a large sample of fresh simulees. FOLDER keeps all that work, so a second run only searches again.
@@ -16,12 +16,14 @@ import sweep
 from sweep.analysis.limits import Limit
 from sweep.metrics.summary import EXPECTED
 from sweep.papers.catalogue import BUILT_IN_FOLDER
+from sweep.tuning.goal import side
 
 LEVELS = 7
 LENGTH = EXPECTED["mean_length"]
 FRESH_SEED = 10**6  # no search has it; the banks are files, so it changes only the simulees
 # Each stage sets aside the designs that are over a limit, or longer than the best, by this many errors.
 STAGES, DOUBT = (100_000, 1_000_000), 3.5
+LARGER_POOL = {"file": BUILT_IN_FOLDER / "stand-in-pool-266.csv", "scaling": 1.7}
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -59,6 +61,36 @@ PROBLEMS = {
         ["error_rate<=0.12", "forced_rate<=0.1"],
         {"alpha": [0.005, 0.4], "delta": [0.1, 0.5], "min_items": [1, 7], "max_items": [10, 60]},
     ),
+    # The search's constants were set on those above and on others. These were kept to judge it by.
+    "randomesque": Problem(
+        {
+            "bank": LARGER_POOL,
+            "test": {"selector": "fi-ability", "exposure": "randomesque", "cut": -0.4},
+        },
+        ["error_rate<=0.06"],
+        {"alpha": [0.005, 0.4], "delta": [0.1, 0.6], "min_items": [1, 13], "max_items": [15, 75]},
+        seeds=40,
+    ),
+    "harder items": Problem(
+        {
+            "simulees": {"theta": "skewnormal(1, 1.3, -3)"},
+            "bank": LARGER_POOL,
+            "reality": {"b_error": 0.1},
+            "test": {"selector": "elr", "cut": -0.3},
+        },
+        ["sensitivity>=0.92", "specificity>=0.93"],
+        {"alpha": [0.005, 0.4], "beta": [0.005, 0.4], "delta": [0.1, 0.6], "max_items": [10, 70]},
+        seeds=40,
+    ),
+    "three cuts": Problem(
+        {
+            "bank": {"file": DOCS / "example-bank.csv", "scaling": 1.7},
+            "test": {"selector": "fi-ability", "stop": "ci", "cuts": [-1, 0, 1]},
+        },
+        ["error_rate<=0.18"],
+        {"confidence": [0.5, 0.97], "min_items": [1, 13], "max_items": [12, 60], "start_theta": [-1.5, 1.5]},
+        seeds=40,
+    ),
 }
 
 
@@ -79,11 +111,11 @@ def judged(problem: Problem, designs: pd.DataFrame, n: int, folder: Path) -> pd.
 
 
 def meets(problem: Problem, summary: pd.DataFrame, errors: float = 0) -> "pd.Series[bool]":
-    """With this many standard errors to spare. All the limits here are upper ones."""
+    """With this many standard errors to spare."""
     within = pd.Series(True, index=summary.index)
     for limit in map(Limit.parse, problem.require):
         name = EXPECTED.get(limit.metric, limit.metric)
-        within &= summary[name] + errors * summary[f"{name}_mcse"] <= limit.bound
+        within &= (summary[name] + side(limit) * errors * summary[f"{name}_mcse"]).map(limit.holds)
     return within
 
 
@@ -119,21 +151,20 @@ def measure(problem: Problem, folder: Path) -> dict[str, str]:
     best, simulees = best_of_grid(problem, folder)
     found = winners(problem, folder)
     excess = found[LENGTH] / best[LENGTH].iloc[0] - 1
-    share = found["simulees"] / simulees
     return {
         "the grid's best": ", ".join(f"{best[name].iloc[0]:.4g}" for name in problem.vary),
         "its mean length": f"{best[LENGTH].iloc[0]:.2f}",
         "seeds with a winner": f"{len(found)} of {problem.seeds}",
         "longer by: median": f"{excess.median():+.1%}",
         "longer by: range": f"{excess.min():+.1%} to {excess.max():+.1%}",
-        "within 2%": str((excess <= 0.02).sum()),
-        "of the grid's simulees: median": f"{share.median():.1%}",
-        "of the grid's simulees: most": f"{share.max():.1%}",
-        "within a tenth": str((share <= 0.1).sum()),
+        "within 1%": str((excess <= 0.01).sum()),
+        "simulees: median": f"{found['simulees'].median():,.0f}",
+        "simulees: most": f"{found['simulees'].max():,}",
+        "simulees of the grid": f"{simulees:,}",
         "winners that break a limit": str((~meets(problem, found)).sum()),
     }
 
 
 if __name__ == "__main__":
-    figures = {name: measure(one, Path(sys.argv[1], name)) for name, one in PROBLEMS.items()}
+    figures = {name: measure(PROBLEMS[name], Path(sys.argv[1], name)) for name in sys.argv[2:] or PROBLEMS}
     print(pd.DataFrame(figures).to_string())

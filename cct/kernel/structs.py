@@ -368,8 +368,8 @@ class Weighing(NamedTuple):
     blocks: Floats  # (FOLDS, BLOCK, terms): those of the simulees who are not yet in the products
     waiting: Ints  # (FOLDS,): how many those are
     places: Ints  # (FOLDS, BLOCK, 2): their groups and theta bins
-    masses: Floats  # (nodes,)
-    below: Floats  # (nodes + 1,): the mass on the nodes before each
+    masses: Floats  # (tests that are weighed side by side, nodes)
+    below: Floats  # (those tests, nodes + 1): the mass on the nodes before each
 
 
 class Output(NamedTuple):

@@ -21,6 +21,7 @@ from cct.kernel.vectors import (
     load,
     load_singles,
     plus,
+    prefetch_one,
     store,
     times,
     total,
@@ -35,53 +36,78 @@ def weigh(
     nodes: ClassNodes, finished: Finished, numbers: Ints, theta_bin: Ints, p_wrong: Floats, sums: Weighing
 ) -> None:
     """Writes each finished test's `p_wrong`, adds its terms to `sums`, and empties `finished`."""
-    first = 0
-    for test in finished.tests[: finished.size[0]]:
-        table = nodes.with_leak if test.knows_leak else nodes.neg_log_likelihood
-        wrong = _posterior(nodes, table, finished.rows[first : first + test.length], test.decision, sums)
-        first += test.length
-        p_wrong[test.simulee] = wrong
-        number = np.uint64(numbers[test.simulee])
-        group = number % np.uint64(GROUPS)
-        fold = group % np.uint64(FOLDS)
-        place = sums.waiting[fold]
-        terms = sums.blocks[fold, place]
-        terms[0] = test.length + sums.pretest_items
-        _write_probabilities(nodes, sums.below, test.decision, wrong, _dither(number), terms)
-        if sums.leak_term != NOWHERE:
-            terms[sums.leak_term] = test.knows_leak * FRACTION
-        sums.places[fold, place, 0], sums.places[fold, place, 1] = group, theta_bin[test.simulee]
-        sums.waiting[fold] += 1
-        if sums.waiting[fold] == BLOCK:
-            _add_block(sums, fold)
+    rows = finished.rows
+    # Each step waits on the one before it, so a step is taken for several tests before the next.
+    for start in range(0, finished.size[0], len(sums.masses)):
+        tests = finished.tests[start : min(start + len(sums.masses), finished.size[0])]
+        for at, test in enumerate(tests):
+            prefetch_one(numbers, test.simulee)
+            prefetch_one(theta_bin, test.simulee)
+            prefetch_one(p_wrong, test.simulee)
+            table = nodes.with_leak if test.knows_leak else nodes.neg_log_likelihood
+            _add_answers(nodes, table, rows[: test.length], sums.masses[at])
+            rows = rows[test.length :]
+        for at, test in enumerate(tests):
+            p_wrong[test.simulee] = _to_masses(nodes, sums.masses[at], test.decision)
+        for at in range(len(tests)):
+            _accumulate(sums.masses[at], sums.below[at])
+        for at, test in enumerate(tests):
+            number = np.uint64(numbers[test.simulee])
+            group = number % np.uint64(GROUPS)
+            fold = group % np.uint64(FOLDS)
+            place = sums.waiting[fold]
+            terms = sums.blocks[fold, place]
+            terms[0] = test.length + sums.pretest_items
+            _write_probabilities(
+                nodes, sums.below[at], test.decision, p_wrong[test.simulee], _dither(number), terms
+            )
+            if sums.leak_term != NOWHERE:
+                terms[sums.leak_term] = test.knows_leak * FRACTION
+            sums.places[fold, place, 0], sums.places[fold, place, 1] = group, theta_bin[test.simulee]
+            sums.waiting[fold] += 1
+            if sums.waiting[fold] == BLOCK:
+                _add_block(sums, fold)
     for last in range(FOLDS):
         _add_block(sums, np.uint64(last))
     finished.size[0] = finished.size[1] = 0
 
 
 @step
-def _posterior(nodes: ClassNodes, table: Floats, rows: Ints, decision: int, sums: Weighing) -> float:
-    """Writes the running sum of its masses into `sums.below`, and returns its share outside the class."""
-    masses, lowest = sums.masses, filled(math.inf)
-    for at in range(0, len(masses), VECTOR):
-        values = load(nodes.neg_log_weights, at)
+def _add_answers(nodes: ClassNodes, table: Floats, rows: Ints, logs: Floats) -> None:
+    """Writes -log of the posterior's mass on each node, up to a constant."""
+    for at in range(0, len(logs), 2 * VECTOR):  # a last odd vector is summed twice
+        other = min(at + VECTOR, len(logs) - VECTOR)
+        first, second = load(nodes.neg_log_weights, at), load(nodes.neg_log_weights, other)
         for row in rows:
-            values = plus(values, load_singles(table[row], at))
-        store(masses, at, values)
-        lowest = lesser(values, lowest)
+            first = plus(first, load_singles(table[row], at))
+            second = plus(second, load_singles(table[row], other))
+        store(logs, at, first)
+        store(logs, other, second)
+
+
+@step
+def _to_masses(nodes: ClassNodes, logs: Floats, decision: int) -> float:
+    """Turns those logs into masses in place, and returns the share of them that lies outside this class."""
+    lowest = filled(math.inf)
+    for at in range(0, len(logs), VECTOR):
+        lowest = lesser(load(logs, at), lowest)
     shift, right, wrong = filled(-least(lowest)), filled(0.0), filled(0.0)
-    for at in range(0, len(masses), VECTOR):
-        values = _decayed(plus(load(masses, at), shift))
-        store(masses, at, values)
+    for at in range(0, len(logs), VECTOR):
+        masses = _decayed(plus(load(logs, at), shift))
+        store(logs, at, masses)
         if nodes.starts[decision] <= at < nodes.starts[decision + 1]:
-            right = plus(right, values)
+            right = plus(right, masses)
         else:
-            wrong = plus(wrong, values)
-    below = 0.0
-    for node in range(len(masses)):
-        below += masses[node]
-        sums.below[node + 1] = below
+            wrong = plus(wrong, masses)
     return total(wrong) / total(plus(right, wrong))
+
+
+@step
+def _accumulate(masses: Floats, below: Floats) -> None:
+    running = 0.0
+    for node in range(len(masses)):
+        running += masses[node]
+        below[node + 1] = running
 
 
 @step

@@ -10,6 +10,8 @@ from cct.simulation.terms import MEAN_FRACTION, TermSums, carried, lower_triangl
 from cct.tabulation.class_nodes import class_nodes
 from cct.tabulation.grids import whole_vectors
 
+SIDE_BY_SIDE = 16  # tests
+
 
 class Weigher:
     """Gives each simulee's `p_wrong`, and the sums from which the `expected_` columns are made."""
@@ -38,8 +40,8 @@ class Weigher:
             blocks=aligned_zeros(FOLDS * BLOCK, width).reshape(FOLDS, BLOCK, width),
             waiting=np.zeros(FOLDS, np.int64),
             places=np.zeros((FOLDS, BLOCK, 2), np.uint32),
-            masses=aligned_zeros(1, len(below) - 1)[0],
-            below=np.zeros(len(below)),
+            masses=aligned_zeros(SIDE_BY_SIDE, len(below) - 1),
+            below=np.zeros((SIDE_BY_SIDE, len(below))),
         )
         self._products: Ints = np.zeros((FOLDS, terms * (terms + 1) // 2, 2), np.int64)
         self.p_wrong = np.empty(len(simulees.theta))

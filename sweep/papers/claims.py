@@ -50,7 +50,11 @@ class Evidence:
     def __init__(self, designs: ResultsByDesign, ours: pd.DataFrame, *, is_trajectories: bool) -> None:
         self.designs = designs
         self._is_trajectories = is_trajectories
-        self._ours = ours.assign(**{name: designs.means(name)[ours["design"]] for name in METRICS})
+        self._settings = ours.drop(columns=list(METRICS), errors="ignore")
+        self._ours = self._with({name: designs.means(name)[ours["design"]] for name in METRICS})
+
+    def _with(self, results: dict[str, Any]) -> pd.DataFrame:
+        return pd.concat([self._settings, pd.DataFrame(results, self._settings.index)], axis=1)
 
     @property
     def styles(self) -> dict[str, Style]:
@@ -94,7 +98,7 @@ class Evidence:
     def _summary_by_draw(self) -> pd.DataFrame:
         designs, ours = self.designs, self._ours["design"]
         draws = (
-            self._ours.assign(draw=draw, **{name: designs.by_draw(name)[ours, draw] for name in METRICS})
+            self._with({name: designs.by_draw(name)[ours, draw] for name in METRICS}).assign(draw=draw)
             for draw in range(designs.draws)
         )
         return pd.concat(draws).dropna(subset="mean_length")

@@ -30,18 +30,18 @@ search has three kinds of stage.
 
 1. Each `Round` tries a space-filling (Sobol) sample of a box round the centre, fits the surface to all trials
    so far, and moves the centre to the best merit in the box. They find the region.
-2. Each `Scatter` takes a few parents: trials that lie apart, and from which a short step is predicted to reach
-   the best merit. Round them it tries designs that should lie on the edge of the limits. Wide scatters look
-   for a lucky side of a jump, and narrow ones move the best designs to just inside the limits. 3. Each
-   `Check` gives the design of best merit a larger trial. That also shows how lucky the simulees of the
+2. Each `Scatter` takes a few parents: trials that lie apart, and from which a short step should reach the
+   best merit. Round them it tries designs that should lie on the edge of the limits. Wide scatters look for a
+   lucky side of a jump, and narrow ones move the best designs to just inside the limits.
+3. Each `Check` gives the design of best merit a larger trial. That also shows how lucky the simulees of the
    smaller trials were, which corrects all of those.
 
 `Evidence` then ranks the candidates for confirmation. The search is local, and can miss a better design.
 
 Example. With four ranges, a quadratic has 15 terms. With an effort of 2,000, the rounds sample 45, 30 and 30
 designs, and the scatters about 120 more, mostly on 800 simulees each. A LARGE trial has 40,000, and the
-confirmation 80,000. For `expected_error_rate<=0.06`, s is then about 0.00004 and a spare error 0.00007, so the
-target is 0.05985 at an aim of 1.
+confirmation 80,000. For `expected_error_rate<=0.06`, s is then about 0.00004 and a spare error 0.00007, so
+the target is 0.05985 at an aim of 1.
 """
 
 import math
