@@ -7,8 +7,13 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+import cct
 
 REPEATS, SIMULEES = 25, 10_000
 ELR = {"selector": "elr", "cut": 0, "min_items": 5, "max_items": 80}
@@ -26,12 +31,6 @@ DESIGNS: dict[str, dict[str, Any]] = {
 
 def serve() -> None:
     """Simulates each design that is named on standard input, and prints its mean length and cost."""
-    import time
-
-    import numpy as np
-
-    import cct
-
     rng = np.random.default_rng(0)
     slopes, locations = rng.lognormal(0.38, 0.25, 750), rng.uniform(-4, 4, 750)
     bank = cct.Bank.of(cct.Item("2pl", a, b) for a, b in zip(slopes, locations, strict=True))
@@ -49,13 +48,13 @@ def ask(server: "subprocess.Popen[str]", design: str) -> list[float]:
 
 
 def started(checkout: Path) -> "subprocess.Popen[str]":
-    environment = os.environ | {"PYTHONPATH": str(checkout.resolve()), "OPENBLAS_NUM_THREADS": "1"}
-    pipe = subprocess.PIPE
-    return subprocess.Popen([sys.executable, __file__], stdin=pipe, stdout=pipe, text=True, env=environment)
+    command = [sys.executable, "-c", f"import runpy; runpy.run_path({__file__!r})['serve']()"]
+    environment, pipe = os.environ | {"OPENBLAS_NUM_THREADS": "1"}, subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=checkout, env=environment)
 
 
 def main(other: Path) -> None:
-    from benchmarks import machine
+    from benchmarks import machine  # which the other checkout may lack
 
     machine.pin_to_one_core()
     print(f"{'':22}{'mean length':>12}{'ns per item':>13}{'/ the other':>13}")
@@ -68,7 +67,4 @@ def main(other: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        main(Path(sys.argv[1]))
-    else:
-        serve()
+    main(Path(sys.argv[1]))
