@@ -25,7 +25,7 @@ TASKS_PER_WORKER = 40  # enough that no worker idles for long at the end
 # Tasks grow by this for each worker, so that the driver keeps up with them. It needs a fraction of it for a
 # task.
 SECONDS_PER_WORKER = 0.005
-MAX_JOBS = 2_000  # in a task, whose tallies are in memory together
+MAX_JOBS = 500  # of tests with one cut in a task, whose tallies are in memory together
 SHARE_OF_LIKELY_N = 0.95  # a round stops a little short, as simulees past the final size are wasted
 MAX_GROWTH = 10
 MAX_ROWS = {Keep.SUMMARY: 2_000_000, Keep.SIMULEES: 250_000, Keep.PATHS: 1_000_000}  # in memory at once
@@ -46,6 +46,7 @@ SIMULEES_PER_PLANNED_FIT = 30_000
 BYTES_PER_SIMULEE = 23
 BYTES_PER_PATH_ROW = 12
 BYTES_PER_CONDITION = 3000
+BYTES_PER_CUT = 12_000  # of the sums for the expected_ columns, once there are some hundreds of simulees
 BYTES_PER_ITEM = 25
 
 
@@ -87,7 +88,8 @@ def disk_bytes(test: TestSettings, bank: Bank, simulees: int, keep: Keep) -> flo
     """The room that so many simulees of a condition take."""
     per_simulee = BYTES_PER_SIMULEE * (keep >= Keep.SIMULEES)
     per_path = BYTES_PER_PATH_ROW * typical_length(test, bank) * (keep >= Keep.PATHS)
-    return BYTES_PER_CONDITION + BYTES_PER_ITEM * len(bank) + simulees * (per_simulee + per_path)
+    fixed = BYTES_PER_CONDITION + BYTES_PER_CUT * len(test.all_cuts) * min(1, simulees / 500)
+    return fixed + BYTES_PER_ITEM * len(bank) + simulees * (per_simulee + per_path)
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,7 @@ def tasks(
     for needed in work:
         rule = {own_rule.key: own_rule.size} if (own_rule := needed.planned.own_rule) else {}
         for job, share in _jobs(needed, index, keep, sizing, chunk_size):
-            is_full = fullness + share > 1.25 or len(jobs) == MAX_JOBS
+            is_full = fullness + share > 1.25 or len(jobs) * len(job.condition.test.all_cuts) >= MAX_JOBS
             has_large_rules = (
                 not rule.keys() <= rules.keys() and sum((rules | rule).values()) > MAX_RULE_BYTES
             )

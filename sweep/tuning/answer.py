@@ -26,6 +26,8 @@ class Tuning(Printed):
 
     def __str__(self) -> str:
         winners = self.table[self.table["confirmed"]].drop(columns="confirmed").dropna(axis=1, how="all")
+        # A count is far less sure than its twin, and could seem to break a limit that the design meets.
+        winners = winners[[name for name in winners if f"expected_{name}" not in winners]]
         for name in winners.columns.intersection(list(self.searched)):  # with all their digits
             winners[name] = winners[name].astype(object).map(value_text, na_action="ignore")
         table = [short_table(winners)] if len(winners) else []

@@ -15,7 +15,7 @@ from sweep.execution.executors import check_choice
 from sweep.execution.origin import check_same_study
 from sweep.execution.progress import Progress
 from sweep.metrics.settings import Key
-from sweep.metrics.summary import AGREEMENT, CLASS_RATES, EXPECTED
+from sweep.metrics.summary import AGREEMENT, EXPECTED
 from sweep.store.storage import Location
 from sweep.store.store import Store
 from sweep.text.quantities import counted
@@ -27,10 +27,6 @@ from sweep.tuning.goal import Goal, parse_goal
 from sweep.tuning.publishing import Publisher, tuned_study
 from sweep.tuning.search import Search
 from sweep.tuning.trials import Batches, Steps
-
-# The winners' table has these only in the form that the search used, and the others also as they were
-# counted.
-WRONG_DECISIONS = ("error_rate", "false_positive_share", "false_negative_share", *CLASS_RATES)
 
 
 def tune_study(
@@ -62,9 +58,8 @@ def tune_study(
         "is_unsplit": shared.is_unsplit,
     }
     limited = [name for cell_goal in goals.values() for name in cell_goal.columns]
-    shown = [twins.get(name, name) for name in ("mean_length", "error_rate")]
-    counts = [name for name in ("mean_length", *written.columns) if name not in WRONG_DECISIONS]
-    columns = list(dict.fromkeys([*limited, *shown, *counts]))
+    shown = [*written.columns, "mean_length", "error_rate"]
+    columns = list(dict.fromkeys([*limited, *(twins.get(name, name) for name in shown), *shown]))
     publisher = Publisher(study, store, progress)
     with (
         store.writing(progress.say),

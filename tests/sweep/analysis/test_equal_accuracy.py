@@ -55,8 +55,33 @@ def test_a_design_that_was_left_out_lies_on_the_curve(results, tmp_path):
     others = run(against_a_fixed_test(alphas=[one for one in ALPHAS if one != 0.15]), tmp_path)
     at = f"error_rate={left_out['expected_error_rate']}"
     row = sweep.compare(others, "rule=form", at=at, metric="mean_length,rmse").table.iloc[-1]
-    for name, column in (("length", "mean_length"), ("rmse", "rmse")):
-        assert abs(row[f"{name}_at"] - left_out[column]) < 3 * row[f"{name}_at_se"] < 0.05 * left_out[column]
+    assert abs(row["rmse_at"] - left_out["rmse"]) < 3 * row["rmse_at_se"] < 0.05 * left_out["rmse"]
+    assert row["length_at"] == pytest.approx(left_out["expected_mean_length"], rel=0.01)
+
+
+def test_the_misfit_is_how_far_the_difference_moves_without_each_design_beside_the_target(tmp_path):
+    alphas = [0.4, 0.35, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05]
+
+    def compared(kept):
+        study = against_a_fixed_test(n=3000, alphas=kept, keep="summary")
+        return sweep.compare(run(study, tmp_path), "rule=form", at="error_rate=baseline")
+
+    def row(kept):
+        return compared(kept).table.iloc[-1]
+
+    whole = row(alphas)
+    errors = sweep.load(tmp_path).summary.query("stop == 'sprt'")["expected_error_rate"]
+    before = (errors > whole["at_error_rate"]).sum()
+    without = [
+        row([other for other in alphas if other != alpha]) for alpha in alphas[before - 2 : before + 2]
+    ]
+    assert len(without) == 4
+    shifts = [other["length_difference"] - whole["length_difference"] for other in without]
+    assert whole["length_misfit"] == pytest.approx(math.hypot(*shifts))
+    assert whole["length_misfit"] > whole["length_se"]
+    two = compared([0.3, 0.05])
+    assert math.isnan(two.table["length_misfit"].iloc[-1])
+    assert "A misfit is" in str(two)
 
 
 def test_the_baselines_own_value_is_a_target(results):
@@ -66,7 +91,9 @@ def test_the_baselines_own_value_is_a_target(results):
     at_number = sweep.compare(results, "rule=form", at=given, along="alpha").table.iloc[-1]
     assert (row["at_error_rate"], row["baseline_length"]) == (form["expected_error_rate"], 14)
     assert row["length_difference"] == pytest.approx(at_number["length_at"] - 14)
-    assert row["pass_rate_difference"] == pytest.approx(at_number["pass_rate_at"] - form["pass_rate"])
+    assert row["pass_rate_difference"] == pytest.approx(
+        at_number["pass_rate_at"] - form["expected_pass_rate"]
+    )
     assert "the baseline's own error_rate, read off curves along alpha" in str(comparison)
     assert "the baseline's errors span" in at_number["out_of_reach"]
 
@@ -94,7 +121,7 @@ def test_levels_with_the_same_results_differ_by_nothing(at, tmp_path):
         run(small(simulees={"n": 2000}, test=test) | {"bank": BANK}, tmp_path), "estimator=eap", at=at
     ).table
     assert table["pairs"][0] >= (7 if "baseline" in at else 1)
-    assert table.filter(regex="^(length|error|pass_rate)_(difference|se)$").abs().max(axis=None) < 1e-9
+    assert table.filter(regex="^(length|error|pass_rate)_(difference|se|misfit)$").abs().max(axis=None) < 1e-9
 
 
 def test_a_column_in_which_higher_is_better_keeps_its_efficient_designs(results):

@@ -22,7 +22,7 @@ from sweep.execution.evaluator import Evaluator
 from sweep.execution.progress import Progress
 from sweep.metrics.premises import Premises
 from sweep.store.store import Store
-from sweep.tuning.cells import tuned_cells
+from sweep.tuning.cells import Sizes, tuned_cells
 from sweep.tuning.confirmation import Findings, Outcome, _judged, confirm
 from sweep.tuning.describing import remarks
 from sweep.tuning.goal import Goal, parse_goal
@@ -245,8 +245,9 @@ def test_a_random_departure_is_searched_and_confirmed_over_other_draws(out, monk
         (winner,) = tune(study, out).table.to_dict("records")
     assert draws[False].isdisjoint(draws[True])
     assert min(map(len, draws.values())) >= 16
-    by_draw = sweep.load(out).summary["error_rate"]
-    assert (winner["error_rate"], winner["error_rate_se"]) == pytest.approx((by_draw.mean(), by_draw.sem()))
+    for name in ("error_rate", "expected_error_rate"):
+        by_draw = sweep.load(out).summary[name]
+        assert (winner[name], winner[f"{name}_se"]) == pytest.approx((by_draw.mean(), by_draw.sem()))
     others = {"test.max_items": winner["max_items"], "bank.draw": list(range(5001, 5301))}
     assert 0.14 < run(study, out.parent / "others", set=others).summary["error_rate"].mean() <= 0.17
     assert "It meets the limit" in str(sweep.export(out, out.parent / "handoff"))
@@ -318,7 +319,18 @@ def test_what_would_confirm_a_design_is_what_it_lacks(simulees, reality, words):
     (cell,) = tuned_cells(study, goal := parse_goal(study), Loader(study.file, 0))
     trial = trial_with((2,), rmse=(0.9905, 0.01), mean_length=(2, 0), n=(40_000, 0))
     trial = replace(trial, sample=replace(trial.sample, spans_draws=bool(reality)))
-    assert re.search(words, " ".join(remarks(cell, Outcome(trial, False, 0.025), goal)))
+    said = remarks(cell, Outcome(trial, False, 0.025), goal, Sizes(cell, [cell], goal))
+    assert re.search(words, " ".join(said))
+
+
+def test_the_n_that_would_confirm_a_design_gives_a_confirmation_of_that_size():
+    def sizes(n):
+        study = walk_study(["expected_error_rate<=0.1"], {"max_items": [1, 3]}) | {"simulees": {"n": n}}
+        study = parse_study(read_study_file(study))
+        (cell,) = tuned_cells(study, goal := parse_goal(study), Loader(study.file, 0))
+        return Sizes(cell, [cell], goal.renamed({"mean_length": "expected_mean_length"}))
+
+    assert sizes(round(sizes(1000).n_confirming(64_000))).confirmation == 64_000
 
 
 def test_draws_of_a_file_keep_its_examinees_own_error(out):

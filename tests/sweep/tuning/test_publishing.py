@@ -81,7 +81,7 @@ def test_a_search_ends_alike_however_it_is_run_and_its_study_runs_anywhere(tmp_p
     assert again.summary["beta"].equals(again.summary["alpha"])
     assert again.summary["alpha"].max() == table["alpha"][0]
     by_rule = again.summary.groupby("stop", sort=False)
-    assert by_rule["n"].sum().tolist() == table["n"].tolist() == [40_000, 40_000]
+    assert by_rule["n"].sum().tolist() == table["n"].tolist() == [8000, 8000]
     assert by_rule["mean_length"].mean().tolist() == pytest.approx(table["mean_length"].tolist())
     errors = by_rule["mean_length_mcse"].agg(lambda two: (two**2).sum() ** 0.5 / 2)
     assert errors.tolist() == pytest.approx(table["mean_length_se"].tolist())
@@ -90,7 +90,7 @@ def test_a_search_ends_alike_however_it_is_run_and_its_study_runs_anywhere(tmp_p
 
 def test_the_users_own_run_keeps_the_folder_whichever_comes_first(out):
     winners = tune(QUICK, out)
-    assert sweep.load(out).summary["n"].tolist() == [40_000]
+    assert sweep.load(out).summary["n"].tolist() == [8000]
     assert run(QUICK, out).summary["n"].tolist() == [1000]
     tables, status = snapshot(out / "summary"), str(sweep.status(out))
     assert tune(QUICK, out).table.equals(winners.table)

@@ -24,7 +24,25 @@ def test_the_winner_is_the_shortest_that_truly_meets_the_limit_and_illegal_desig
     assert winner["expected_error_rate"] == pytest.approx(error, abs=4 * winner["expected_error_rate_se"])
     assert winner["expected_error_rate"] + 1.96 * winner["expected_error_rate_se"] <= 0.08
     assert len(str(winner["alpha"]).lstrip("0.")) <= 3
-    assert "The search used expected_error_rate for error_rate" in str(tuning)
+    assert winner["expected_mean_length"] == pytest.approx(length, abs=4 * winner["expected_mean_length_se"])
+    assert "used expected_mean_length for mean_length and expected_error_rate for error_rate" in str(tuning)
+    heading = str(tuning).splitlines()[2].split()
+    assert "expected_error_rate" in heading
+    assert {"error_rate", "mean_length"} <= winner.keys() - set(heading)
+
+
+@pytest.mark.parametrize(
+    ("require", "theta", "n"),
+    [
+        ("error_rate<=0.2", "normal(0, 1)", 8000),
+        ("forced_rate<=0.99", "normal(0, 1)", 8000),
+        ("kappa>=0.6", "normal(0, 1)", 40_000),
+        ("error_rate<=0.2", "grid(-1, 1, 2)", 40_000),
+    ],
+)
+def test_a_search_takes_a_fifth_of_the_simulees_unless_it_rests_on_a_count_of_errors(require, theta, n, out):
+    study = walk_study([require], {"max_items": [5, 6]}, alpha=0.3)
+    assert tune(study, out, set={"simulees.theta": theta}).table["n"].tolist() == [n]
 
 
 def test_a_whole_number_is_found_exactly_and_a_cell_that_cannot_meet_the_limit_has_no_winner(out):
