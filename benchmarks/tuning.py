@@ -88,7 +88,7 @@ PROBLEMS = {
             "test": {"selector": "fi-ability", "stop": "ci", "cuts": [-1, 0, 1]},
         },
         ["error_rate<=0.18"],
-        {"confidence": [0.5, 0.97], "min_items": [1, 13], "max_items": [12, 60], "start_theta": [-1.5, 1.5]},
+        {"confidence": [0.5, 0.97], "min_items": [1, 13], "max_items": [15, 60], "start_theta": [-1.5, 1.5]},
         seeds=40,
     ),
 }
@@ -166,5 +166,11 @@ def measure(problem: Problem, folder: Path) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    figures = {name: measure(PROBLEMS[name], Path(sys.argv[1], name)) for name in sys.argv[2:] or PROBLEMS}
-    print(pd.DataFrame(figures).to_string())
+    for name in sys.argv[2:] or PROBLEMS:
+        print(
+            name,
+            pd.Series(measure(PROBLEMS[name], Path(sys.argv[1], name))).to_string(),
+            "",
+            sep="\n",
+            flush=True,
+        )

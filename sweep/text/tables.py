@@ -1,5 +1,6 @@
 """Tables as text: for a terminal, and as CSV in which a user's text stays text."""
 
+import math
 import re
 from typing import Any
 
@@ -28,6 +29,7 @@ def unmark(text: str) -> str:
 
 
 MAX_ROWS = 40
+ROUNDING = 1e-9  # a smaller number is taken for an error of arithmetic
 
 
 class Printed:
@@ -40,12 +42,15 @@ class Printed:
 def cell_text(value: Any) -> str:
     """Writes a value for a printed table, with nothing for a missing one.
 
-    A float gets no decimals if it is whole, four if it is between -1 and 1, and otherwise two.
+    A float gets no decimals if it is whole, four if it is between -1 and 1, and otherwise two. One that would
+    then read as 0, such as a small standard error, gets its first digit.
     """
     if pd.isna(value):
         return ""
     if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() else f"{value:.4f}" if abs(value) < 1 else f"{value:.2f}"
+        if value.is_integer() or abs(value) >= 1:
+            return f"{value:.{0 if value.is_integer() else 2}f}"
+        return f"{value:.{-math.floor(math.log10(abs(value))) if ROUNDING < abs(value) < 5e-5 else 4}f}"
     return str(value)
 
 

@@ -14,8 +14,8 @@ from tests.studies import SMALL_TOML, command, crossed, ids, run, small
     [
         ("nydick", 1008),
         ("lau-wang", 48),
-        ("beyond", 440),
-        ("robustness", 5400),
+        ("beyond", 1160),
+        ("robustness", 21_600),
         ("lau-wang-72", 72),
         ("nydick-trajectories", 16),
     ],
