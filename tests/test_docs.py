@@ -50,7 +50,7 @@ def test_the_page_on_baselines_gives_the_saving_that_its_study_finds(tmp_path):
     assert (
         f"misclassifies {row.at_error_rate:.1%} of the simulees, and the adaptive test does as well with "
         f"{row.length_at:.1f} items: it saves {-row.length_difference:.1f}, with a standard error of "
-        f"{row.length_se:.1f}."
+        f"{row.length_se:.2f} and a [misfit](answers.md#at-equal-accuracy) of {row.length_misfit:.1f}."
     ) in (ROOT / "docs/baselines.md").read_text("utf-8").replace("\n", " ")
 
 
