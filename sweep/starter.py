@@ -11,7 +11,7 @@ from cct.errors import InputError, unknown
 from cct.settings.declare import Setting
 from sweep.metrics.settings import SETTINGS_TABLES
 from sweep.papers.catalogue import BUILT_IN_FOLDER, built_in_studies
-from sweep.store.storage import Folder
+from sweep.store.folder import Folder
 
 HEAD = """# A study for cct-sweep. It runs as it is: sweep run {file}
 # A list is a factor, and all factors are crossed. Lines that start with # show the other settings.

@@ -1,6 +1,5 @@
 """The store of a results folder: its marker, and the files that are named after their checksums."""
 
-import errno
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,14 +10,15 @@ import pyarrow as pa
 
 from cct.errors import InputError, unknown
 from sweep.store.encoding import StoredFile, read_table
+from sweep.store.folder import Folder
 from sweep.store.lease import LEASE, Lease
 from sweep.store.storage import (
     CHECKSUM_DIGITS,
-    DRAFTS,
+    DRAFT,
     LOCK,
+    NO_ROOM,
     Address,
     Entry,
-    Folder,
     Location,
     Storage,
     checksum,
@@ -28,7 +28,7 @@ FORMAT = 2
 MARKER = "store/format.json"
 _LEFT_BY_SYSTEMS = {".ds_store", "lost+found", "desktop.ini", "thumbs.db"}
 # By a run that was killed as it began.
-_LEFT_BEFORE_THE_MARKER = re.compile(f"{LOCK}|{LEASE}|{DRAFTS}/[0-9a-f]{{32}}|{MARKER}.new")
+_LEFT_BEFORE_THE_MARKER = re.compile(f"{LOCK}|{LEASE}|{DRAFT}|{MARKER}.new")
 # By the kind of file: what stands before the checksum in its name.
 KINDS = {
     "tallies": "",
@@ -95,7 +95,7 @@ class Store:
             try:
                 lease.take(has_lock=has_lock, say=say)
             except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                if error.errno not in NO_ROOM:
                     raise InputError(f"cannot write to {self.folder}: {error.strerror or error}") from None
                 if not has_lock:  # with it, `prune` can still make room
                     raise

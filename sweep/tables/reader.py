@@ -16,9 +16,10 @@ from sweep.metrics.tallies import Tallies, layout
 from sweep.store.checks import Checker, in_this_process
 from sweep.store.chunks import ChunkReader
 from sweep.store.completion import Completion, completions
+from sweep.store.folder import Folder
 from sweep.store.index import Index
 from sweep.store.runs import Run
-from sweep.store.storage import Entry, Folder
+from sweep.store.storage import Entry
 from sweep.tables.layout import lay_out
 from sweep.tables.manifest import Manifest
 from sweep.tables.reduce import Draft, table_schemas

@@ -16,8 +16,9 @@ from sweep.execution import planner, sharing, worker
 from sweep.execution.evaluator import Evaluator
 from sweep.execution.progress import Progress
 from sweep.store.chunks import LARGE
+from sweep.store.folder import Folder
 from sweep.store.lease import LEASE, Lease, holder_of
-from sweep.store.storage import Address, Folder, draft_name
+from sweep.store.storage import Address, draft_name
 from sweep.store.store import Store, storage_at
 from sweep.tables import publish
 from tests.mishaps import stored_simulees
