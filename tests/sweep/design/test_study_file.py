@@ -15,7 +15,7 @@ from tests.studies import SMALL_TOML, command, crossed, ids, run, small
         ("nydick", 1008),
         ("lau-wang", 48),
         ("beyond", 1160),
-        ("robustness", 21_600),
+        ("robustness", 24_300),
         ("lau-wang-72", 72),
         ("nydick-trajectories", 16),
     ],
