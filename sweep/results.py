@@ -222,6 +222,11 @@ class Results:
     def paths(self) -> pd.DataFrame:
         return self.table("paths")
 
+    @property
+    def is_store_whole(self) -> bool:
+        """Whether all the stored work behind the tables is still there."""
+        return self._reader.is_store_whole()
+
     def errors_by_group(self) -> dict[str, ErrorsByGroup]:
         """What pairs the errors of the `expected_` columns, for each condition whose stored work gives it."""
         return self._reader.errors_by_group()

@@ -162,6 +162,10 @@ class Condition:
         """Whether a retake may not use the items of the simulee's earlier attempts."""
         return self.attempts > 1 and self.test.repeat_items == "never"
 
+    def truth(self, bank: Bank) -> Bank:
+        """The parameters that really give the answers to the items of its `bank`."""
+        return self.reality.truth if self.reality else bank
+
     def drawn(self, first: int, stop: int) -> Simulees:
         """Simulees `first` to `stop` - 1, with thetas from its population that are the same in any chunk."""
         assert self.theta is not None

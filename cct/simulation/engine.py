@@ -70,7 +70,6 @@ def run_tests(
     is_first = purpose == "test" and not simulees.attempt
     audited = blueprint if is_first or (purpose == "calibration" and condition.has_sets) else None
     plan = blueprints.plan(bank, blueprint, fitted, test) if blueprint and test.is_planned else None
-    truth = condition.reality.truth if condition.reality else bank
     # Simulees of like theta get like items, so in this order the tables that they read stay in the cache.
     batches = np.array_split(order, math.ceil(len(simulees) / min(BATCH, BATCH_ITEMS // stopping.max_items)))
     used = 1 if plan else test.methods.exposure.items_used(test) + arrays.barred.shape[1]
@@ -86,7 +85,7 @@ def run_tests(
         )
         weigher = None
         if condition.has_p_wrong and is_first:
-            weigher = Weigher(truth, condition, arrays, prepare.items_in_reach(bank, test, selection))
+            weigher = Weigher(bank, condition, arrays, prepare.items_in_reach(bank, test, selection))
         lanes = _lanes(bank, test, selection, estimation, stopping)
         output = _output(
             arrays,
@@ -98,7 +97,7 @@ def run_tests(
             keep_doubts=keep_doubts,
             weighed=len(batches[0]) if weigher else 0,
         )
-        setup = grids.item_table(truth), selection, estimation, stopping, arrays
+        setup = grids.item_table(condition.truth(bank)), selection, estimation, stopping, arrays
         for batch in batches:
             if not administer(
                 *setup, batch, lanes, tree(bank, test, lanes, arrays, batch, output), output, plan

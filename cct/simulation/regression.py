@@ -54,6 +54,7 @@ SLOPE_ERROR = 1.5  # allows for slopes that are learnt from heavy-tailed residua
 # shares of the span of possible lengths.
 USUAL_SLOPE, USUAL_LENGTH_SLOPE = 0.2, 0.5
 UNSEEN_ERROR, UNSEEN_DECISION, UNSEEN_LENGTH = 0.14, 0.5, 0.25
+FEW_ERRORS = 3
 QUADRATURE_ERROR = (
     1e-5  # of a probability's mean, or of the range of the lengths; no standard error is smaller
 )
@@ -65,6 +66,7 @@ class Regression(NamedTuple):
     cuts: int
     means: Floats  # (targets,)
     covariance: Floats  # (targets, targets): of those means
+    unseen: Floats  # the part of that which is for a kind of simulee that was missed
     floors: Floats  # (targets,): the error that the quadrature can make
     by_group: Floats  # (GROUPS, targets): each group's part in the error of the means
 
@@ -92,7 +94,9 @@ def regress(sums: TermSums, shortest: Ints, longest: Ints) -> Regression:
     for_strata = n / np.where(n > 1, n - sample.strata, np.nan)
     squares = _squares(scatter, to_residuals) * (for_slopes * for_strata)[:, None, None]
     left_in = np.square(ridges * solved)[:, : cuts * CELLS_PER_CUT].reshape(len(n), cuts, -1).sum(axis=2)
-    squares += _unseen(left_in, _ridges_by_number(sample.near), np.where(spread, sums.length_span[:, 0], 0))
+    spans = np.where(spread, sums.length_span[:, 0], 0)
+    one_more = _one_more(sample.errors, spans)
+    squares += _left_in(left_in, spans) + one_more
 
     means = (sample.totals[:, :, None] @ to_residuals).sum(axis=(1, 2)) / n[:, None]
     means = _in_range(means, sums, shortest, longest)
@@ -101,6 +105,7 @@ def regress(sums: TermSums, shortest: Ints, longest: Ints) -> Regression:
         cuts=cuts,
         means=means,
         covariance=squares / np.square(n)[:, None, None],
+        unseen=one_more / np.square(n)[:, None, None],
         floors=QUADRATURE_ERROR * np.column_stack([spread, means[:, LENGTH + 1 :]]),
         by_group=by_group.reshape(len(n), GROUPS, targets) / n[:, None, None],
     )
@@ -115,6 +120,7 @@ class _Sample(NamedTuple):
 
     n: Floats
     strata: Ints  # their number
+    errors: Floats  # (cuts,): the sum of the probabilities of error
     near: Floats  # (cuts,): how many simulees share each cut's errors between them, by Kish's measure
     totals: Floats  # (FOLDS, terms), less the controls' known means
     scatter: Floats  # (FOLDS, terms, terms): the sums of products about the means of the strata
@@ -139,6 +145,7 @@ class _Sample(NamedTuple):
         return cls(
             n=counts.sum(axis=(1, 2)),
             strata=strata,
+            errors=errors,
             near=errors**2 / np.maximum(squares, FRACTION**-2),
             totals=totals @ to_cells,
             scatter=to_cells.T @ _within_strata(products, fold_terms, fold_counts, means) @ to_cells,
@@ -183,14 +190,11 @@ def _to_cells(cuts: int, terms: int) -> Floats:
     return matrix
 
 
-def _ridges_by_number(near: Floats) -> Floats:
-    return np.minimum((FEW_NEAR / np.maximum(near, 1)) ** 3, HEAVIEST_RIDGE)
-
-
 def _ridges(scatter: Floats, luck: Floats, near: Floats, n: Floats) -> tuple[Floats, Floats]:
     """Each control's ridge, and the solution of (scatter + ridges) @ solution = luck."""
     ridges = np.full(luck.shape, HEAVIEST_RIDGE)
-    by_cut = _ridges_by_number(near) + RIDGE_PER_SIMULEE * n[:, None]
+    by_cut = np.minimum((FEW_NEAR / np.maximum(near, 1)) ** 3, HEAVIEST_RIDGE)
+    by_cut += RIDGE_PER_SIMULEE * n[:, None]
     ridges[:, : near.shape[1] * CELLS_PER_CUT] = by_cut.repeat(CELLS_PER_CUT, axis=1)
     freedom = luck.shape[1] - near.shape[1]
     explained = freedom + UNEXPLAINED * math.sqrt(2 * freedom)
@@ -223,26 +227,39 @@ def _squares(scatter: Floats, to_residuals: Floats) -> Floats:
     return np.asarray((to_residuals.swapaxes(2, 3) @ scatter @ to_residuals).sum(axis=1))
 
 
-def _unseen(left_in: Floats, ridges: Floats, spans: Ints) -> Floats:
-    """What to add to the residuals' sums of squares, which are too small where rare tests were missed.
-
-    Under a heavy ridge, that is the luck that it has `left_in`. Under a light one it is one more simulee, of
-    a kind that the slopes fit badly. Both arrays have a column for each cut.
-    """
-    conditions, cuts = ridges.shape
-    lightness = 1 - ridges / HEAVIEST_RIDGE
-    squares = np.zeros((conditions, target_count(cuts), target_count(cuts)))
-    # Those of the false passes plus the false fails, and of the first less the second.
-    errors, decisions = (
-        USUAL_SLOPE**2 * left_in + size**2 * lightness for size in (UNSEEN_ERROR, UNSEEN_DECISION)
+def _left_in(luck: Floats, spans: Ints) -> Floats:
+    """The sums of squares for the `luck` that each cut's ridge leaves in, by slopes of the usual size."""
+    at_cuts = USUAL_SLOPE**2 * luck
+    return _by_target(
+        at_cuts, at_cuts, at_cuts.sum(axis=1), (USUAL_LENGTH_SLOPE * spans) ** 2 * luck.sum(axis=1)
     )
+
+
+def _one_more(errors: Floats, spans: Ints) -> Floats:
+    """The sums of squares for one more simulee, of a kind that was missed and that the slopes fit badly.
+
+    Where the `errors` that are expected at a cut are few, a whole borderline simulee can have been missed.
+    """
+
+    def of_error(expected: Floats) -> Floats:
+        return UNSEEN_ERROR**2 + UNSEEN_DECISION**2 / (1 + (expected / FEW_ERRORS) ** 2)
+
+    decisions = np.full(errors.shape, UNSEEN_DECISION**2)
+    return _by_target(of_error(errors), decisions, of_error(errors.sum(axis=1)), (UNSEEN_LENGTH * spans) ** 2)
+
+
+def _by_target(errors: Floats, decisions: Floats, any_error: Floats, length: Floats) -> Floats:
+    """Arranges sums of squares as (targets, targets).
+
+    At each cut, `errors` is that of the false passes plus the false fails, and `decisions` of their
+    difference.
+    """
+    conditions, cuts = errors.shape
+    squares = np.zeros((conditions, target_count(cuts), target_count(cuts)))
+    squares[:, -1, -1], squares[:, LENGTH, LENGTH] = any_error, length  # with one cut, the first is replaced
     passes, fails = false_decisions(np.arange(cuts))
     squares[:, passes, passes] = squares[:, fails, fails] = (errors + decisions) / 4
     squares[:, passes, fails] = squares[:, fails, passes] = (errors - decisions) / 4
-    left_in, lightness = left_in.sum(axis=1), lightness.max(axis=1)
-    if cuts > 1:
-        squares[:, -1, -1] = USUAL_SLOPE**2 * left_in + UNSEEN_ERROR**2 * lightness
-    squares[:, LENGTH, LENGTH] = (USUAL_LENGTH_SLOPE**2 * left_in + UNSEEN_LENGTH**2 * lightness) * spans**2
     return squares
 
 

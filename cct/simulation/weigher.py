@@ -17,13 +17,15 @@ class Weigher:
     """Gives each simulee's `p_wrong`, and the sums from which the `expected_` columns are made."""
 
     def __init__(
-        self, truth: Bank, condition: Condition, simulees: SimuleeArrays, wanted: Ints | None
+        self, bank: Bank, condition: Condition, simulees: SimuleeArrays, wanted: Ints | None
     ) -> None:
-        """`truth` holds the parameters that really give the answers; only the `wanted` items can be given."""
+        """Only the `wanted` items can be given; None stands for all."""
         assert condition.theta is not None
         test, leak_share = condition.test, simulees.aberrance.leak_examinees
         self._simulees, self._span = simulees, test.longest - test.shortest
-        self._nodes = nodes = class_nodes(truth, test, condition.theta, simulees.aberrance, wanted)
+        self._nodes = nodes = class_nodes(
+            bank, condition.truth(bank), test, condition.theta, simulees.aberrance, wanted
+        )
         # By the rule's own weights, and not the exact ones: most of the rule's error then cancels.
         below = np.cumsum([0, *np.exp(-nodes.neg_log_weights)])
         some_know = 0 < leak_share < 1

@@ -17,7 +17,7 @@ from cct.kernel.structs import CONTROLS_PER_SIDE, VECTOR, Aberrance, ClassNodes
 from cct.settings import TestSettings
 from cct.tabulation.cache import CACHE
 from cct.tabulation.grids import by_row, cached, neg_log_likelihood, whole_vectors
-from cct.tabulation.quadrature import curvature_bound
+from cct.tabulation.quadrature import curvature_bound, peak_curvatures
 
 TAIL = 1e-9  # the share of the population that is moved in from each end
 EVEN_REACH = 8.0  # posterior SDs from a cut, beyond which the steps grow with the distance
@@ -27,12 +27,24 @@ NODES_PER_LOGIT, MAX_FOR_EDGES = 0.4, 48
 CELLS = 2048  # into which a class is divided, to find its rule
 PART_SHARES = np.linspace(TAIL, 1 - TAIL, 65)  # where each part of a mixture divides those cells again
 
+BEST_ITEMS = 10  # at a cut, by which the need for more nodes is judged
+LARGE_SHIFT, LARGE_LEAK = 0.3, 0.15  # their mean drift, and the share of them that has leaked
+OFF_TARGET = 0.1  # their information, as a share of what the steepest items could give
+MOST_FINENESS = 8
+
 
 def class_nodes(
-    truth: Bank, test: TestSettings, population: Distribution, aberrance: Aberrance, wanted: Ints | None
+    bank: Bank,
+    truth: Bank,
+    test: TestSettings,
+    population: Distribution,
+    aberrance: Aberrance,
+    wanted: Ints | None,
 ) -> ClassNodes:
     """Tabulates each response's likelihood on the nodes, by the model that really gives the answers."""
-    starts, nodes, neg_log_weights = class_rule(truth, test, population)
+    starts, nodes, neg_log_weights = class_rule(
+        truth, test, population, _fineness(bank, truth, test.all_cuts, aberrance)
+    )
     careless = aberrance.careless
 
     def with_carelessness(items: Bank, theta: Floats) -> Floats:
@@ -50,6 +62,25 @@ def class_nodes(
             wanted,
         )
     return ClassNodes(starts, _control_ends(starts), neg_log_weights, table, with_leak)
+
+
+def _fineness(bank: Bank, truth: Bank, cuts: tuple[float, ...], aberrance: Aberrance) -> int:
+    """How many times the usual nodes to take, which are too far apart if decisions turn far from a cut.
+
+    They can if the items that tell most at a cut are not as the test assumes, or if steep ones lie elsewhere.
+    """
+
+    def build() -> tuple[Ints, float, int]:
+        information = models.information(bank, np.array(cuts))
+        best = np.argsort(information, axis=1)[:, -BEST_ITEMS:]
+        shift = np.abs(np.nanmean((truth.steps - bank.steps)[best], axis=(1, 2))).max()
+        at_cuts = np.take_along_axis(information, best, axis=1).sum(axis=1).min()
+        is_off_target = at_cuts < OFF_TARGET * np.sort(peak_curvatures(truth))[-BEST_ITEMS:].sum()
+        return best, shift, min(math.ceil(truth.a.max() / 2), MOST_FINENESS) if is_off_target else 1
+
+    best, shift, for_steep_items = CACHE.get(("fineness", bank.digest, truth.digest, cuts), build)
+    has_leaked = len(aberrance.leaked) and aberrance.leaked[best].mean(axis=1).max() > LARGE_LEAK
+    return max(for_steep_items, 2 if shift > LARGE_SHIFT or has_leaked else 1)
 
 
 def _with_leak(table: Floats, truth: Bank, leaked: Bools, chance: float) -> Floats:
@@ -73,7 +104,9 @@ def _control_ends(starts: Ints) -> Ints:
     return np.array(ends, np.uint32)
 
 
-def class_rule(bank: Bank, test: TestSettings, population: Distribution) -> tuple[Ints, Floats, Floats]:
+def class_rule(
+    bank: Bank, test: TestSettings, population: Distribution, fineness: int
+) -> tuple[Ints, Floats, Floats]:
     """Returns where each class's nodes start, the nodes, and -log of their shares of the population."""
     # In half octaves, so that tests of like length share their tables.
     least_sd = 2 ** (round(-math.log2(1 + curvature_bound(bank, test))) / 2)
@@ -82,15 +115,16 @@ def class_rule(bank: Bank, test: TestSettings, population: Distribution) -> tupl
     def build() -> tuple[Ints, Floats, Floats]:
         classes = pairwise((-math.inf, *test.all_cuts, math.inf))
         nodes, weights = zip(
-            *(_rule(population, ends, EVEN_REACH * least_sd, slope) for ends in classes), strict=True
+            *(_rule(population, ends, EVEN_REACH * least_sd, slope, fineness) for ends in classes),
+            strict=True,
         )
         return np.cumsum([0, *map(len, nodes)]), np.concatenate(nodes), -np.log(np.concatenate(weights))
 
-    return CACHE.get(("class nodes", population, test.all_cuts, least_sd, slope), build)
+    return CACHE.get(("class nodes", population, test.all_cuts, least_sd, slope, fineness), build)
 
 
 def _rule(
-    population: Distribution, ends: tuple[float, float], reach: float, slope: float
+    population: Distribution, ends: tuple[float, float], reach: float, slope: float, fineness: int
 ) -> tuple[Floats, Floats]:
     """Nodes and weights for the class between `ends`; none if the population all but misses it."""
     low, high = np.clip(population.quantiles(np.array([TAIL, 1 - TAIL])), *ends)
@@ -112,7 +146,7 @@ def _rule(
     middles = np.interp((edges[:-1] + edges[1:]) / 2, even, scale)
     masses = np.diff(population.shares_below(np.array([ends[0], *edges[1:-1], ends[1]])))
     for_edges = min(NODES_PER_LOGIT * slope * (high - low), MAX_FOR_EDGES)
-    count = whole_vectors(max(1, for_edges, NODES_PER_UNIT * (places[-1] - places[0])))
+    count = fineness * whole_vectors(max(1, for_edges, NODES_PER_UNIT * (places[-1] - places[0])))
     nodes, weights = _gauss_rule(middles, np.maximum(masses / share, 1e-20), count)
     return np.interp(nodes, scale, even), share * weights
 

@@ -15,6 +15,7 @@ from sweep.analysis.designs import BANK_LUCK, ResultsByDesign
 from sweep.analysis.intervals import TAIL
 from sweep.analysis.limits import BLUEPRINT, Limit
 from sweep.analysis.verdicts import Status, Verdict, first_beyond_doubt, rests_on_one_draw
+from sweep.metrics.strata import shares_below_cuts
 from sweep.metrics.summary import MASTERS, NON_MASTERS
 from sweep.text.quantities import counted, rounded_up
 from sweep.text.tables import Printed, short_table
@@ -235,6 +236,11 @@ def _growth_to_settle(gap: float, half_width: float) -> float:
 
 def _class_shares(designs: ResultsByDesign) -> pd.DataFrame:
     """A row per design, and a column per true class."""
+    if designs.sharpened:  # then the populations' own, to stand beside rates that are no counts either
+        records = (designs.results.conditions[designs.condition_of(design)] for design in range(len(designs)))
+        return pd.DataFrame(
+            np.diff([0, *shares_below_cuts(record.size_rule.population), 1]) for record in records
+        )
     rows = with_designs(designs, designs.results.arrow("confusion").to_pandas())
     counts = rows.pivot_table("count", "design", "true_class", "sum")
     return counts.div(counts.sum(axis=1), axis=0)

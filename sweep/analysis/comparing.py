@@ -24,6 +24,7 @@ MISFIT = (
     "A misfit is how far a difference moves when a design beside the target is left out of the curves. No "
     "standard error covers that, so trust only a difference that is over twice both; closer designs help."
 )
+NO_MISFIT = "The curves have too few designs to tell how well they fit, and no standard error covers that."
 
 Labels = tuple[str | None, ...]
 
@@ -99,7 +100,10 @@ def compare(
         heading += f", at {target}, read off curves along {', '.join(curve)}."
     else:
         heading += "." if metric else ". Negative means a shorter test, or fewer errors."
-    return Comparison(pd.DataFrame(rows), heading, _notes(designs, pairs, metrics, target))
+    table, notes = pd.DataFrame(rows), _notes(designs, pairs, metrics, target)
+    if target:
+        notes += (MISFIT if table[f"{short_name(metrics[0])}_misfit"].notna().any() else NO_MISFIT,)
+    return Comparison(table, heading, notes)
 
 
 def _metrics(designs: ResultsByDesign, asked: Sequence[str], target: Target | None) -> list[str]:
@@ -163,8 +167,6 @@ def _notes(
         for name in metrics
         if 0 < np.isnan(designs.means(name)).mean() < 1
     ]
-    if target:
-        notes.append(MISFIT)
     if any(
         designs.differ_by_luck([*compared, *base])
         for found in pairs.values()

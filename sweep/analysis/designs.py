@@ -37,6 +37,10 @@ BANK_LUCK = (
     "tell how much. So a difference between two such banks has no standard error here; give bank.draw "
     "several levels, such as [1, 2, 3, 4, 5], to get one."
 )
+SOME_LACK_EXPECTED = (
+    "All results here are counted, because some conditions have no expected_ columns, as with elr-true, "
+    "a grid or a file of examinees. Leave those out of the study for far smaller errors."
+)
 DEPARTURE_LUCK = (
     " They also leave out the luck of which items drifted, leaked or were badly estimated; "
     "several levels of bank.draw would cover it."
@@ -112,7 +116,12 @@ class ResultsByDesign:
                 ", and from the sampling of the examinees in a file" if any(self._sampling.files) else ""
             )
             return f"Standard errors come from the spread between the {self.draws} draws{examinees}."
-        if self.results.keep > Keep.SUMMARY:
+        if self._sampling.has_lost_groups:
+            text = (
+                "Some of the stored work is gone, so the standard errors of the expected_ columns are "
+                "unpaired and err on the large side; run the study again to pair them."
+            )
+        elif self.results.keep > Keep.SUMMARY:
             text = "Standard errors are Monte Carlo errors, paired over the simulees that conditions share."
         elif "mean_length" in self.sharpened:
             text = (
@@ -133,13 +142,14 @@ class ResultsByDesign:
 
     @property
     def on_expected(self) -> str:
-        """A sentence on the results that are read from the `expected_` columns; empty if none are."""
+        """A sentence on which results are read from the `expected_` columns; empty if no design has any."""
         if not self.sharpened:
-            return ""
+            is_null = self.results.summary[EXPECTED["error_rate"]].isna()
+            return SOME_LACK_EXPECTED if is_null.any() and not is_null.all() else ""
         results = "Error rates, and false passes and fails,"
         if "mean_length" in self.sharpened:
             results = "Mean lengths, error and pass rates, sensitivity, specificity and losses"
-        return f"{results} are the expected_ columns, which are sharper than the counts."
+        return f"{results} are the expected_ columns, which are sharper. Other results are counted."
 
     def rows_of(self, table: str) -> pd.DataFrame:
         """A small table whole. In `by_cut`, each rate is read from its twin where every row has one."""
@@ -192,7 +202,7 @@ class ResultsByDesign:
     def notes(self) -> list[str]:
         """What a reader of any answer should know."""
         notes, results = [self.error_source], self.results
-        if self.sharpened:
+        if self.on_expected:
             notes.append(self.on_expected)
         if results.is_agreement:
             notes.append(AGREEMENT)

@@ -11,7 +11,7 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from cct.arrays import Floats
 from sweep.metrics.column import Errors, Metric
 from sweep.metrics.premises import Premises
-from sweep.metrics.summary import METRICS
+from sweep.metrics.summary import EXPECTED, METRICS
 
 TAIL = 0.025  # on each side of a 95% interval
 NO_SPREAD = 1e-12  # a standard error below this is rounding
@@ -116,6 +116,9 @@ def measure(sample: Sample, column: str) -> Measured:
         possible = (1, sample.premises.max_items)
     reach = 1.0 if metric.share_of else metric.reach(sample.premises, sample)
     of_errors = metric.errors(sample, sample[column]) if metric.errors and draws else Errors(0, 0)
+    if metric.sharpens and of_errors.weight:
+        rate = measure(sample, EXPECTED["error_rate"])
+        of_errors = Errors(rate.value, of_errors.weight, rate.se)
     return Measured(metric, sample[column], se, freedom, among, reach, possible, of_errors)
 
 

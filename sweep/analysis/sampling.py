@@ -89,6 +89,11 @@ class Sampling:
         self._sizes = np.nanmin(self.by_draw("n"), axis=1).astype(int).tolist()
         self.means = cache(lambda column: pd.DataFrame(self.by_draw(column)).mean(axis=1).to_numpy())
 
+    @property
+    def has_lost_groups(self) -> bool:
+        """Whether the tallies that would pair the `expected_` columns are gone or damaged."""
+        return "mean_length" in self.sharpened and not self._results.is_store_whole
+
     def sharpest(self, column: str) -> str:
         """Gives the column of `summary` to read for this one: its `expected_` twin, where those are used."""
         return f"expected_{column}" if column.removesuffix("_mcse") in self.sharpened else column
@@ -164,7 +169,7 @@ class Sampling:
         counted = [term for term in terms if not self._is_in_groups(term)]
         if not all(map(self._is_in_rows, counted)):
             return self._unpaired(sums)
-        return self._paired(sums, uses_all) if len(counted) == len(terms) else self._paired_by_group(terms)
+        return self._paired(sums, uses_all) if len(counted) == len(terms) else self._paired_by_group(sums)
 
     def _is_in_groups(self, term: Term) -> bool:
         is_expected = METRICS[self.sharpest(term.metric)].sharpens is not None
@@ -179,24 +184,33 @@ class Sampling:
         has_value = not math.isnan(self.means(term.metric)[term.design])
         return is_kept and has_value and metric.has_error and metric.is_in_rows
 
-    def _paired_by_group(self, terms: Sequence[Term]) -> tuple[float, float]:
+    def _paired_by_group(self, sums: Sequence[Sequence[Term]]) -> tuple[float, float]:
         """Each term has all its simulees, and its own error. The groups tell how those errors go together."""
-        value, parts = 0.0, np.zeros(GROUPS)
-        for term in terms:
-            value += term.weight * self.means(term.metric)[term.design]
-            by_group = self._influences_by_group(term)
-            if size := math.hypot(*by_group):
-                parts += term.weight * self._own_error(term) / size * by_group
-        return value, math.hypot(*parts)
+        value, parts, least = 0.0, np.zeros(GROUPS), 0.0
+        for terms in sums:
+            unseen = [0.0]
+            for term in terms:
+                value += term.weight * self.means(term.metric)[term.design]
+                by_group, of_unseen = self._errors_by_group(term)
+                unseen.append(abs(term.weight) * of_unseen)
+                if size := math.hypot(*by_group):
+                    parts += term.weight * self._own_error(term) / size * by_group
+            least += max(unseen)
+        # The designs can differ on a kind of simulee that was missed. Where they differ on none that was
+        # seen either, `combine` allows for that.
+        se = math.hypot(*parts)
+        return value, se if se < NO_SPREAD else max(se, least)
 
-    def _influences_by_group(self, term: Term) -> Floats:
+    def _errors_by_group(self, term: Term) -> tuple[Floats, float]:
+        """Each group's part in a term's error, and the part that is for simulees who were missed."""
         if self._is_in_groups(term):
-            weighted_sum = METRICS[self.sharpest(term.metric)].weighted_sum
-            assert weighted_sum
-            return self._groups()[self._conditions[term.design]].influences(weighted_sum)
+            column = METRICS[self.sharpest(term.metric)].weighted_sum
+            assert column
+            errors = self._groups()[self._conditions[term.design]]
+            return errors.influences(column), errors.least_error(column)
         n = self._sizes[term.design]
         by_simulee = influences(self._simulee_values(term, n), self._strata_of(term.design, n))
-        return np.asarray(np.bincount(np.arange(n) % GROUPS, by_simulee, GROUPS))
+        return np.asarray(np.bincount(np.arange(n) % GROUPS, by_simulee, GROUPS), np.float64), 0.0
 
     def _paired(self, sums: Sequence[Sequence[Term]], uses_all: bool) -> tuple[float, float]:
         """Terms of one population are compared on the simulees that they share.
@@ -277,7 +291,7 @@ def _with_twins(summary: pd.DataFrame) -> list[str]:
     """The counted columns whose `expected_` twins can stand for them in every condition."""
     if summary[EXPECTED["error_rate"]].isna().any():
         return []
-    return [name for name, twin in EXPECTED.items() if summary[twin].count() >= max(summary[name].count(), 1)]
+    return [name for name, twin in EXPECTED.items() if summary[twin].count() >= summary[name].count()]
 
 
 class _SimuleeRows:

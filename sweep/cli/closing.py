@@ -16,6 +16,7 @@ MAX_ROWS = 12
 MAX_LEVELS = 15
 OF_SOME_STUDIES = ("consistency", "false_pass_rate_any", "blueprint_met_rate")
 DECIMALS = {"mean_length": 2, "error_rate": 4, "forced_rate": 3, "max_exposure": 3}
+COUNTS = "These are counts. The answers and the report use the expected_ columns, which are far more precise."
 
 
 def closing_text(results: Results) -> str:
@@ -23,8 +24,11 @@ def closing_text(results: Results) -> str:
     parts = []
     # Only these columns, since all those of a large study would take more memory than its run did.
     read = ["condition", "precision_met", "cap_met", "cap_status", *DECIMALS, *CLASS_RATES, *OF_SOME_STUDIES]
+    read.append("expected_error_rate")
     if len(summary := results.arrow("summary", columns=read).to_pandas()):
         parts.append(_short_table(results, summary))
+        if summary["expected_error_rate"].notna().all():
+            parts.append(COUNTS)
         if results.is_agreement:
             parts.append(AGREEMENT)
         if short := int(summary["precision_met"].eq(False).sum()):

@@ -25,7 +25,7 @@ TASKS_PER_WORKER = 40  # enough that no worker idles for long at the end
 # Tasks grow by this for each worker, so that the driver keeps up with them. It needs a fraction of it for a
 # task.
 SECONDS_PER_WORKER = 0.005
-MAX_JOBS = 500  # of tests with one cut in a task, whose tallies are in memory together
+MAX_JOBS = 500  # in a task, whose tallies are in memory together; a test counts once for each of its cuts
 SHARE_OF_LIKELY_N = 0.95  # a round stops a little short, as simulees past the final size are wasted
 MAX_GROWTH = 10
 MAX_ROWS = {Keep.SUMMARY: 2_000_000, Keep.SIMULEES: 250_000, Keep.PATHS: 1_000_000}  # in memory at once
@@ -46,7 +46,8 @@ SIMULEES_PER_PLANNED_FIT = 30_000
 BYTES_PER_SIMULEE = 23
 BYTES_PER_PATH_ROW = 12
 BYTES_PER_CONDITION = 3000
-BYTES_PER_CUT = 12_000  # of the sums for the expected_ columns, once there are some hundreds of simulees
+# Of the sums for the expected_ columns, once there are some hundreds of simulees.
+BYTES_PER_CUT, BYTES_PER_PAIR_OF_CUTS = 9000, 3500
 BYTES_PER_ITEM = 25
 
 
@@ -88,7 +89,10 @@ def disk_bytes(test: TestSettings, bank: Bank, simulees: int, keep: Keep) -> flo
     """The room that so many simulees of a condition take."""
     per_simulee = BYTES_PER_SIMULEE * (keep >= Keep.SIMULEES)
     per_path = BYTES_PER_PATH_ROW * typical_length(test, bank) * (keep >= Keep.PATHS)
-    fixed = BYTES_PER_CONDITION + BYTES_PER_CUT * len(test.all_cuts) * min(1, simulees / 500)
+    cuts = len(test.all_cuts)
+    fixed = BYTES_PER_CONDITION + cuts * (BYTES_PER_CUT + cuts * BYTES_PER_PAIR_OF_CUTS) * min(
+        1, simulees / 500
+    )
     return fixed + BYTES_PER_ITEM * len(bank) + simulees * (per_simulee + per_path)
 
 

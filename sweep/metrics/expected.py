@@ -1,5 +1,6 @@
 """The `expected_` columns, each of which is a weighted sum of the targets in cct.simulation.terms."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -71,7 +72,16 @@ class ErrorsByGroup(NamedTuple):
 
     population: Population
     of_targets: Floats  # (groups, targets)
+    unseen: Floats  # as in Regression
 
     def influences(self, column: WeightedSum) -> Floats:
         """Each group's part in the error of that column."""
-        return np.asarray(self.of_targets @ column(Means.whole(self.population))[0, :-1])
+        return np.asarray(self.of_targets @ self._weights(column))
+
+    def least_error(self, column: WeightedSum) -> float:
+        """The part of that column's standard error which is for a kind of simulee that no group holds."""
+        weights = self._weights(column)
+        return math.sqrt(weights @ self.unseen @ weights)
+
+    def _weights(self, column: WeightedSum) -> Floats:
+        return column(Means.whole(self.population))[0, :-1]

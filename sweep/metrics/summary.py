@@ -16,7 +16,7 @@ EVERYONE = Denominator("all simulees", lambda row: 1)
 MASTERS = Denominator("those truly at or above the cut", lambda row: row["base_rate"])
 NON_MASTERS = Denominator("those truly below the cut", lambda row: 1 - row["base_rate"])
 P_WRONG = Prerequisite(
-    "thetas drawn from a distribution, no reality.testlet_sd, and a selector other than elr-true",
+    "thetas drawn from a distribution, and also under elr-true or reality.testlet_sd",
     lambda condition: condition.has_p_wrong,
 )
 RETAKES = Prerequisite("two attempts or more", lambda condition: condition.attempts > 1)
@@ -376,7 +376,7 @@ _EXPECTED_SUMS: dict[str, WeightedSum] = {
 def _expected(counted: Metric) -> Metric:
     """The column that estimates this one by regression on the controls."""
     weighted_sum, highest = _EXPECTED_SUMS[counted.name], 1 if counted.share_of else math.inf
-    twin = replace(
+    return replace(
         counted,
         name=f"expected_{counted.name}",
         meaning=f"`{counted.name}`, with far less sampling error.",
@@ -385,14 +385,6 @@ def _expected(counted: Metric) -> Metric:
         sharpens=counted.name,
         needs=P_WRONG,
         also_in=tuple(table for table in counted.also_in if table == "by_cut"),
-    )
-    if (errors := counted.errors) is None:
-        return twin
-    return replace(
-        twin,
-        errors=lambda row, loss: errors(row, loss)._replace(
-            rate=row["expected_error_rate"], se=row["expected_error_rate_mcse"]
-        ),
     )
 
 

@@ -24,8 +24,7 @@ from sweep.metrics.tables import Keep
 from sweep.reporting.blocks import Table
 from sweep.reporting.drawing import Style, styles
 from sweep.reporting.figures import first_paths
-from sweep.reporting.methods import listed
-from sweep.text.quantities import counted
+from sweep.text.quantities import counted, listed
 
 TAILS_FROM = 2.0  # Nydick pools the simulees beyond this
 SETTLED_FROM = 50  # the position from which a trajectory's estimate is steady

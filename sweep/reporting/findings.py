@@ -11,8 +11,8 @@ from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import Swing
 from sweep.analysis.limits import limits_text
 from sweep.reporting.blocks import Points, Section
-from sweep.reporting.methods import in_words, listed
-from sweep.text.quantities import counted
+from sweep.reporting.methods import in_words
+from sweep.text.quantities import counted, listed
 
 MAX_ANSWERS = 12
 
@@ -26,9 +26,12 @@ def findings_section(designs: ResultsByDesign, answers: Sequence[str]) -> Sectio
     return Section("Findings", [points])
 
 
-def percent(share: float) -> str:
-    """Writes a share as a percentage, with more decimals near 0 and 1, so that it is not rounded to them."""
-    gap = min(share, 1 - share)
+def percent(share: float, width: float = 1.0) -> str:
+    """Writes a share as a percentage, with more decimals near 0 and 1, so that it is not rounded to them.
+
+    It also has enough of them to tell the ends of an interval of this `width` apart.
+    """
+    gap = min(share, 1 - share, width)
     return f"{share:.{min(max(1, -math.floor(math.log10(gap)) - 1), 8) if gap > 0 else 1}%}"
 
 
@@ -40,11 +43,11 @@ def errs(designs: ResultsByDesign) -> str:
 def outcome_text(designs: ResultsByDesign, design: int) -> str:
     """Says in a sentence what a design's mean length and error rate are, with the latter's interval."""
     length, error = (designs.mean([design], metric) for metric in ("mean_length", "error_rate"))
-    interval = (
-        f" (95% interval {percent(error.low)} to {percent(error.high)})" if error.low < error.high else ""
-    )
+    width = error.high - error.low if error.low < error.high else 1.0
+    value, low, high = (percent(share, width) for share in (error.value, error.low, error.high))
+    interval = f" (95% interval {low} to {high})" if error.low < error.high else ""
     return (
-        f"Its tests have {length.value:.1f} items on average, and {errs(designs)} {percent(error.value)} "
+        f"Its tests have {length.value:.1f} items on average, and {errs(designs)} {value} "
         f"of simulees{interval}."
     )
 

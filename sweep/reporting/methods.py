@@ -12,9 +12,8 @@ from sweep.analysis.designs import ResultsByDesign
 from sweep.metrics.settings import value_text
 from sweep.reporting.blocks import Block, Section, Table
 from sweep.store.runs import FactorRecord
-from sweep.text.quantities import counted
+from sweep.text.quantities import MAX_LISTED, counted, listed
 
-MAX_LISTED = 12
 WORDS = {
     "theta": "true theta",
     "full-bank": "the N(0, 1) EAP of all of an examinee's answers",
@@ -90,14 +89,6 @@ PARAGRAPHS = (
 )
 
 
-def listed(things: Iterable[str], last: str = "or") -> str:
-    """Joins one or more words as "a, b or c". More than MAX_LISTED are given by their count and ends."""
-    words = list(things)
-    if len(words) > MAX_LISTED:
-        return f"{len(words)} values from {words[0]} to {words[-1]}"
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]
-
-
 def methods_section(designs: ResultsByDesign) -> Section:
     """Makes the section "What was run": the study's settings in prose, and a table of its factors."""
     results, record = designs.results, designs.results.record
@@ -125,7 +116,7 @@ def methods_section(designs: ResultsByDesign) -> Section:
         f"{opening} {paragraphs[0]} {answers if len(summary) > 1 or results.has_recorded_answers else ''}",
         *filter(None, paragraphs[1:]),
         f"Intervals are 95% intervals. {designs.error_source}"
-        + (f" {designs.on_expected}" if designs.sharpened else ""),
+        + (f" {designs.on_expected}" if designs.on_expected else ""),
     ]
     if factors := [_factor_row(factor) for factor in record.factors]:
         blocks.append(Table("factors", "The factors and their levels.", pd.DataFrame(factors)))

@@ -127,7 +127,7 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
             "n = {:,.0f}",
         ),
         f"fewer than {FEW_ERRORS} simulees were misclassified, so the error rate is known only roughly; "
-        "more simulees would mend that": (errors < FEW_ERRORS, -errors, "about {errors:.0f}"),
+        "more simulees would mend that": (errors < FEW_ERRORS, -errors, "about {errors:.0f} errors"),
     }
     items, found = _most_exposed(designs), []
     for text, (is_due, badness, detail) in checks.items():

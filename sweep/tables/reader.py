@@ -50,13 +50,13 @@ class TableReader:
             published = self._storage.dataset(files)
             if set(self.schema(table).names) <= set(published.schema.names):
                 return published
-        if (files or table in self._run.simulator.unpublished_tables) and self._is_store_whole():
+        if (files or table in self._run.simulator.unpublished_tables) and self.is_store_whole():
             return self._from_store(table)
         return self._storage.dataset(files, self.schema(table))  # a column that they lack is null
 
     def errors_by_group(self) -> dict[str, ErrorsByGroup]:
         """From the stored tallies, by condition. There are none if some of those are gone or damaged."""
-        if not (self._run.simulator.has_controls and self._is_store_whole()):
+        if not (self._run.simulator.has_controls and self.is_store_whole()):
             return {}
         reader, found = ChunkReader(self._run.store), {}
         tallied = (
@@ -67,9 +67,9 @@ class TableReader:
         ):
             while some := list(islice(alike, TOGETHER)):
                 conditions, tallies = zip(*some, strict=True)
-                by_group = Tallies(tallies, len(conditions[0].cuts) + 1).regression.by_group
-                for condition, of_targets in zip(conditions, by_group, strict=True):
-                    found[condition.id] = ErrorsByGroup(condition.size_rule.population, of_targets)
+                fitted = Tallies(tallies, len(conditions[0].cuts) + 1).regression
+                for condition, *errors in zip(conditions, fitted.by_group, fitted.unseen, strict=True):
+                    found[condition.id] = ErrorsByGroup(condition.size_rule.population, *errors)
         return found
 
     def _published(self, table: str, conditions: Collection[str] | None) -> list[Entry] | None:
@@ -81,12 +81,13 @@ class TableReader:
         checksums = {entry: self._manifest.checksums[entry.name] or "" for entry in entries}
         return entries if len(entries) == len(names) and not self._checker.damaged(checksums) else None
 
-    def _is_store_whole(self) -> bool:
+    def is_store_whole(self) -> bool:
+        """Whether the store still has every condition that the tables hold."""
         return self._manifest is None or len(self._complete) >= self._manifest.conditions
 
     def _from_store(self, table: str) -> ds.Dataset:
         if table not in self._reduced:
-            if not self._is_store_whole():
+            if not self.is_store_whole():
                 # Its rows would not match those of the tables that are still whole.
                 raise InputError(
                     f"the table {table} in {self._run.store.folder} is damaged, and some of "

@@ -1,6 +1,9 @@
 """Quantities in words."""
 
 import math
+from collections.abc import Iterable
+
+MAX_LISTED = 12
 
 
 def duration_text(seconds: float) -> str:
@@ -31,3 +34,11 @@ def rounded_up(number: float) -> int:
     """Rounds a positive number up to a whole number with at most two significant digits."""
     unit = 10 ** max(0, int(math.log10(number)) - 1)
     return int(math.ceil(number / unit) * unit)
+
+
+def listed(things: Iterable[str], last: str = "or") -> str:
+    """Joins one or more words as "a, b or c". More than MAX_LISTED are given by their count and ends."""
+    words = list(things)
+    if len(words) > MAX_LISTED:
+        return f"{len(words)} values from {words[0]} to {words[-1]}"
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]

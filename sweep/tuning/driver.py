@@ -18,7 +18,7 @@ from sweep.metrics.settings import Key
 from sweep.metrics.summary import AGREEMENT, EXPECTED
 from sweep.store.storage import Location
 from sweep.store.store import Store
-from sweep.text.quantities import counted
+from sweep.text.quantities import counted, listed
 from sweep.tuning.answer import Tuning
 from sweep.tuning.cells import Sizes, TunedCell, check_cell, tuned_cells
 from sweep.tuning.confirmation import Outcome, confirm, survey
@@ -126,8 +126,8 @@ def _as_run(study: Study, loader: Loader) -> CrossedStudy:
 def _on_method(sizes: Mapping[TunedCell, Sizes], written: Goal, goal: Goal) -> Iterator[str]:
     cells = list(sizes)
     if swapped := [name for name in written.columns if name not in goal.columns]:
-        twins = " and ".join(f"{EXPECTED[name]} for {name}" for name in swapped)
-        yield f"The search used {twins}: the same quantity, with less noise."
+        twins = listed([f"{EXPECTED[name]} for {name}" for name in swapped], "and")
+        yield f"The search used {twins}. An expected_ column is the same quantity, with less noise."
     draws = max(len(cell_sizes.final.draws) for cell_sizes in sizes.values())
     if sizes[cells[0]].has_fresh_draws:
         yield (

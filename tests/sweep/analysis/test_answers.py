@@ -1,6 +1,7 @@
 """Every number that `compare`, `choose` and `bank` give, against direct computation."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -264,7 +265,8 @@ def test_choose_lists_those_that_meet_the_limit_with_their_results(study):
                 # A share's delta method counts degrees of freedom over all simulees, not over its own.
                 error = own_error(study, by_unit, None if name == "mean_length" else cut)
                 assert row[f"{name}_se"] == pytest.approx(error, rel=0.002), name
-            assert row["no_test_error_rate"] == pytest.approx(min(is_master.mean(), 1 - is_master.mean()))
+            masters = NormalDist().cdf(-cut) if study.has_twins else is_master.mean()
+            assert row["no_test_error_rate"] == pytest.approx(min(masters, 1 - masters))
 
 
 def test_the_nearest_designs_miss_their_limits_by_the_least_relative_to_the_bounds(study):

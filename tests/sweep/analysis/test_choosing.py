@@ -2,6 +2,7 @@
 
 import math
 from itertools import count
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -91,8 +92,7 @@ def test_it_shows_the_rates_at_the_cut_and_what_no_test_would_score(tmp_path):
     results = run(small(test={"selector": "elr", "cut": [-1, 2]}), tmp_path)
     choice = sweep.choose(results)
     for row, cut, action in zip(choice.table.itertuples(), (-1, 2), ("Passing", "Failing"), strict=True):
-        rows = results.table("simulees", cut=cut)
-        no_test = min((rows["theta"] >= cut).mean(), (rows["theta"] < cut).mean())
+        no_test = NormalDist().cdf(-abs(cut))
         own = results.summary.set_index("cut").loc[cut]
         for name in ("pass_rate", "false_pass_rate", "false_fail_rate"):
             found = getattr(row, name), getattr(row, f"{name}_se")

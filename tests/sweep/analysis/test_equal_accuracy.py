@@ -81,7 +81,8 @@ def test_the_misfit_is_how_far_the_difference_moves_without_each_design_beside_t
     assert whole["length_misfit"] > whole["length_se"]
     two = compared([0.3, 0.05])
     assert math.isnan(two.table["length_misfit"].iloc[-1])
-    assert "A misfit is" in str(two)
+    assert "too few designs to tell how well they fit" in str(two)
+    assert "A misfit is" in str(compared(alphas))
 
 
 def test_the_baselines_own_value_is_a_target(results):
@@ -191,3 +192,11 @@ def test_the_command_takes_columns_and_a_target(results):
         f"{name}_difference" for name in ("false_pass_rate", "length", "kappa", "pass_rate")
     ]
     assert table.notna().all(axis=None)
+
+
+def test_the_misfit_of_a_mean_over_like_cells_is_that_of_each(tmp_path):
+    study = against_a_fixed_test(n=1000, keep="summary")
+    results = run(study, tmp_path, set={"simulees.attempts": [1, 2]})
+    overall, *cells = sweep.compare(results, "rule=form", at="error_rate=baseline").table["length_misfit"]
+    assert overall > 0
+    assert cells == pytest.approx([overall] * 2)

@@ -49,6 +49,17 @@ def planned_tasks(study, folder, seconds, *, sends_files=False):
     )
 
 
+def test_a_task_holds_fewer_tallies_where_tests_have_many_cuts(out):
+    test = {
+        "selector": "elr",
+        "cut": "none",
+        "cuts": list(range(-2, 3)),
+        "alpha": [at / 1000 for at in range(1, 151)],
+    }
+    tasks = planned_tasks(small(simulees={"n": 10}, test=test), out, 10**6)
+    assert [len(task.jobs) for task in tasks] == [100, 50]
+
+
 def test_workers_write_their_own_files_and_send_only_index_entries(out, monkeypatch):
     executor = Scripted(monkeypatch)
     run(small(keep="paths", simulees={"n": 3000}), out)

@@ -16,9 +16,11 @@ from cct.simulation.condition import Condition, joined_bins
 from cct.simulation.engine import run_tests
 from cct.simulation.tally import Tally
 from cct.simulation.terms import MEAN_FRACTION, TermSums
+from cct.tabulation import class_nodes
 from sweep.metrics.summary import EXPECTED, METRICS
 from tests.exact import COLUMNS, Design, estimates, exact_results, is_covered, random_design
 from tests.random_banks import generator, product_bank, random_bank
+from tests.reference import Bank, Item
 from tests.studies import run
 
 DESIGNS = range(14)  # they hold every model and departure, two cuts, forms, and cuts of 3 and -3
@@ -197,3 +199,78 @@ def test_the_regression_on_sums_is_that_on_the_simulees(monkeypatch):
     assert (plain < found.covariance[0].diagonal()).all()
     assert (found.covariance[0].diagonal() < 1.3 * plain).all()
     assert out.expected_error_rate.value == pytest.approx(corrected[:, 1:].sum() / len(x))
+
+
+def same_items(a, b, count=15):
+    return Bank([Item("2pl", a, b)] * count, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "theta"), [(8.0, 2.0, "uniform(-2, 3.5)"), (5.0, 1.5, "normal(0, 1)")], ids=["8", "5"]
+)
+def test_steep_items_far_from_the_cut_are_summed_on_nodes_enough(a, b, theta):
+    items, form = same_items(a, b), {"selector": "form", "form": list(range(1, 16)), "max_items": 15}
+    design = Design(items, items, form | {"cut": 0.2, "stop": "fixed"}, theta, {})
+    value, se = design.simulate(10_000, 0).expected_error_rate
+    assert abs(value - exact_results(design)["error_rate"]) < se < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("reality", "times"),
+    [
+        ({"b_error": 1}, 2),
+        ({"leak_share": 0.9}, 2),
+        ({"b_error": "normal(0, 0.1)", "leak_share": 0.01}, 1),
+    ],
+)
+def test_a_departure_that_moves_the_decisions_far_gets_more_nodes(reality, times, monkeypatch):
+    found, rule = [], class_nodes.class_rule
+    monkeypatch.setattr(class_nodes, "class_rule", lambda *given: found.append(given[-1]) or rule(*given))
+    cct.simulate(bank(), 10, reality=reality, **ADAPTIVE)
+    assert found == [times]
+
+
+@pytest.mark.parametrize("cuts", [{"cut": 3}, {"cuts": [-3.2, 3]}])
+def test_the_error_allows_for_a_simulee_near_a_far_cut_whom_a_small_sample_missed(cuts):
+    settings = {name: value for name, value in ADAPTIVE.items() if name != "cut"} | cuts
+    wide = cct.Bank.of(cct.Item("2pl", 2.0, b) for b in np.linspace(-4, 4, 200))
+    truth = cct.simulate(wide, 100_000, **settings).expected_error_rate.value
+    value, se = np.transpose(
+        [cct.simulate(wide, 100, seed=seed, **settings).expected_error_rate for seed in range(100)]
+    )
+    assert (np.abs(value - truth) < 1.96 * se).mean() > 0.93
+    assert se.max() < 0.015
+
+
+def regressed(y, x, known):
+    """One cut, with `y` as the length.
+
+    The 13 controls are the columns of `x`, and all are in one theta bin.
+    """
+    terms = np.rint(np.column_stack([y, np.full(len(y), 0.1 * FRACTION), 0 * y, x * FRACTION])).astype(int)
+    group, folds = np.arange(len(y)) % GROUPS, [terms[fold::FOLDS] for fold in range(FOLDS)]
+    products = np.array([(fold.T @ fold)[np.tril_indices(16)] for fold in folds])
+    sums = TermSums(
+        np.bincount(group)[:, None],
+        pd.DataFrame(terms).groupby(group).sum().to_numpy(),
+        np.array([fold.sum(axis=0, keepdims=True) for fold in folds]),
+        np.stack(np.divmod(products, FRACTION), axis=-1),
+        np.rint(known * MEAN_FRACTION).astype(int),
+        np.array([100]),
+    )
+    return regression.regress(TermSums(*(part[None] for part in sums)), np.array([0]), np.array([100]))
+
+
+def test_slopes_that_only_fit_noise_are_dropped():
+    rng = generator("noise")
+    y, x = rng.integers(100, size=126), rng.random((126, 13))
+    assert regressed(y, x, np.full(13, 0.5)).means[0, 0] == pytest.approx(y.mean(), rel=1e-12)
+
+
+def test_slopes_are_not_carried_far_beyond_the_controls_that_were_seen():
+    noise = generator("far").normal(size=(600, 13))
+    x, y = 0.5 + 1e-2 * noise, np.rint(50 + 5 * noise[:, 3])
+    known = np.full(13, 0.5)
+    assert regressed(y, x, known).means[0, 0] == pytest.approx(50, abs=0.1)
+    known[3] += 5e-2  # by the slope that was seen, the mean would be 75
+    assert 50 < regressed(y, x, known).means[0, 0] < 55
