@@ -14,7 +14,7 @@ from benchmarks.scale import ONE_CONDITION, measured
 from cct.kernel.compile import CACHE_VARIABLE
 from sweep.execution.process import collect_garbage_seldom
 
-TARGETS = {"mean_length": 0.5, "expected_error_rate": 0.001}
+TARGETS = {"expected_mean_length": 0.1, "expected_error_rate": 0.0002}
 
 
 def times(scratch: Path) -> None:
