@@ -239,7 +239,7 @@ def test_the_error_allows_for_a_simulee_near_a_far_cut_whom_a_small_sample_misse
         [cct.simulate(wide, 100, seed=seed, **settings).expected_error_rate for seed in range(100)]
     )
     assert (np.abs(value - truth) < 1.96 * se).mean() > 0.93
-    assert se.max() < 0.015
+    assert 0.5 / 100 < se.min() < se.max() < 0.015  # a borderline simulee adds a half
 
 
 def regressed(y, x, known):
