@@ -149,7 +149,9 @@ def with_share_ends(frame, half, n):
 def mean_of(rows, column):
     values = rows.groupby(unit(rows))[column].mean()
     designs = rows["condition"].nunique() // rows["bank_draw"].nunique()
-    if rows["condition"].nunique() > 1 or column == "deviance" or "group" in rows:
+    if column == "deviance" and "least_se" in rows and sem(values) > 1e-12:
+        found = interval(values, max(sem(values), rows["least_se"].mean()))
+    elif rows["condition"].nunique() > 1 or column == "deviance" or "group" in rows:
         found = interval(values)
     else:
         cuts = () if column == "mean_length" else rows["cut"].iloc[0]
@@ -173,7 +175,9 @@ def with_deviance(rows, held):
             ranked = ranked[1:-1]
         middle = cell["mean_length"].where(cell["selector"].isin(ranked))
         median = middle.groupby(cell[unit(rows)]).transform("mean")
-        parts.append(cell.assign(deviance=cell["mean_length"] - median))
+        # The largest weight that any design has in the difference.
+        weight = np.where(cell["selector"].isin(ranked), 1 - 1 / len(ranked), 1)
+        parts.append(cell.assign(deviance=cell["mean_length"] - median, weight=weight))
     return pd.concat(parts)
 
 

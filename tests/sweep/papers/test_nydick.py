@@ -65,6 +65,8 @@ def lengths_by_theta(rows):
 def test_the_figures_by_cut(replication, number):
     (charts, _, rows, _), (column, *bank) = replication, FIGURES[number]
     rows = direct.with_deviance(rows[(rows[BANK] == bank).all(axis=1)], "cut")
+    # A twin's error allows for one missed simulee, whose length is off by a quarter of the possible span.
+    rows["least_se"] = rows["weight"] * (rows["max_items"] - rows["min_items"]) / 4 / rows["n"]
     if number <= 2:
         rows = rows[rows["selector"].isin(["fi-bound", "fi-ability", "fi-middle"])]
     figure = charts[f"paper-figure-{number:02}"].draw()

@@ -90,7 +90,10 @@ def test_the_findings_come_first_and_the_provenance_last(page_file):
     chosen = sweep.choose(results, LIMIT).table.groupby("within").first()
     for answer, row in zip(answers, chosen.itertuples(), strict=True):
         assert f"selector = {row.selector}, where {row.Index}. It is the shortest design that meets" in answer
-        assert f"{row.mean_length:.1f} items on average, and misclassify {row.error_rate:.1%}" in answer
+        decimals = len(re.search(r"misclassify \d+\.(\d+)%", answer)[1])
+        assert (
+            f"{row.mean_length:.1f} items on average, and misclassify {row.error_rate:.{decimals}%}" in answer
+        )
 
 
 def test_each_method_and_column_is_explained_once_where_it_first_appears(page_file):

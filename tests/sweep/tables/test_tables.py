@@ -194,7 +194,7 @@ def test_p_wrong_and_the_expected_columns_are_null_together(tmp_path):
     )
     assert results.arrow("simulees")["p_wrong"].null_count == 300
     assert results.summary.filter(like="expected_").isna().mean(axis=1).tolist() == [0, 1]
-    assert "expected_" not in str(sweep.choose(results))
+    assert "All results here are counted" in str(sweep.choose(results))
     assert "the expected_ columns" in str(sweep.choose(run(small(), tmp_path / "drawn")))
 
 
