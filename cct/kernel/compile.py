@@ -128,10 +128,12 @@ def _one_at_a_time(lock: Path) -> Iterator[None]:
         yield
 
 
-def _njit(**options: Any) -> Any:
+def _njit(*, is_entry: bool = False, **options: Any) -> Any:
     import numba
 
-    return numba.njit(**options)
+    from cct.kernel import addresses, pipeline  # noqa: F401
+
+    return numba.njit(pipeline_class=pipeline.EntryCompiler if is_entry else pipeline.PartCompiler, **options)
 
 
 def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
@@ -142,17 +144,10 @@ def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
 def routine(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Compiles a large function once, for all its callers, whatever constants they pass."""
     from numba.extending import register_jitable
+    from cct.kernel import pipeline
 
     jitable: Any = register_jitable
-    return cast(Callable[Arguments, Returned], jitable(**_OPTIONS)(function))
-
-
-def stage(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """Compiles a function into its caller, like `step`, for one that calls many others.
-
-    Compiling it alone first would take seconds.
-    """
-    return cast(Callable[Arguments, Returned], _njit(inline="always", **_OPTIONS)(function))
+    return cast(Callable[Arguments, Returned], jitable(pipeline_class=pipeline.PartCompiler, **_OPTIONS)(function))
 
 
 def fused_step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
@@ -171,7 +166,7 @@ def entry_point(function: Callable[Arguments, Returned]) -> Callable[Arguments, 
 
     That happens once per machine where the user's cache folder can be written, and otherwise per process.
     """
-    jit = _njit(nogil=True, **_OPTIONS)
+    jit = _njit(is_entry=True, nogil=True, **_OPTIONS)
     compiled = jit(function)
     compiled._cache = MachineCodeCache(jit(function), compiled_folder())
 

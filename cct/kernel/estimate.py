@@ -6,7 +6,7 @@ The EAP is read from the posterior, and the MLE and MAP from the likelihood curv
 import numpy as np
 
 from cct.arrays import Floats
-from cct.kernel.compile import Record, stage, step
+from cct.kernel.compile import Record, step
 from cct.kernel.likelihood import add, add_to_curve, cubic, information_error, refined_peak, start_curve
 from cct.kernel.posterior import posterior_mean, posterior_sd, start_posterior
 from cct.kernel.structs import PAD, VECTOR, Curves, Estimation, Lanes, Weighting
@@ -42,7 +42,7 @@ def expect_answer(estimation: Estimation, lanes: Lanes, test: Record) -> None:
         prefetch(estimation.curves.neg_log_likelihood[row], test.curve_start + at)
 
 
-@stage
+@step
 def absorb_answers(estimation: Estimation, lanes: Lanes, test: Record) -> None:
     """Takes the new answers into the lane's curve, posterior and WLE sums, whichever it keeps.
 

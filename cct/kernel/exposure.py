@@ -7,7 +7,7 @@ progressive.
 import numpy as np
 
 from cct.arrays import Ints
-from cct.kernel.compile import Record, stage, step
+from cct.kernel.compile import Record, step
 from cct.kernel.draws import mix, random_bits, random_draw, to_unit
 from cct.kernel.select import (
     ONE,
@@ -45,7 +45,7 @@ STRIDE = np.uint64(8)  # items between two looks at the bound, which is slow to 
 ROUNDING = 1e-14  # equal scores can differ by this share, as each place that reads one is compiled apart
 
 
-@stage
+@step
 def next_item(selection: Selection, lanes: Lanes, test: Record, output: Output) -> int:
     """Selects the test's next item under content balancing and exposure control, or returns TOO_SHALLOW."""
     if selection.is_plain and not test.switched:
@@ -155,7 +155,7 @@ def _bring_back_if_none_free(selection: Selection, lanes: Lanes, test: Record) -
         reset_cursors(selection, lanes, test)
 
 
-@stage
+@step
 def progressive_item(selection: Selection, lanes: Lanes, test: Record) -> int:
     """Picks an item by the progressive method (Revuelta & Ponsoda 1998), or returns TOO_SHALLOW.
 

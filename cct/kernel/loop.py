@@ -6,7 +6,7 @@ from cct.arrays import Floats, Ints
 from cct.kernel.answer import answer
 from cct.kernel.blueprint.planning import once_complying, planned_item
 from cct.kernel.blueprint.structs import Plan
-from cct.kernel.compile import Record, entry_point, stage, step
+from cct.kernel.compile import Record, entry_point, step
 from cct.kernel.estimate import absorb_answers, expect_answer, standard_error, start_estimate, update_estimate
 from cct.kernel.exposure import next_item
 from cct.kernel.progress import end_test, expect_simulee, note_answer, note_finished, note_path, start_test
@@ -90,7 +90,7 @@ def administer(
     return True
 
 
-@stage
+@step
 def _decision(
     selection: Selection,
     estimation: Estimation,
@@ -110,7 +110,7 @@ def _decision(
     return settled_class(stopping, estimation, lanes, test, output)
 
 
-@stage
+@step
 def _is_over(
     selection: Selection,
     estimation: Estimation,

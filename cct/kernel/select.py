@@ -8,7 +8,7 @@ modules of a panel.
 import numpy as np
 
 from cct.arrays import Floats, Ints, Records
-from cct.kernel.compile import Record, fused_step, stage, step
+from cct.kernel.compile import Record, fused_step, step
 from cct.kernel.draws import random_draw
 from cct.kernel.likelihood import cubic
 from cct.kernel.structs import (
@@ -134,7 +134,7 @@ def _enter_stage(routing: Routing, test: Record) -> None:
     test.stage += 1
 
 
-@stage
+@step
 def best_item(selection: Selection, lanes: Lanes, test: Record) -> int:
     """Returns the selector's choice among the free items of the area due, or TOO_SHALLOW."""
     content = selection.content
@@ -222,7 +222,7 @@ def _first_free(items: Ints, status: Ints, rank: np.uint64) -> np.uint64:
     return rank
 
 
-@stage
+@step
 def best_group(selection: Selection, lanes: Lanes, test: Record, size: int) -> int:
     """Lists in `lanes.group` the best `size` free items, and any that tie with the last of them.
 
@@ -269,7 +269,7 @@ def lowest_tie(score: float) -> float:
     return score - TIE * abs(score)
 
 
-@stage
+@step
 def _group_over_posterior(
     ranking: Ranking, list_number: np.uint64, lanes: Lanes, test: Record, size: int
 ) -> int:

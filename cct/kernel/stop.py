@@ -6,7 +6,7 @@ Curtailment stops a test when the items that could still be given would not chan
 import math
 
 from cct.arrays import Floats
-from cct.kernel.compile import Record, stage, step
+from cct.kernel.compile import Record, step
 from cct.kernel.likelihood import min_neg_log_likelihood
 from cct.kernel.posterior import likeliest_class, log_odds
 from cct.kernel.structs import TAKEN, UNSETTLED, Curtailment, Curves, Estimation, Lanes, Output, Stopping
@@ -16,7 +16,7 @@ from cct.methods.stopping import CI, FIXED, GLR, LOG_ODDS, POSTERIOR, SE, SPRT
 ROUNDING = 1e-9
 
 
-@stage
+@step
 def settled_class(
     stopping: Stopping, estimation: Estimation, lanes: Lanes, test: Record, output: Output
 ) -> int:
@@ -36,7 +36,7 @@ def settled_class(
     return decision
 
 
-@stage
+@step
 def _apply_rule(
     stopping: Stopping, estimation: Estimation, lanes: Lanes, test: Record, output: Output
 ) -> int:

@@ -44,7 +44,7 @@ from cct.kernel.blueprint.picking import draw_handicaps, give_next, is_within_se
 from cct.kernel.blueprint.search import replan
 from cct.kernel.blueprint.simplex import mark_basis
 from cct.kernel.blueprint.structs import TOLERANCE, Basis, Plan
-from cct.kernel.compile import Record, routine, stage, step
+from cct.kernel.compile import Record, routine, step
 from cct.kernel.select import find_cell, selection_theta
 from cct.kernel.structs import FREE, NOWHERE, UNSETTLED, Lanes, Selection
 from cct.kernel.vectors import stay_apart
@@ -133,7 +133,7 @@ def _complies(plan: Plan, length: int) -> bool:
     return True
 
 
-@stage
+@step
 def _first_possible(plan: Plan, first: int, stop: int, given: int) -> bool:
     """Plans for the first length that it can, from `first` up to or down to just short of `stop`.
 
@@ -158,7 +158,7 @@ def _locate(selection: Selection, test: Record, theta: float) -> int:
     return zone
 
 
-@stage
+@step
 def _open(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> None:
     """Starts a test from the opening plan and its basis.
 
@@ -205,7 +205,7 @@ def _copy_basis(source: Basis, target: Basis, size: int) -> None:
             target.inverse[place, at] = source.inverse[place, at]
 
 
-@stage
+@step
 def _fit_to_gaps(plan: Plan, test: Record) -> bool:
     """Returns whether all the opening plan's items are open to this simulee.
 
