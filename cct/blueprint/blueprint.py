@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,23 @@ ROW = np.dtype(
     align=True,
 )
 _NONE = np.zeros(0, np.int64)
+
+
+def bounds_at(row: Any, length: Any) -> tuple[Any, Any]:
+    """Returns a row's lower and upper bound in a test of this length, or of each of an array of lengths.
+
+    Where its weights are whole, a share of the length is rounded inward, and a scaled count outward.
+    """
+    lower, upper = row.lower_share * length, row.upper_share * length
+    if row.is_whole:
+        upper = np.ceil(upper - ROUNDING) if row.is_upper_scaled else np.floor(upper + ROUNDING)
+        if not row.is_lower_scaled:
+            lower = np.ceil(lower - ROUNDING)
+        elif row.lower_share > 0:  # a rule that asks for at least one item always does
+            lower = np.maximum(np.floor(lower + ROUNDING), 1.0)
+        else:
+            lower = np.floor(lower + ROUNDING)
+    return row.lower + lower, row.upper + upper
 
 
 class Bound(NamedTuple):

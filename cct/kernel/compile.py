@@ -133,7 +133,10 @@ def _njit(*, is_entry: bool = False, **options: Any) -> Any:
 
     from cct.kernel import addresses, pipeline  # noqa: F401
 
-    return numba.njit(pipeline_class=pipeline.EntryCompiler if is_entry else pipeline.PartCompiler, **options)
+    if is_entry:
+        return numba.njit(pipeline_class=pipeline.EntryCompiler, **options)
+    jit = numba.njit(pipeline_class=pipeline.PartCompiler, **options)
+    return lambda function: pipeline.once_for_all_constants(jit(function))
 
 
 def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
@@ -142,12 +145,9 @@ def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
 
 
 def routine(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
-    """Compiles a large function once, for all its callers, whatever constants they pass."""
-    from numba.extending import register_jitable
-    from cct.kernel import pipeline
-
-    jitable: Any = register_jitable
-    return cast(Callable[Arguments, Returned], jitable(pipeline_class=pipeline.PartCompiler, **_OPTIONS)(function))
+    """Compiles a large function once, for all its callers to call. A copy in each would take seconds."""
+    options = _INLINED | {"forceinline": False}
+    return cast(Callable[Arguments, Returned], _njit(**options)(function))
 
 
 def fused_step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:

@@ -7,19 +7,19 @@ progressive.
 import numpy as np
 
 from cct.arrays import Ints
-from cct.kernel.compile import Record, step
+from cct.kernel.blueprint.quotas import has_place, open_areas, rule_out_enemies
+from cct.kernel.compile import Record, routine, step
 from cct.kernel.draws import mix, random_bits, random_draw, to_unit
+from cct.kernel.groups import best_group, best_item, lowest_tie
 from cct.kernel.select import (
     ONE,
     area_due,
     best_at_a_glance,
-    best_group,
-    best_item,
     best_ranked,
     candidate_score,
     first_free,
     likely_nodes,
-    lowest_tie,
+    ranking_of,
     reset_cursors,
     routed_item,
     score_at_estimate,
@@ -60,17 +60,35 @@ def next_item(selection: Selection, lanes: Lanes, test: Record, output: Output) 
             lanes.areas[test.lane, selection.content.area_of[item]].given += 1
             return item
     test.random_draws = 0
-    test.area = area_due(selection.content, lanes, test)
+    content, quotas, size = selection.content, selection.quotas, selection.group_size
+    if len(quotas.rows):
+        size = min(size, open_areas(quotas, lanes, test))
+    else:
+        lanes.is_due[test.lane, test.area] = False
+        test.area = area_due(content, lanes, test)
+        lanes.is_due[test.lane, test.area] = True
+    _count_choices(lanes, test)
     if selection.control == PROGRESSIVE:
         item = progressive_item(selection, lanes, test)
     elif selection.control in (RANDOMESQUE, RANDOMESQUE_DISCARD):
-        item = _randomesque(selection, lanes, test)
+        item = _randomesque(selection, lanes, test, size)
     elif selection.control in (NO_CONTROL, SYMPSON_HETTER):
         item = _first_accepted(selection, lanes, test, output.selections)
     else:
         raise NotImplementedError("the loop has no code for this exposure control")
-    lanes.areas[test.lane, test.area].given += 1
+    if item != TOO_SHALLOW:
+        lanes.areas[test.lane, content.area_of[item]].given += 1
+        if len(quotas.groups):
+            rule_out_enemies(quotas, content, lanes, test, item)
     return item
+
+
+@step
+def _count_choices(lanes: Lanes, test: Record) -> None:
+    choices, is_due = 0, lanes.is_due[test.lane]
+    for number, area in enumerate(lanes.areas[test.lane]):
+        choices += (area.available - area.given - area.put_out) * is_due[number]
+    test.choices = choices
 
 
 @step
@@ -87,72 +105,76 @@ def _first_accepted(selection: Selection, lanes: Lanes, test: Record, selections
         selections[band, item] += 1
         if random_draw(test) < selection.acceptance[band, item]:
             return item
-        _put_out(lanes, test, item)
+        _put_out(selection.content, lanes, test, item)
 
 
 @step
-def _randomesque(selection: Selection, lanes: Lanes, test: Record) -> int:
+def _randomesque(selection: Selection, lanes: Lanes, test: Record, size: int) -> int:
     _bring_back_if_none_free(selection, lanes, test)
-    tally = lanes.areas[test.lane, test.area]
-    size = min(selection.group_size, tally.available - tally.given - tally.put_out)
+    size = min(size, test.choices)
     members = best_group(selection, lanes, test, size)
     if members == TOO_SHALLOW:
         return TOO_SHALLOW
-    place = int(random_draw(test) * members)
+    while True:
+        place = int(random_draw(test) * members)
+        if not len(selection.quotas.rows) or has_place(selection.content, lanes, test, place):
+            break
     item = int(lanes.group[place].number)
     if selection.control == RANDOMESQUE_DISCARD:
-        _discard(lanes, test, size, members, place)
+        _discard(selection.content, lanes, test, size, members, place)
     return item
 
 
 @step
-def _discard(lanes: Lanes, test: Record, size: int, members: int, chosen: int) -> None:
+def _discard(content: Content, lanes: Lanes, test: Record, size: int, members: int, chosen: int) -> None:
     """Puts out `size` - 1 others, however many tie: the better ones, and then tied ones at random."""
     group, last_score, wanted, tied = lanes.group, lanes.group[size - 1].score, size - 1, 0
     for place in range(members):
         if place == chosen:
             continue
         if lowest_tie(group[place].score) > last_score:
-            _put_out(lanes, test, group[place].number)
+            _put_out(content, lanes, test, group[place].number)
             wanted -= 1
         else:
             group[tied].number = group[place].number
             tied += 1
     for place in range(tied):
         if random_draw(test) * (tied - place) < wanted:
-            _put_out(lanes, test, group[place].number)
+            _put_out(content, lanes, test, group[place].number)
             wanted -= 1
 
 
 @step
-def _put_out(lanes: Lanes, test: Record, item: int) -> None:
+def _put_out(content: Content, lanes: Lanes, test: Record, item: int) -> None:
     lanes.status[test.lane, item] = PUT_OUT
     lanes.put_out[test.lane, test.put_out] = item
     test.put_out += 1
-    lanes.areas[test.lane, test.area].put_out += 1
-
-
-@step
-def _bring_back(content: Content, lanes: Lanes, test: Record) -> None:
-    """Frees the items of the area due that were put out."""
-    stack, kept = lanes.put_out[test.lane], 0
-    for place in range(test.put_out):
-        item = stack[place]
-        if content.area_of[item] == test.area:
-            lanes.status[test.lane, item] = FREE
-            lanes.areas[test.lane, test.area].put_out -= 1
-        else:
-            stack[kept] = item
-            kept += 1
-    test.put_out = kept
+    test.choices -= 1
+    lanes.areas[test.lane, content.area_of[item]].put_out += 1
 
 
 @step
 def _bring_back_if_none_free(selection: Selection, lanes: Lanes, test: Record) -> None:
-    tally = lanes.areas[test.lane, test.area]
-    if tally.given + tally.put_out == tally.available:
-        _bring_back(selection.content, lanes, test)
-        reset_cursors(selection, lanes, test)
+    if not test.choices:
+        _bring_back(selection, lanes, test)
+
+
+@routine
+def _bring_back(selection: Selection, lanes: Lanes, test: Record) -> None:
+    """Frees the items that were put out, in the areas that are due."""
+    stack, status, kept = lanes.put_out[test.lane], lanes.status[test.lane], 0
+    for place in range(test.put_out):
+        item = stack[place]
+        area = selection.content.area_of[item]
+        if lanes.is_due[test.lane, area] and status[item] == PUT_OUT:
+            status[item] = FREE
+            lanes.areas[test.lane, area].put_out -= 1
+            test.choices += 1
+        else:
+            stack[kept] = item
+            kept += 1
+    test.put_out = kept
+    reset_cursors(selection, lanes, test)
 
 
 @step
@@ -163,7 +185,7 @@ def progressive_item(selection: Selection, lanes: Lanes, test: Record) -> int:
     """
     content, progress = selection.content, test.length / selection.max_items
     members = content.members[content.starts[test.area] : content.starts[test.area + 1]]
-    ranking = selection.after_switch if test.switched else selection.ranking
+    ranking = ranking_of(selection, test)
     if selection.way == BY_POSTERIOR:
         return _best_of_all(ranking.scores, members, progress, lanes, test)
     list_number = np.uint64(test.cell * len(content.targets) + test.area)

@@ -5,6 +5,7 @@ import numpy as np
 from cct.arrays import Floats, Ints
 from cct.kernel.answer import answer
 from cct.kernel.blueprint.planning import once_complying, planned_item
+from cct.kernel.blueprint.quotas import once_quotas_met
 from cct.kernel.blueprint.structs import Plan
 from cct.kernel.compile import Record, entry_point, step
 from cct.kernel.estimate import absorb_answers, expect_answer, standard_error, start_estimate, update_estimate
@@ -84,6 +85,8 @@ def administer(
             decision = _decision(selection, estimation, stopping, lanes, test, output)
             if plan is not None:
                 decision = once_complying(plan, selection, lanes, test, decision)
+            elif len(selection.quotas.rows):
+                decision = once_quotas_met(selection.quotas, lanes, test, decision)
             if _is_over(selection, estimation, stopping, lanes, test, output, decision):
                 end_test(simulees, lanes, test, output)
                 ended += 1

@@ -7,7 +7,7 @@ Here that happens once, for the whole of a function that Python calls.
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, types
 
 _Library: Any = codegen.JITCodeLibrary
 _Compiler: Any = compiler.CompilerBase
@@ -41,6 +41,12 @@ class _Part(_Whole):
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.blocks and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -67,3 +73,10 @@ class PartCompiler(EntryCompiler):
     """Prepares a function for its compiled callers. Python cannot call the result."""
 
     library_type = _Part
+
+
+def once_for_all_constants(function: Any) -> Any:
+    """Keeps Numba from compiling a function again for each constant that it is passed."""
+    if template_of := getattr(function, "get_call_template", None):  # there is none with the JIT off
+        function.get_call_template = lambda kinds, named: template_of([*map(types.unliteral, kinds)], named)
+    return function

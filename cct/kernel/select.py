@@ -7,7 +7,7 @@ modules of a panel.
 
 import numpy as np
 
-from cct.arrays import Floats, Ints, Records
+from cct.arrays import Floats, Ints
 from cct.kernel.compile import Record, fused_step, step
 from cct.kernel.draws import random_draw
 from cct.kernel.likelihood import cubic
@@ -26,7 +26,6 @@ from cct.kernel.structs import (
     Selection,
 )
 from cct.kernel.vectors import filled, load, lowest_bit, plus, times, total
-from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR, BY_RANK
 
 TIE = 1e-9
 NEGLIGIBLE = 1e-8  # a share of the posterior
@@ -134,33 +133,13 @@ def _enter_stage(routing: Routing, test: Record) -> None:
     test.stage += 1
 
 
-@step
-def best_item(selection: Selection, lanes: Lanes, test: Record) -> int:
-    """Returns the selector's choice among the free items of the area due, or TOO_SHALLOW."""
-    content = selection.content
-    list_number = np.uint64(test.cell * len(content.targets) + test.area)
-    if selection.way == BY_RANK:
-        ranking = selection.after_switch if test.switched else selection.ranking
-        return best_ranked(ranking, list_number, test.within, lanes, test)
-    if selection.way == BY_POSTERIOR:
-        _group_over_posterior(selection.ranking, list_number, lanes, test, 1)
-        return int(lanes.group[0].number)
-    if selection.way != AT_RANDOM:
-        raise NotImplementedError("the loop has no code for this way of selecting")
-    members = content.members[content.starts[test.area] : content.starts[test.area + 1]]
-    while True:
-        item = members[int(random_draw(test) * len(members))]
-        if lanes.status[test.lane, item] == FREE:
-            return int(item)
-
-
 @fused_step
 def best_ranked(ranking: Ranking, list_number: np.uint64, t: float, lanes: Lanes, test: Record) -> int:
     """Returns a list's best free item, a share `t` of the way across its cell; or TOO_SHALLOW."""
     items, status = ranking.items, lanes.status[test.lane]
     rank = np.uint64(lanes.cursors[test.lane, list_number])
     end = np.uint64(ranking.starts[list_number + ONE] - 1)
-    lanes.cursors[test.lane, list_number] = rank = _first_free(items, status, rank)
+    lanes.cursors[test.lane, list_number] = rank = next_free(items, status, rank)
     if ranking.is_fixed:
         return int(np.int64(items[rank])) if rank < end else TOO_SHALLOW
 
@@ -170,7 +149,7 @@ def best_ranked(ranking: Ranking, list_number: np.uint64, t: float, lanes: Lanes
         score = candidate_score(candidate, t)
         if score >= best_score and (score > best_score or item < best):
             best, best_score = int(item), score
-        rank = _first_free(items, status, rank + ONE)
+        rank = next_free(items, status, rank + ONE)
         if candidates[rank - ONE].rest + t * candidates[rank - ONE].rest_slope < best_score:
             return best
     return TOO_SHALLOW
@@ -215,86 +194,17 @@ def candidate_score(candidate: Record, t: float) -> float:
 
 
 @step
-def _first_free(items: Ints, status: Ints, rank: np.uint64) -> np.uint64:
-    """Every list ends in an item that does not exist, and is always free."""
+def next_free(items: Ints, status: Ints, rank: np.uint64) -> np.uint64:
+    """Returns the first free rank from this one on. Every list ends in a free item that does not exist."""
     while status[items[rank]] != FREE:
         rank += ONE
     return rank
 
 
 @step
-def best_group(selection: Selection, lanes: Lanes, test: Record, size: int) -> int:
-    """Lists in `lanes.group` the best `size` free items, and any that tie with the last of them.
-
-    Returns how many those are, or TOO_SHALLOW. The area due must have `size` free items.
-    """
-    list_number = np.uint64(test.cell * len(selection.content.targets) + test.area)
-    if selection.way == BY_POSTERIOR:
-        return _group_over_posterior(selection.ranking, list_number, lanes, test, size)
-    ranking = selection.after_switch if test.switched else selection.ranking
-    items, status, candidates = ranking.items, lanes.status[test.lane], ranking.candidates
-    rank = _first_free(items, status, np.uint64(lanes.cursors[test.lane, list_number]))
-    lanes.cursors[test.lane, list_number] = rank
-    end, members, least = np.uint64(ranking.starts[list_number + ONE] - 1), 0, NOTHING_LEFT / 2
-    while rank < end:
-        score = candidate_score(candidates[rank], test.within)
-        if score >= least:
-            members, least = _join(lanes.group, size, members, np.int64(items[rank]), score)
-        rank = _first_free(items, status, rank + ONE)
-        last = candidates[rank - ONE]
-        if members >= size and last.rest + test.within * last.rest_slope < least:
-            return members
-    return TOO_SHALLOW
-
-
-@step
-def _join(group: Records, size: int, members: int, item: np.int64, score: float) -> tuple[int, float]:
-    """Puts an item in its place. Returns the number of members, and the least score that can still join."""
-    place = members
-    while place and (score, -item) > (group[place - 1].score, -group[place - 1].number):
-        group[place].score, group[place].number = group[place - 1].score, group[place - 1].number
-        place -= 1
-    group[place].score, group[place].number = score, item
-    if members + 1 < size:
-        return members + 1, NOTHING_LEFT / 2
-    least = lowest_tie(group[size - 1].score)
-    while group[members].score < least:
-        members -= 1
-    return members + 1, least
-
-
-@step
-def lowest_tie(score: float) -> float:
-    """Returns the lowest score that counts as equal to this one."""
-    return score - TIE * abs(score)
-
-
-@step
-def _group_over_posterior(
-    ranking: Ranking, list_number: np.uint64, lanes: Lanes, test: Record, size: int
-) -> int:
-    """Goes down a list until the ceiling over all its later items is too low to join the group."""
-    items, status, scores = ranking.items, lanes.status[test.lane], ranking.scores
-    first, end = np.uint64(ranking.starts[list_number]), np.uint64(ranking.starts[list_number + ONE] - 1)
-    rank = _first_free(items, status, np.uint64(lanes.cursors[test.lane, list_number]))
-    lanes.cursors[test.lane, list_number] = rank
-    start, stop = likely_nodes(lanes, test)
-    weights, column = lanes.posterior[test.lane, start:stop], scores.columns[test.cell] + start
-    members, least, now = 0, NOTHING_LEFT / 2, np.int64(test.simulee) * 2**32 + test.length
-    for checkpoint, place in enumerate(scores.checkpoints):
-        if rank >= first + place:
-            continue
-        while rank < min(first + place, end):
-            item = np.int64(items[rank])
-            if lanes.scored_at[item] != now:  # exposure control can ask many times for one item
-                lanes.scores[item] = weighted_sum(scores.values[item, column:], weights)
-                lanes.scored_at[item] = now
-            if lanes.scores[item] >= least:
-                members, least = _join(lanes.group, size, members, item, lanes.scores[item])
-            rank = _first_free(items, status, rank + ONE)
-        if rank == end or weighted_sum(scores.ceilings[list_number, checkpoint, start:], weights) < least:
-            break
-    return members
+def ranking_of(selection: Selection, test: Record) -> Ranking:
+    """Returns the ranking that is in force, which changes when a hybrid selector switches."""
+    return selection.after_switch if test.switched else selection.ranking
 
 
 @step
@@ -311,11 +221,7 @@ def selection_theta(selection: Selection, test: Record) -> float:
 @step
 def locate(selection: Selection, test: Record) -> None:
     """Finds the cell that the next item is chosen in."""
-    theta = selection_theta(selection, test)
-    if test.switched:
-        test.cell, test.within = find_cell(selection.after_switch, theta)
-    else:
-        test.cell, test.within = find_cell(selection.ranking, theta)
+    test.cell, test.within = find_cell(ranking_of(selection, test), selection_theta(selection, test))
 
 
 @step
@@ -333,7 +239,7 @@ def find_cell(ranking: Ranking, theta: float) -> tuple[np.uint64, float]:
 @step
 def reset_cursors(selection: Selection, lanes: Lanes, test: Record) -> None:
     """Points the lane back to the top of every list, for when items are freed or the ranking changes."""
-    starts = selection.after_switch.starts if test.switched else selection.ranking.starts
-    cursors = lanes.cursors[test.lane]
+    starts, cursors = ranking_of(selection, test).starts, lanes.cursors[test.lane]
+    test.gap_left = test.gap_right = 0
     for list_number in range(len(starts) - 1):
         cursors[list_number] = starts[list_number]

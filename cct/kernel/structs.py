@@ -9,7 +9,8 @@ import numpy as np
 
 from cct.arrays import Bools, Floats, Ints, Records
 
-FREE, TAKEN, PUT_OUT = range(3)  # an item's status; TAKEN also marks an item without a recorded answer
+# An item's status. TAKEN also marks an item without a recorded answer, and RULED_OUT an enemy of one given.
+FREE, TAKEN, PUT_OUT, RULED_OUT = range(4)
 UNSETTLED = NOWHERE = -1
 TOO_SHALLOW = -1  # in place of an item: the ranking was cut off before the best item was certain
 NOTHING_LEFT = -1e300  # the bound at the end of a complete ranking
@@ -63,8 +64,10 @@ REMAINING_EVIDENCE = np.dtype([("gain", "f8"), ("variance", "f8"), ("end", "i8")
 LIMITS = np.dtype([("lower", "f8"), ("upper", "f8"), ("middle", "f8")])
 # One of the best items, among which randomesque control picks.
 MEMBER = np.dtype([("score", "f8"), ("number", "i8")])
-# A test's items of one content area.
-AREA = np.dtype([("available", "i8"), ("given", "i8"), ("put_out", "i8")])
+# A test's items of one content area; under a blueprint, also how many more it can take, and how urgently.
+AREA = np.dtype([("available", "i8"), ("given", "i8"), ("put_out", "i8"), ("room", "i8"), ("urge", "f8")])
+# An area's bounds in a test of one length.
+QUOTA = np.dtype([("lower", "i4"), ("upper", "i4")])
 
 # A test that is over, and whose posterior under the population is still to be summed.
 FINISHED = np.dtype([("simulee", "u4"), ("length", "u4"), ("decision", "u4"), ("knows_leak", "u4")])
@@ -94,6 +97,9 @@ TEST = np.dtype(
         ("min_mass", "f8"),  # below this sum, the posterior is rebuilt from its logs
         ("within", "f8"),  # how far across its cell the estimate lies
         ("branch", "i8"),  # of the tree: the one just taken, until it leads to a state
+        ("gap_left", "i8"),  # no item is free between these places of the line
+        ("gap_right", "i8"),
+        ("choices", "i8"),  # free items in the areas that are due
         ("answer_key", "u8"),
         ("random_key", "u8"),
         ("own_key", "u8"),
@@ -102,6 +108,7 @@ TEST = np.dtype(
         ("current", "u4"),  # the item being given
         ("length", "u4"),
         ("longest", "u4"),  # max_items, or fewer where items run out
+        ("target", "u4"),  # the length that it aims at, under quotas
         ("cell", "u4"),
         ("curve_start", "u4"),  # the first point of the curve that its lane holds
         ("live_start", "u4"),  # the posterior is 0 outside these nodes
@@ -145,6 +152,20 @@ class Scores(NamedTuple):
     ceilings: Floats  # (lists, checkpoints, nodes): the highest value from that place on
 
 
+class Line(NamedTuple):
+    """A bank whose items differ in nothing but b, in that order, with a place that is no item at each end.
+
+    Along it, a criterion rises to one peak and falls again. It takes the place of the ranked lists.
+    """
+
+    items: Ints  # (places,)
+    areas: Ints  # (places,)
+    columns: Ints  # (cells,): the first row of values that the cell reads
+    values: Floats  # (columns, places)
+    peaks: Ints  # (cells, parts of a cell): about where the criterion is highest
+    floors: Floats  # (cells, 2 ends): a bound on the scores beyond where it first rises again
+
+
 class Ranking(NamedTuple):
     """For each cell of theta, the best items in order. For `progressive`, lists of the worst follow."""
 
@@ -155,6 +176,7 @@ class Ranking(NamedTuple):
     candidates: Records  # CANDIDATE, for each of those
     scores: Scores
     is_fixed: bool  # the criterion is constant within a cell, so the first free item wins
+    line: Line  # if this has places, the lists are empty
 
 
 class Content(NamedTuple):
@@ -164,6 +186,20 @@ class Content(NamedTuple):
     area_of: Ints  # (items,)
     members: Ints  # (items,): by area, then row
     starts: Ints  # (areas + 1,)
+
+
+class Quotas(NamedTuple):
+    """A blueprint that is counts on the content areas, with enemies. It has no rows for any other test."""
+
+    rows: Records  # (areas,) cct.blueprint.blueprint.ROW
+    bounds: Records  # (longest + 1, areas) QUOTA, by length
+    is_possible: Bools  # (longest + 1,)
+    shortest: int
+    longest: int
+    group_starts: Ints  # (items + 1,)
+    groups: Ints  # of enemies, that one item after another belongs to
+    enemy_starts: Ints  # (groups + 1,)
+    enemies: Ints  # the items of one group after another
 
 
 class Curves(NamedTuple):
@@ -243,6 +279,7 @@ class Selection(NamedTuple):
     theta_max: float
     max_items: int
     content: Content
+    quotas: Quotas
     ranking: Ranking
     after_switch: Ranking
     switch_se: float  # 0 for a selector that never switches
@@ -314,10 +351,11 @@ class Lanes(NamedTuple):
 
     tests: Records  # TEST
     status: Ints  # (lanes, items + 1)
-    put_out: Ints  # (lanes, items): a stack of the items that exposure control has put out
+    put_out: Ints  # (lanes, items): a stack of the items that have been put out or ruled out
     given: Ints  # (lanes, max_items)
     rows: Ints  # (lanes, max_items)
     areas: Records  # (lanes, areas) AREA
+    is_due: Bools  # (lanes, areas + 1): whether the next item may come from it; the last always is
     cursors: Ints  # (lanes, cells x areas): no item listed before this is free
     ratios: Floats  # (lanes, cuts)
     statistics: Floats  # (lanes, cuts): what is held against the limits

@@ -195,8 +195,3 @@ def least(values: Floats) -> float:
 def lowest_bit(bits: np.uint64) -> np.uint64:
     """The place of the lowest bit that is set."""
     return np.uint64((int(bits) & -int(bits)).bit_length() - 1)
-
-
-@_compiled_as(_numba.types.none, lambda builder: builder.function.attributes.add("noinline"))
-def stay_apart() -> None:
-    """Keeps the calling function out of its own callers. A copy of a large one takes seconds to compile."""

@@ -19,6 +19,7 @@ from cct.settings import TestSettings
 from cct.simulation import blueprints, forms, prepare
 from cct.simulation.condition import Condition, Simulees, bin_count
 from cct.simulation.outcomes import Doubts, Outcomes, Paths
+from cct.simulation.quotas import counted_blueprint
 from cct.simulation.weigher import Weigher
 from cct.tabulation import grids
 
@@ -69,12 +70,18 @@ def run_tests(
     blueprint = condition.blueprint
     is_first = purpose == "test" and not simulees.attempt
     audited = blueprint if is_first or (purpose == "calibration" and condition.has_sets) else None
-    plan = blueprints.plan(bank, blueprint, fitted, test) if blueprint and test.is_planned else None
+    earlier_attempts = simulees.attempt if len(arrays.barred) else 0
+    counted = counted_blueprint(condition, earlier_attempts) if simulees.answers is None else None
+    plan = (
+        blueprints.plan(bank, blueprint, fitted, test)
+        if blueprint and test.is_planned and not counted
+        else None
+    )
     # Simulees of like theta get like items, so in this order the tables that they read stay in the cache.
     batches = np.array_split(order, math.ceil(len(simulees) / min(BATCH, BATCH_ITEMS // stopping.max_items)))
     used = 1 if plan else test.methods.exposure.items_used(test) + arrays.barred.shape[1]
     while True:
-        selection = prepare.selection(bank, condition, used, fitted)
+        selection = prepare.selection(bank, condition, used, fitted, counted)
         estimation = prepare.estimation(
             bank,
             condition,
@@ -200,7 +207,7 @@ def check_answers(bank: Bank, condition: Condition, *, is_recorded: bool) -> Non
 def _lanes(
     bank: Bank, test: TestSettings, selection: Selection, estimation: Estimation, stopping: Stopping
 ) -> Lanes:
-    count = 1 if test.is_planned else LANES  # a plan has room for one test
+    count = 1 if test.is_planned and not len(selection.quotas.rows) else LANES  # a plan has room for one test
     tests = records(count, structs.TEST)
     tests["lane"] = np.arange(count)
     lists = max(len(selection.ranking.starts), len(selection.after_switch.starts))
@@ -210,7 +217,6 @@ def _lanes(
     # Without asymptotes every log-likelihood is concave, so a stretch of the curve can follow its peak.
     follows_peak = FastPath.NEAR_THE_PEAK in test.fast_paths and not bank.c.any() and bank.upper.min() == 1
     sums = 3 if Needs.WARM_WEIGHT in test.methods.needs else 0
-    has_group = "group_size" in test.methods.settings or len(selection.ranking.scores.values) > 0
     return Lanes(
         tests=tests,
         status=np.zeros((count, len(bank) + 1), np.uint8),
@@ -218,6 +224,7 @@ def _lanes(
         given=np.empty((count, stopping.max_items), np.uint32),
         rows=np.empty((count, stopping.max_items), np.uint32),
         areas=records((count, areas), structs.AREA),
+        is_due=np.tile(np.arange(areas + 1) == areas, (count, 1)),
         cursors=np.empty((count, lists), np.uint32),
         ratios=ratios,
         statistics=ratios if stopping.is_plain else np.empty_like(ratios),
@@ -233,7 +240,7 @@ def _lanes(
         weights=np.empty(bank.steps.shape[1] + 1),
         masses=np.empty(len(stopping.cuts) + 1),
         scores=np.zeros(len(selection.ranking.scores.values)),
-        group=records(len(bank) if has_group else 0, structs.MEMBER),
+        group=records(0 if selection.is_plain and not selection.switch_se else len(bank), structs.MEMBER),
         scored_at=np.full(len(selection.ranking.scores.values), -1, np.int64),
     )
 
@@ -291,7 +298,7 @@ def _output(
         exposure=np.zeros((bins, len(content.area_of)), np.int32),
         selections=np.zeros((len(selection.band_edges) + 1, len(content.area_of)), np.int64),
         routes=np.empty(simulees * (selection.way == BY_PANEL), np.int32),
-        areas_missed=np.zeros((bins, len(content.targets)), np.int64),
+        areas_missed=np.zeros((bins, 1 if len(selection.quotas.rows) else len(content.targets)), np.int64),
         leaks_seen=np.zeros(simulees * (len(arrays.aberrance.leaked) > 0), np.int32),
         items_given=np.full((simulees * keep_items, max_items), len(content.area_of), np.uint32),
         path_rows=np.empty(path_shape, np.uint32),

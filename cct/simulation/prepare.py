@@ -16,9 +16,11 @@ from cct.methods.selectors import BY_RANK, Criterion
 from cct.settings import TestSettings
 from cct.simulation.condition import Condition, bin_count
 from cct.simulation.forms import first_rows, most_items
+from cct.simulation.quotas import NO_QUOTAS, Counted
 from cct.tabulation import grids, ranking
 from cct.tabulation.cache import CACHE
 from cct.tabulation.limits import curtailment, limits, thresholds
+from cct.tabulation.line import line_ranking, suits_line
 from cct.tabulation.own_rules import form_criterion
 from cct.tabulation.quadrature import (
     END_NODES,
@@ -29,7 +31,7 @@ from cct.tabulation.quadrature import (
     posterior_step,
     quadrature,
 )
-from cct.tabulation.ranking import POSTERIOR_CELLS, checkpoints_of, usual_depth, zones
+from cct.tabulation.ranking import POSTERIOR_CELLS, checkpoints_of, content_of, usual_depth, zones
 from cct.tabulation.routing import NO_ROUTING, routing
 
 MAX_TABLE_BYTES = 4 * 2**30
@@ -81,8 +83,9 @@ def table_size(
     else:
         listed = cells * min(items, areas * usual_depth(methods.exposure.items_used(test)))
         selection = LISTED_ITEM_BYTES * listed * (1 + scores_all)
-    selection += 2 * FLOAT_BYTES * cells * items * scores_all
-    is_thinned = items > LARGE_BANK and selector.code == BY_RANK and not scores_all
+    has_all = scores_all or suits_line(bank, selector.criterion, test, areas)
+    selection += 2 * FLOAT_BYTES * cells * items * has_all
+    is_thinned = items > LARGE_BANK and selector.code == BY_RANK and not has_all
     tabulated = min(1.0, listed / items) if is_thinned else 1.0
     own_rule = 2 * FLOAT_BYTES * cells * items * test.has_own_rule
     posterior = rows * nodes * (1 + needs_logs(test, follows_model=follows_model))
@@ -113,40 +116,47 @@ def _posterior_nodes(bank: Bank, test: TestSettings) -> float:
 
 
 def content(bank: Bank, test: TestSettings) -> Content:
-    """Returns the content areas as the loop reads them, with each area's items standing together."""
+    """Returns the areas that a test balances; without balancing, the bank is one area."""
 
     def build() -> Content:
         _, area_of, targets = areas_of(bank, test.content)
-        members, starts = np.argsort(area_of, kind="stable"), np.cumsum([0, *np.bincount(area_of)])
-        return Content(targets, area_of.astype(np.uint32), members.astype(np.uint32), starts.astype(np.int64))
+        return content_of(area_of, targets)
 
     return CACHE.get(("content", bank.digest, test.content), build)
 
 
-def selection(bank: Bank, condition: Condition, used: int, fitted: Fitted) -> Selection:
-    """Builds what the loop's select step reads, ranked for tests that take or put out `used` items."""
-    test, selector, areas = condition.test, condition.selector, content(bank, condition.test)
+def selection(
+    bank: Bank, condition: Condition, used: int, fitted: Fitted, counted: Counted | None
+) -> Selection:
+    """Builds what the loop's select step reads, ranked for tests that take or put out `used` items.
+
+    `counted` is the blueprint, if quotas on its areas keep the tests to it.
+    """
+    test, selector = condition.test, condition.selector
+    areas, quotas = counted or (content(bank, test), NO_QUOTAS)
+    scores_all = Needs.ALL_SCORES in test.methods.needs if counted else test.scores_all
 
     def tabulated(criterion: Criterion) -> Ranking:
         if criterion.over_posterior:
             return ranking.posterior_ranking(bank, criterion, test, areas, posterior_nodes(bank, test)[0])
+        if not scores_all and suits_line(bank, criterion, test, len(areas.targets)):
+            return line_ranking(bank, criterion, test, areas)
         lists = ranking.ranking(bank, criterion, test, areas, used)
-        return (
-            lists._replace(scores=ranking.scores_by_cell(bank, criterion, test)) if test.scores_all else lists
-        )
+        return lists._replace(scores=ranking.scores_by_cell(bank, criterion, test)) if scores_all else lists
 
     first = tabulated(form_criterion(bank, fitted[FORM]) if test.gives_form else selector.criterion)
     if selector.reads_halfway:
         first = ranking.read_halfway(first, test.all_cuts)
     acceptance = fitted.get(BAND_ACCEPTANCE, fitted.get(ACCEPTANCE, ()))
     return Selection(
-        is_plain=FastPath.BEST_RANKED in test.fast_paths,
+        is_plain=FastPath.BEST_RANKED in test.fast_paths and not len(first.line.items),
         way=selector.code,
         at_true_theta=selector.at_true_theta,
         theta_min=test.theta_min,
         theta_max=test.theta_max,
         max_items=test.longest,
         content=areas,
+        quotas=quotas,
         ranking=first,
         after_switch=tabulated(selector.after_switch) if selector.after_switch else first,
         switch_se=test.switch_se if selector.after_switch else 0.0,
@@ -164,6 +174,8 @@ def selection(bank: Bank, condition: Condition, used: int, fitted: Fitted) -> Se
 def items_in_reach(bank: Bank, test: TestSettings, selection: Selection) -> Ints | None:
     """The items of a large bank that some list holds, since no test can get another. None stands for all."""
     if len(bank) <= LARGE_BANK or selection.way != BY_RANK or test.scores_all:
+        return None
+    if len(selection.ranking.line.items) or len(selection.after_switch.line.items):
         return None
     lists = [selection.ranking.items, selection.after_switch.items, selection.first_items]
     return np.flatnonzero(np.bincount(np.concatenate(lists))[: len(bank)])

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from cct.arrays import Bools, Floats, Ints, Records, aligned_zeros, records
 from cct.irt.bank import MAX_ITEMS, Bank
-from cct.kernel.structs import CANDIDATE, GLANCE, NOTHING_LEFT, ZONE, Content, Ranking, Scores
+from cct.kernel.structs import CANDIDATE, GLANCE, NOTHING_LEFT, ZONE, Content, Line, Ranking, Scores
 from cct.methods.method import Needs
 from cct.methods.selectors import CUT_TOLERANCE, Criterion
 from cct.settings import TestSettings
@@ -32,6 +32,13 @@ POSTERIOR_CELLS = 48
 USUAL_SD = 0.3
 
 NO_SCORES = Scores(np.zeros(0, np.uint64), np.zeros((0, 0)), np.zeros(0, np.uint64), np.zeros((0, 0, 0)))
+NO_LINE = Line(
+    *np.zeros((2, 0), np.uint32),
+    np.zeros(0, np.uint64),
+    np.zeros((0, 0)),
+    np.zeros((0, 0), np.uint32),
+    np.zeros((0, 0)),
+)
 
 
 class Shortlists(NamedTuple):
@@ -43,6 +50,12 @@ class Shortlists(NamedTuple):
     sizes: Ints  # (areas,)
     items: Ints  # each list has rows of the bank, and then one past its last
     candidates: NDArray[Any]  # the bytes of a CANDIDATE for each; NumPy joins records far more slowly
+
+
+def content_of(area_of: Ints, targets: Floats) -> Content:
+    """Returns content areas as the loop reads them, with each area's items standing together."""
+    members, starts = np.argsort(area_of, kind="stable"), np.cumsum([0, *np.bincount(area_of)])
+    return Content(targets, area_of.astype(np.uint32), members.astype(np.uint32), starts.astype(np.int64))
 
 
 def usual_depth(used: int) -> int:
@@ -157,7 +170,8 @@ def _handovers(cuts: Sequence[float]) -> list[float]:
 def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Content, used: int) -> Ranking:
     """Ranks the best items of each cell and area, for tests that take or put out at most `used` items."""
     used, both_ends = min(used, len(bank)), Needs.ALL_SCORES in test.methods.needs
-    is_fixed = criterion.is_constant and Needs.CRITERION not in test.methods.needs  # whose order is enough
+    # The order is enough, unless scores are compared for ties or between a blueprint's areas.
+    is_fixed = criterion.is_constant and Needs.CRITERION not in test.methods.needs and not test.is_planned
     areas = np.split(content.members, content.starts[1:-1])
 
     def lists_of(values: Floats, bends: Floats) -> Iterable[Shortlists]:
@@ -180,9 +194,9 @@ def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Conte
         padding = np.zeros(GLANCE * CANDIDATE.itemsize * (not is_fixed), np.uint8)
         candidates = np.concatenate([*(part.candidates.ravel() for part in lists), padding])
         starts, table = np.cumsum(sizes, dtype=np.uint32), candidates.view(CANDIDATE).view(np.recarray)
-        return Ranking(*zone_table(stretches), starts, items, table, NO_SCORES, is_fixed)
+        return Ranking(*zone_table(stretches), starts, items, table, NO_SCORES, is_fixed, NO_LINE)
 
-    key = *criterion_key(bank, criterion, test), len(areas), used, both_ends, is_fixed
+    key = *criterion_key(bank, criterion, test), content.area_of.tobytes(), used, both_ends, is_fixed
     return CACHE.get(("ranking", *key), build)
 
 
@@ -247,23 +261,30 @@ def _blocks(
             yield values[wanted], bends[wanted]
 
 
-def scores_by_cell(bank: Bank, criterion: Criterion, test: TestSettings) -> Scores:
-    """Tabulates every item's score along theta. A cell reads four columns, for the cubic through them."""
+def criterion_rows(
+    bank: Bank, criterion: Criterion, stretches: list[Zone], delta: float
+) -> tuple[Ints, list[Floats]]:
+    """Returns the first of the four rows that each cell reads, and each zone's scores as (rows, items)."""
 
     def on_points(zone: Zone) -> Floats:
         if criterion.is_constant:
-            return criterion_values(bank, criterion, zone.theta[:1], zone.cut, test.delta).repeat(4, axis=0)
-        values = criterion_values(bank, criterion, zone.theta, zone.cut, test.delta)
+            return criterion_values(bank, criterion, zone.theta[:1], zone.cut, delta).repeat(4, axis=0)
+        values = criterion_values(bank, criterion, zone.theta, zone.cut, delta)
         # One more point at each end, on the cubic through the four outer ones.
         before, after = (4 * end[0] - 6 * end[1] + 4 * end[2] - end[3] for end in (values, values[::-1]))
         return np.vstack([before, values, after])
 
+    zone_of = np.repeat(np.arange(len(stretches)), [zone.cells for zone in stretches])
+    return (np.arange(len(zone_of)) + 3 * zone_of).astype(np.uint64), list(map(on_points, stretches))
+
+
+def scores_by_cell(bank: Bank, criterion: Criterion, test: TestSettings) -> Scores:
+    """Tabulates every item's score along theta. A cell reads four columns, for the cubic through them."""
+
     def build() -> Scores:
-        stretches = zones(bank, criterion, test)
-        zone_of = np.repeat(np.arange(len(stretches)), [zone.cells for zone in stretches])
-        values = np.empty((len(bank), len(zone_of) + 3 * len(stretches)))
-        np.concatenate([on_points(zone).T for zone in stretches], axis=1, out=values)
-        columns = (np.arange(len(zone_of)) + 3 * zone_of).astype(np.uint64)
+        columns, parts = criterion_rows(bank, criterion, zones(bank, criterion, test), test.delta)
+        values = np.empty((len(bank), sum(map(len, parts))))
+        np.concatenate([part.T for part in parts], axis=1, out=values)
         return NO_SCORES._replace(columns=columns, values=values)
 
     return CACHE.get(("scores", *criterion_key(bank, criterion, test)), build)
@@ -302,10 +323,21 @@ def posterior_ranking(
         scores = Scores(columns.astype(np.uint64), values, checkpoints.astype(np.uint64), ceilings)
         starts = np.cumsum([0, *map(len, lists)], dtype=np.uint32)
         return Ranking(
-            *zone_table(stretches), starts, np.concatenate(lists), records(0, CANDIDATE), scores, False
+            *zone_table(stretches),
+            starts,
+            np.concatenate(lists),
+            records(0, CANDIDATE),
+            scores,
+            False,
+            NO_LINE,
         )
 
-    key = ("posterior ranking", *criterion_key(bank, criterion, test), len(content.targets), nodes.tobytes())
+    key = (
+        "posterior ranking",
+        *criterion_key(bank, criterion, test),
+        content.area_of.tobytes(),
+        nodes.tobytes(),
+    )
     return CACHE.get(key, build)
 
 

@@ -1,24 +1,19 @@
-"""A row's bounds in a test of a given length."""
+"""A row's bounds in a test of a given length, and how urgently a test of variable length needs its items."""
 
-import numpy as np
-
-from cct.blueprint.blueprint import ROUNDING
+from cct.blueprint import blueprint
 from cct.kernel.compile import Record, step
+
+bounds_at = step(blueprint.bounds_at)
 
 
 @step
-def bounds_at(row: Record, length: int) -> tuple[float, float]:
-    """Returns a row's lower and upper bound in a test of this length.
+def urge_of(row: Record, total: float, length: int, upper: float, shortest: int) -> float:
+    """A count that lags urges its items, the more as its bound is about to rise; one that is full resists.
 
-    Where its weights are whole, a share of the length is rounded inward, and a scaled count outward.
+    `total` is the count so far. `length` includes the next item, and `upper` is the bound at that length.
     """
-    lower, upper = row.lower_share * length, row.upper_share * length
-    if row.is_whole:
-        upper = np.ceil(upper - ROUNDING) if row.is_upper_scaled else np.floor(upper + ROUNDING)
-        if not row.is_lower_scaled:
-            lower = np.ceil(lower - ROUNDING)
-        elif lower > 0:  # a rule that asks for at least one item always does
-            lower = max(np.floor(lower + ROUNDING), 1.0)
-        else:
-            lower = np.floor(lower + ROUNDING)
-    return row.lower + lower, row.upper + upper
+    least = 1.0 if row.is_lower_scaled and row.lower_share > 0 else row.lower
+    rate = max(row.lower_share, least / shortest) if total < least else row.lower_share
+    if total < rate * length:
+        return float(rate / max(total + 1 - rate * (length - 1), rate / 2))
+    return -1.0 if row.upper_share and total + 1 > upper else 0.0

@@ -18,7 +18,6 @@ from cct.kernel.blueprint.simplex import column_product, restrict
 from cct.kernel.blueprint.structs import TOLERANCE, Matrix, Search, Simplex
 from cct.kernel.compile import routine, step, vector_step
 from cct.kernel.structs import NOWHERE
-from cct.kernel.vectors import stay_apart
 
 # These promises bar a variable or force it in. They are finite, as `vector_step` and the means require.
 CLOSED, PLANNED = -1e200, 1e200
@@ -37,7 +36,6 @@ def set_up(matrix: Matrix, simplex: Simplex, search: Search, length: int, wanted
     It takes about `wanted` items beside those of the plan. It returns False if a row's bounds cross at this
     length, unless the plan is lax.
     """
-    stay_apart()
     for row, total in enumerate(simplex.totals):
         total.low, total.high = bounds_at(matrix.rows[row], length)
         if total.low > total.high and not search.progress[0].is_lax:

@@ -8,13 +8,12 @@ import math
 import numpy as np
 
 from cct.blueprint.blueprint import NO_SET
-from cct.kernel.blueprint.bounds import bounds_at
+from cct.kernel.blueprint.bounds import bounds_at, urge_of
 from cct.kernel.blueprint.structs import Plan
 from cct.kernel.compile import Record, routine, step
 from cct.kernel.draws import mix, random_draw, to_unit
-from cct.kernel.select import likely_nodes, score_at_estimate, weighted_sum
+from cct.kernel.select import likely_nodes, ranking_of, score_at_estimate, weighted_sum
 from cct.kernel.structs import NOWHERE, Lanes, Scores, Selection
-from cct.kernel.vectors import stay_apart
 from cct.methods.exposure import PROGRESSIVE, SYMPSON_HETTER
 from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR
 
@@ -31,9 +30,8 @@ def weigh_all(plan: Plan, selection: Selection, lanes: Lanes, test: Record, is_p
 
     `is_personal` adds the draws of random and progressive selection, which belong to this simulee alone.
     """
-    stay_apart()
     worth, is_open, progress = plan.search.worth, plan.search.is_open, plan.search.progress[0]
-    scores = (selection.after_switch if test.switched else selection.ranking).scores
+    scores = ranking_of(selection, test).scores
     items, lowest, highest = np.uint64(plan.search.items), math.inf, -math.inf
     if selection.way == BY_POSTERIOR:
         start, stop = likely_nodes(lanes, test)
@@ -68,7 +66,7 @@ def weigh_planned(plan: Plan, selection: Selection, test: Record) -> None:
 
     It serves between revisions, so never for a method that reads the posterior or draws at each step.
     """
-    scores = (selection.after_switch if test.switched else selection.ranking).scores
+    scores = ranking_of(selection, test).scores
     progress = plan.search.progress[0]
     for item in plan.search.planned[: progress.planned]:
         score = _score(selection, scores, test, item, True)
@@ -116,7 +114,6 @@ def give_next(plan: Plan, test: Record, group_size: int, discards: bool) -> int:
 
     If it `discards`, the group gets a handicap, so that the next revision replaces the rest where it can.
     """
-    stay_apart()
     choices, worth = plan.choices[: _list_due(plan, int(test.length))], plan.search.worth
     group = min(group_size, len(choices))
     for place in range(group):
@@ -179,16 +176,10 @@ def _list_due(plan: Plan, given: int) -> int:
 
 @step
 def _weigh_pace(plan: Plan, length: int) -> None:
-    """A count that lags urges its items, the more as its bound is about to rise; one that is full resists."""
     for row in plan.paced:
-        bounds, total, urge = plan.matrix.rows[row], plan.search.given[row], 0.0
-        least = 1.0 if bounds.is_lower_scaled and bounds.lower_share > 0 else bounds.lower
-        rate = max(bounds.lower_share, least / plan.shortest * (total < least))
-        if total < rate * length:
-            urge = rate / max(total + 1 - rate * (length - 1), rate / 2)
-        elif bounds.upper_share and total + 1 > bounds_at(bounds, length)[1]:
-            urge = -1.0
-        plan.urges[row] = urge
+        bounds = plan.matrix.rows[row]
+        upper = bounds_at(bounds, length)[1]
+        plan.urges[row] = urge_of(bounds, plan.search.given[row], length, upper, plan.shortest)
 
 
 @step

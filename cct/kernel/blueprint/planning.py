@@ -45,9 +45,8 @@ from cct.kernel.blueprint.search import replan
 from cct.kernel.blueprint.simplex import mark_basis
 from cct.kernel.blueprint.structs import TOLERANCE, Basis, Plan
 from cct.kernel.compile import Record, routine, step
-from cct.kernel.select import find_cell, selection_theta
+from cct.kernel.select import find_cell, ranking_of, selection_theta
 from cct.kernel.structs import FREE, NOWHERE, UNSETTLED, Lanes, Selection
-from cct.kernel.vectors import stay_apart
 from cct.methods.exposure import NO_CONTROL, PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
 from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR, BY_RANK
 
@@ -57,7 +56,6 @@ ANY_LOSS = math.inf  # a new plan may be worth this much less, where the old one
 @routine
 def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> int:
     """Returns the test's next item, after revising the plan if that is due."""
-    stay_apart()
     control, progress = selection.control, plan.search.progress[0]
     is_grouped = control in (RANDOMESQUE, RANDOMESQUE_DISCARD)
     if selection.way not in (BY_RANK, BY_POSTERIOR, AT_RANDOM) or not (
@@ -101,7 +99,6 @@ def once_complying(plan: Plan, selection: Selection, lanes: Lanes, test: Record,
     It shortens the plan while a decision waits, and lengthens it when there is none. A test that cannot go on
     gets its present length as its longest.
     """
-    stay_apart()
     progress, given = plan.search.progress[0], int(np.int64(test.length))
     longest = int(np.int64(test.longest))
     if decision == UNSETTLED and given < longest and (progress.is_closing or not progress.planned):
@@ -151,7 +148,7 @@ def _first_possible(plan: Plan, first: int, stop: int, given: int) -> bool:
 @step
 def _locate(selection: Selection, test: Record, theta: float) -> int:
     """Finds theta's cell in the ranking's grid, and returns its zone: how many edges it has reached."""
-    ranking, zone = selection.after_switch if test.switched else selection.ranking, 0
+    ranking, zone = ranking_of(selection, test), 0
     test.cell, test.within = find_cell(ranking, theta)
     for edge in ranking.edges:
         zone += int(theta >= edge)

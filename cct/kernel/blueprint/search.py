@@ -21,7 +21,6 @@ from cct.kernel.blueprint.simplex import mark_basis, optimise, restrict
 from cct.kernel.blueprint.structs import BASIS, TOLERANCE, Effort, Matrix, Search, Simplex
 from cct.kernel.compile import routine, step
 from cct.kernel.structs import NOWHERE
-from cct.kernel.vectors import stay_apart
 
 WHOLE = 1e-6  # a value this near to 0 or 1 is taken for it, so that rounding error causes no branch
 CROWDED = BASIS // 2  # a tight equality stays tight for good, so a basis larger than this is begun afresh
@@ -39,7 +38,6 @@ def replan(
 
     `given` items have been given. A new plan must be worth more than the old one less `may_lose`.
     """
-    stay_apart()
     wanted, gap = effort.candidates, effort.gap
     if wanted > 0:
         wanted += (length - given) // ITEMS_PER_CANDIDATE

@@ -60,7 +60,6 @@ from cct.arrays import Floats
 from cct.kernel.blueprint.structs import BASIS, TOLERANCE, Matrix, Simplex
 from cct.kernel.compile import Record, routine, step, vector_step
 from cct.kernel.structs import NOWHERE
-from cct.kernel.vectors import stay_apart
 
 # A smaller effect may be rounding error, and dividing by it would spoil the inverse.
 SMALLEST_PIVOT = 1e-7
@@ -74,7 +73,6 @@ def optimise(matrix: Matrix, simplex: Simplex) -> bool:
 
     It fails if the candidates cannot meet the rows, if `pivots_left` runs out, or if `BASIS` rows are tight.
     """
-    stay_apart()  # compiled once, and not into each caller
     counters = simplex.counters[0]
     while True:
         _update_values(matrix, simplex)

@@ -1,0 +1,63 @@
+"""Tabulates a criterion along b, for a bank whose items differ in nothing else, such as a Rasch bank.
+
+Hundreds of such items score nearly alike, and change their order within a cell of theta, so ranked lists
+serve them badly. In the order of b, the best ones simply lie round the criterion's peak.
+"""
+
+import numpy as np
+
+from cct.arrays import Floats, records
+from cct.irt.bank import Bank
+from cct.kernel.structs import CANDIDATE, NOTHING_LEFT, Content, Line, Ranking
+from cct.methods.selectors import Criterion
+from cct.settings import TestSettings
+from cct.tabulation.cache import CACHE
+from cct.tabulation.ranking import NO_SCORES, criterion_key, criterion_rows, zone_table, zones
+
+FEWEST_ITEMS = 100  # in an area, on average; with fewer, the lists are as quick
+PARTS = (np.arange(32) + 0.5) / 32  # of a cell, at which the peak is noted
+ROUNDING = 1e-12  # of the highest score; a smaller rise is none
+
+
+def suits_line(bank: Bank, criterion: Criterion, test: TestSettings, areas: int) -> bool:
+    """Whether the best items are found sooner along the line. An own rule need not follow b at all."""
+    if criterion.is_constant or test.has_own_rule or len(bank) < FEWEST_ITEMS * areas:
+        return False
+    return bank.steps.shape[1] == 1 and not any(map(np.ptp, (bank.a, bank.c, bank.upper)))
+
+
+def line_ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Content) -> Ranking:
+    """Returns a ranking that has a line, and no lists."""
+
+    def build() -> Ranking:
+        order, stretches = np.argsort(bank.b, kind="stable"), zones(bank, criterion, test)
+        columns, parts = criterion_rows(bank.take(order), criterion, stretches, test.delta)
+        values = np.full((sum(map(len, parts)), len(bank) + 2), NOTHING_LEFT)
+        scores = np.concatenate(parts, out=values[:, 1:-1])
+        tops, first, last = _hills(scores)
+        peaks, floors = np.empty((len(columns), len(PARTS)), np.uint32), np.empty((len(columns), 2))
+        for cell, column in enumerate(columns.tolist()):
+            ends = slice(column + 1, column + 3)
+            (left, right), low, high = scores[ends], tops[ends].min(), tops[ends].max() + 1
+            blends = left[low:high] + np.outer(PARTS, right[low:high] - left[low:high])
+            peaks[cell] = 1 + low + blends.argmax(axis=1)
+            beyond = scores[ends, : first[ends].max()], scores[ends, last[ends].min() + 1 :]
+            floors[cell] = np.hstack(beyond).max(axis=1, initial=NOTHING_LEFT)
+        items = np.pad(order, 1, constant_values=len(bank)).astype(np.uint32)
+        areas = np.pad(content.area_of[order], 1, constant_values=len(content.targets))
+        no_lists = np.zeros(1, np.uint32), np.zeros(0, np.uint32), records(0, CANDIDATE), NO_SCORES, False
+        return Ranking(*zone_table(stretches), *no_lists, Line(items, areas, columns, values, peaks, floors))
+
+    return CACHE.get(("line", *criterion_key(bank, criterion, test), content.area_of.tobytes()), build)
+
+
+def _hills(scores: Floats) -> Floats:
+    """For each row: its highest place, and the first and last of the stretch that only falls from there."""
+    hills = []
+    for row in scores:
+        top, changes, noise = row.argmax(), np.diff(row), ROUNDING * np.abs(row).max()
+        falls, rises = np.flatnonzero(changes[:top] < -noise), np.flatnonzero(changes[top:] > noise)
+        hills.append(
+            (top, falls[-1] + 1 if len(falls) else 0, top + rises[0] if len(rises) else len(row) - 1)
+        )
+    return np.array(hills).T
