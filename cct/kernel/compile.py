@@ -150,6 +150,11 @@ def routine(function: Callable[Arguments, Returned]) -> Callable[Arguments, Retu
     return cast(Callable[Arguments, Returned], _njit(**options)(function))
 
 
+def view_step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Like `step`, for a function that returns part of an array, which Numba allows only in this way."""
+    return cast(Callable[Arguments, Returned], _njit(inline="always", **_INLINED)(function))
+
+
 def fused_step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Like `step`, with a multiplication and an addition as one instruction where the processor has it."""
     return cast(Callable[Arguments, Returned], _njit(fastmath={"contract"}, **_INLINED)(function))

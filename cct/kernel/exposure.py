@@ -14,15 +14,17 @@ from cct.kernel.groups import best_group, best_item, lowest_tie
 from cct.kernel.select import (
     ONE,
     area_due,
+    band_of,
     best_at_a_glance,
     best_ranked,
     candidate_score,
+    cell_scores,
     first_free,
     likely_nodes,
     ranking_of,
     reset_cursors,
     routed_item,
-    score_at_estimate,
+    score_at,
     weighted_sum,
 )
 from cct.kernel.structs import (
@@ -94,9 +96,7 @@ def _count_choices(lanes: Lanes, test: Record) -> None:
 @step
 def _first_accepted(selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
     """Under Sympson-Hetter control an item can be refused; otherwise the best is accepted."""
-    band = 0
-    for edge in selection.band_edges:
-        band += int(test.estimate >= edge)
+    band = band_of(selection, test)
     while True:
         _bring_back_if_none_free(selection, lanes, test)
         item = best_item(selection, lanes, test)
@@ -202,10 +202,8 @@ def _best_in_reach(
     bottom = best_ranked(ranking, list_number + np.uint64(len(ranking.starts) // 2), t, lanes, test)
     if top == TOO_SHALLOW or bottom == TOO_SHALLOW:
         return TOO_SHALLOW
-    lowest, highest = (
-        score_at_estimate(ranking.scores, bottom, test),
-        score_at_estimate(ranking.scores, top, test),
-    )
+    values = cell_scores(ranking.scores, test)
+    lowest, highest = score_at(values, bottom, t), score_at(values, top, t)
     reach, key = _reach(lowest, highest, progress), random_bits(test)
 
     best, best_blend, rest, needed = TOO_SHALLOW, NOTHING_LEFT, 0.0, np.uint64(0)
@@ -228,7 +226,7 @@ def _best_in_reach(
     for item in members:
         bits = mix(key, np.uint64(item))
         if bits >= needed and status[item] == FREE:
-            blend = progress * score_at_estimate(ranking.scores, item, test) + reach * to_unit(bits)
+            blend = progress * score_at(values, item, t) + reach * to_unit(bits)
             if blend > best_blend:
                 best, best_blend = int(np.int64(item)), blend
                 needed = _bits_needed((best_blend - rest) / reach)

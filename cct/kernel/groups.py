@@ -6,17 +6,19 @@ a criterion over the posterior, or from the line of a bank whose items differ in
 
 import numpy as np
 
-from cct.arrays import Floats, Ints, Records
-from cct.kernel.compile import Record, fused_step, routine, step
+from cct.arrays import Ints, Records
+from cct.kernel.compile import Record, routine, step
 from cct.kernel.draws import random_draw
 from cct.kernel.select import (
     ONE,
     TIE,
     best_ranked,
     candidate_score,
+    cell_scores,
     likely_nodes,
     next_free,
     ranking_of,
+    score_at,
     weighted_sum,
 )
 from cct.kernel.structs import FREE, NOTHING_LEFT, TOO_SHALLOW, Lanes, Line, Ranking, Selection
@@ -52,7 +54,7 @@ def best_group(selection: Selection, lanes: Lanes, test: Record, size: int) -> i
     """
     ranking, areas = ranking_of(selection, test), len(selection.content.targets)
     if len(ranking.line.items):
-        return _along_line(ranking.line, lanes, test, size)
+        return _along_line(ranking, lanes, test, size)
     members, least = 0, ANY_SCORE
     for area in range(areas):
         if lanes.is_due[test.lane, area]:
@@ -140,30 +142,30 @@ def _over_posterior(
 
 
 @step
-def _along_line(line: Line, lanes: Lanes, test: Record, size: int) -> int:
+def _along_line(ranking: Ranking, lanes: Lanes, test: Record, size: int) -> int:
     """Goes outward from the criterion's peak, each time on the side whose next item is the better.
 
     The peak is only known roughly, which costs a few more steps. Where the scores rise again far from it,
     and the group reaches down to those, every item is tried.
     """
     status, is_due, t = lanes.status[test.lane], lanes.is_due[test.lane], test.within
-    values = line.values[line.columns[test.cell] :]
+    line, values = ranking.line, cell_scores(ranking.scores, test)
     left, right = _around_peak(line, status, test)
     left, right = _next_due(line, status, is_due, left, -1), _next_due(line, status, is_due, right, 1)
-    left_score, right_score = _score_at(values, left, t), _score_at(values, right, t)
+    left_score, right_score = score_at(values, left, t), score_at(values, right, t)
     members, least = 0, ANY_SCORE
     while max(left_score, right_score) >= least:
         if left_score > right_score:
             members, least = _join(lanes.group, size, members, np.int64(line.items[left]), left_score)
             left = _next_due(line, status, is_due, left - 1, -1)
-            left_score = _score_at(values, left, t)
+            left_score = score_at(values, left, t)
         else:
             members, least = _join(lanes.group, size, members, np.int64(line.items[right]), right_score)
             right = _next_due(line, status, is_due, right + 1, 1)
-            right_score = _score_at(values, right, t)
+            right_score = score_at(values, right, t)
     if least <= (1 - t) * line.floors[test.cell, 0] + t * line.floors[test.cell, 1]:
         for place, item in enumerate(line.items):
-            score = _score_at(values, place, t)
+            score = score_at(values, place, t)
             if not left < place < right and score >= least and _is_due(line, status, is_due, place):
                 members, least = _join(lanes.group, size, members, np.int64(item), score)
     return members
@@ -196,11 +198,3 @@ def _next_due(line: Line, status: Ints, is_due: Ints, place: int, direction: int
 def _is_due(line: Line, status: Ints, is_due: Ints, place: int) -> bool:
     at = np.uint64(place)
     return bool((status[line.items[at]] == FREE) & is_due[line.areas[at]])
-
-
-@fused_step
-def _score_at(values: Floats, place: int, t: float) -> float:
-    """The cubic through four rows of values, as a sum whose weights are the same for every place."""
-    at, before, after, beyond = np.uint64(place), t + 1, t - 1, t - 2
-    inner = before * beyond / 2 * after * values[1, at] - before * beyond / 2 * t * values[2, at]
-    return float(inner + (t * after / 6 * before * values[3, at] - t * after / 6 * beyond * values[0, at]))

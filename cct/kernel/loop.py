@@ -59,7 +59,7 @@ def administer(
                 if plan is None:
                     item = next_item(selection, lanes, test, output)
                 else:
-                    item = planned_item(plan, selection, lanes, test)
+                    item = planned_item(plan, selection, lanes, test, output.selections)
                 if item == TOO_SHALLOW:
                     return False
                 test.current = item

@@ -16,7 +16,6 @@ _PASSES: Any = compiler.DefaultPassBuilder
 # These serve array expressions, closures and unrolled tuples, of which the loop has none.
 _NEEDLESS_PASSES = (
     "InlineClosureLikes",
-    "InlineInlinables",
     "InlineOverloads",
     "LiteralPropagationSubPipelinePass",
     "LiteralUnroll",

@@ -8,9 +8,8 @@ modules of a panel.
 import numpy as np
 
 from cct.arrays import Floats, Ints
-from cct.kernel.compile import Record, fused_step, step
+from cct.kernel.compile import Record, fused_step, step, view_step
 from cct.kernel.draws import random_draw
-from cct.kernel.likelihood import cubic
 from cct.kernel.structs import (
     FREE,
     GLANCE,
@@ -53,10 +52,29 @@ def area_due(content: Content, lanes: Lanes, test: Record) -> int:
 
 
 @step
-def score_at_estimate(scores: Scores, item: int, test: Record) -> float:
-    """Returns any item's criterion at the theta of selection, by cubic interpolation in the test's cell."""
-    near = scores.values[item, scores.columns[test.cell] :]
-    return cubic((near[0], near[1], near[2], near[3]), test.within)
+def band_of(selection: Selection, test: Record) -> int:
+    """Returns the band of the estimate, for conditional exposure control; otherwise there is one band."""
+    band = 0
+    for edge in selection.band_edges:
+        band += int(test.estimate >= edge)
+    return band
+
+
+@view_step
+def cell_scores(scores: Scores, test: Record) -> Floats:
+    """Returns the rows of scores from which the test's cell is interpolated."""
+    return scores.values[scores.columns[test.cell] :]
+
+
+@fused_step
+def score_at(values: Floats, item: int, t: float) -> float:
+    """Returns any item's criterion a share `t` of the way across a cell, by the cubic through four rows.
+
+    It is written as a sum whose weights are the same for every item, so that a loop computes them once.
+    """
+    at, before, after, beyond = np.uint64(item), t + 1, t - 1, t - 2
+    inner = before * beyond / 2 * after * values[1, at] - before * beyond / 2 * t * values[2, at]
+    return float(inner + (t * after / 6 * before * values[3, at] - t * after / 6 * beyond * values[0, at]))
 
 
 @step

@@ -143,10 +143,10 @@ class Items(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Every item's criterion along theta. It is empty unless there is a plan or Needs.ALL_SCORES."""
+    """Every item's criterion along theta. It is empty without a plan, a line or Needs.ALL_SCORES."""
 
-    columns: Ints  # (cells,): the first that the cell reads
-    values: Floats  # (items, columns)
+    columns: Ints  # (cells,): the first point that the cell reads
+    values: Floats  # (points, items); for a criterion over the posterior, (items, points)
     # For a criterion that is averaged over the posterior:
     checkpoints: Ints  # places in a list
     ceilings: Floats  # (lists, checkpoints, nodes): the highest value from that place on
@@ -155,13 +155,12 @@ class Scores(NamedTuple):
 class Line(NamedTuple):
     """A bank whose items differ in nothing but b, in that order, with a place that is no item at each end.
 
-    Along it, a criterion rises to one peak and falls again. It takes the place of the ranked lists.
+    Along it, a criterion rises to one peak and falls again. It takes the place of the ranked lists, and the
+    ranking's scores are then by place.
     """
 
     items: Ints  # (places,)
     areas: Ints  # (places,)
-    columns: Ints  # (cells,): the first row of values that the cell reads
-    values: Floats  # (columns, places)
     peaks: Ints  # (cells, parts of a cell): about where the criterion is highest
     floors: Floats  # (cells, 2 ends): a bound on the scores beyond where it first rises again
 

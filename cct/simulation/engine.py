@@ -14,7 +14,7 @@ from cct.irt.bank import NO_ANSWER, Bank
 from cct.kernel import structs
 from cct.kernel.structs import Estimation, Finished, Lanes, Output, Selection, SimuleeArrays, Stopping, Tree
 from cct.methods.method import OR_EXCLUDE, FastPath, Needs
-from cct.methods.selectors import BY_PANEL
+from cct.methods.selectors import BY_PANEL, BY_POSTERIOR
 from cct.settings import TestSettings
 from cct.simulation import blueprints, forms, prepare
 from cct.simulation.condition import Condition, Simulees, bin_count
@@ -217,6 +217,7 @@ def _lanes(
     # Without asymptotes every log-likelihood is concave, so a stretch of the curve can follow its peak.
     follows_peak = FastPath.NEAR_THE_PEAK in test.fast_paths and not bank.c.any() and bank.upper.min() == 1
     sums = 3 if Needs.WARM_WEIGHT in test.methods.needs else 0
+    over_posterior = len(bank) if selection.way == BY_POSTERIOR else 0
     return Lanes(
         tests=tests,
         status=np.zeros((count, len(bank) + 1), np.uint8),
@@ -239,9 +240,9 @@ def _lanes(
         window=aligned_zeros(count, structs.WINDOW),
         weights=np.empty(bank.steps.shape[1] + 1),
         masses=np.empty(len(stopping.cuts) + 1),
-        scores=np.zeros(len(selection.ranking.scores.values)),
+        scores=np.zeros(over_posterior),
         group=records(0 if selection.is_plain and not selection.switch_se else len(bank), structs.MEMBER),
-        scored_at=np.full(len(selection.ranking.scores.values), -1, np.int64),
+        scored_at=np.full(over_posterior, -1, np.int64),
     )
 
 

@@ -12,7 +12,7 @@ from cct.kernel.structs import CANDIDATE, NOTHING_LEFT, Content, Line, Ranking
 from cct.methods.selectors import Criterion
 from cct.settings import TestSettings
 from cct.tabulation.cache import CACHE
-from cct.tabulation.ranking import NO_SCORES, criterion_key, criterion_rows, zone_table, zones
+from cct.tabulation.ranking import NO_SCORES, all_scores, criterion_key, zone_table, zones
 
 FEWEST_ITEMS = 100  # in an area, on average; with fewer, the lists are as quick
 PARTS = (np.arange(32) + 0.5) / 32  # of a cell, at which the peak is noted
@@ -30,10 +30,8 @@ def line_ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: 
     """Returns a ranking that has a line, and no lists."""
 
     def build() -> Ranking:
-        order, stretches = np.argsort(bank.b, kind="stable"), zones(bank, criterion, test)
-        columns, parts = criterion_rows(bank.take(order), criterion, stretches, test.delta)
-        values = np.full((sum(map(len, parts)), len(bank) + 2), NOTHING_LEFT)
-        scores = np.concatenate(parts, out=values[:, 1:-1])
+        order = np.argsort(bank.b, kind="stable")
+        columns, scores, *_ = all_scores(bank.take(order), criterion, test)
         tops, first, last = _hills(scores)
         peaks, floors = np.empty((len(columns), len(PARTS)), np.uint32), np.empty((len(columns), 2))
         for cell, column in enumerate(columns.tolist()):
@@ -45,8 +43,10 @@ def line_ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: 
             floors[cell] = np.hstack(beyond).max(axis=1, initial=NOTHING_LEFT)
         items = np.pad(order, 1, constant_values=len(bank)).astype(np.uint32)
         areas = np.pad(content.area_of[order], 1, constant_values=len(content.targets))
-        no_lists = np.zeros(1, np.uint32), np.zeros(0, np.uint32), records(0, CANDIDATE), NO_SCORES, False
-        return Ranking(*zone_table(stretches), *no_lists, Line(items, areas, columns, values, peaks, floors))
+        values = np.pad(scores, ((0, 0), (1, 1)), constant_values=NOTHING_LEFT)
+        no_lists = np.zeros(1, np.uint32), np.zeros(0, np.uint32), records(0, CANDIDATE)
+        by_place, line = NO_SCORES._replace(columns=columns, values=values), Line(items, areas, peaks, floors)
+        return Ranking(*zone_table(zones(bank, criterion, test)), *no_lists, by_place, False, line)
 
     return CACHE.get(("line", *criterion_key(bank, criterion, test), content.area_of.tobytes()), build)
 

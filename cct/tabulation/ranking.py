@@ -32,13 +32,7 @@ POSTERIOR_CELLS = 48
 USUAL_SD = 0.3
 
 NO_SCORES = Scores(np.zeros(0, np.uint64), np.zeros((0, 0)), np.zeros(0, np.uint64), np.zeros((0, 0, 0)))
-NO_LINE = Line(
-    *np.zeros((2, 0), np.uint32),
-    np.zeros(0, np.uint64),
-    np.zeros((0, 0)),
-    np.zeros((0, 0), np.uint32),
-    np.zeros((0, 0)),
-)
+NO_LINE = Line(*np.zeros((2, 0), np.uint32), np.zeros((0, 0), np.uint32), np.zeros((0, 0)))
 
 
 class Shortlists(NamedTuple):
@@ -261,10 +255,9 @@ def _blocks(
             yield values[wanted], bends[wanted]
 
 
-def criterion_rows(
-    bank: Bank, criterion: Criterion, stretches: list[Zone], delta: float
-) -> tuple[Ints, list[Floats]]:
-    """Returns the first of the four rows that each cell reads, and each zone's scores as (rows, items)."""
+def all_scores(bank: Bank, criterion: Criterion, test: TestSettings) -> Scores:
+    """Tabulates every item's score along theta. A cell reads four points, for the cubic through them."""
+    stretches, delta = zones(bank, criterion, test), test.delta
 
     def on_points(zone: Zone) -> Floats:
         if criterion.is_constant:
@@ -275,19 +268,15 @@ def criterion_rows(
         return np.vstack([before, values, after])
 
     zone_of = np.repeat(np.arange(len(stretches)), [zone.cells for zone in stretches])
-    return (np.arange(len(zone_of)) + 3 * zone_of).astype(np.uint64), list(map(on_points, stretches))
+    columns = (np.arange(len(zone_of)) + 3 * zone_of).astype(np.uint64)
+    values = np.ascontiguousarray(np.concatenate(list(map(on_points, stretches))))
+    return NO_SCORES._replace(columns=columns, values=values)
 
 
 def scores_by_cell(bank: Bank, criterion: Criterion, test: TestSettings) -> Scores:
-    """Tabulates every item's score along theta. A cell reads four columns, for the cubic through them."""
-
-    def build() -> Scores:
-        columns, parts = criterion_rows(bank, criterion, zones(bank, criterion, test), test.delta)
-        values = np.empty((len(bank), sum(map(len, parts))))
-        np.concatenate([part.T for part in parts], axis=1, out=values)
-        return NO_SCORES._replace(columns=columns, values=values)
-
-    return CACHE.get(("scores", *criterion_key(bank, criterion, test)), build)
+    """Returns `all_scores`, from the cache."""
+    key = "scores", *criterion_key(bank, criterion, test)
+    return CACHE.get(key, lambda: all_scores(bank, criterion, test))
 
 
 def posterior_ranking(

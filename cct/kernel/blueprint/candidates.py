@@ -1,97 +1,75 @@
-"""Sets up a plan's linear relaxation on a few candidates, which it chooses by pricing every item.
+"""Chooses a few candidates for a plan, by pricing every item.
 
 An item's reduced cost is its worth minus the dual values of the rows that count it, each times its weight
-there. The dual values are those of the last basis, under the present worths. An item's `promise` is its
-reduced cost, with three changes. A full row that can only grow bars its items, unless the plan is lax.
-Where there are sets, rows with negative weights are not priced. Items that come together, in a set or an
-all-or-none bundle, share a mean.
+there. The dual values are those of the last search. An item's `promise` is its reduced cost, with three
+changes. A full row that can only grow bars its items, unless the plan is lax. Where there are sets, rows with
+negative weights are not priced. Items that come together, in a set or an all-or-none bundle, share a mean.
 
-The candidates are the plan's items, the others of highest promise, their sets, and the basic variables.
-A lax plan adds the misses.
+The candidates are the plan's items, the others of highest promise, their sets, and the last basis.
 """
 
 import numpy as np
 
 from cct.blueprint.blueprint import NO_SET
-from cct.kernel.blueprint.bounds import bounds_at
-from cct.kernel.blueprint.simplex import column_product, restrict
-from cct.kernel.blueprint.structs import TOLERANCE, Matrix, Search, Simplex
+from cct.kernel.blueprint.structs import MISSING, TOLERANCE, Plan, Search
 from cct.kernel.compile import routine, step, vector_step
-from cct.kernel.structs import NOWHERE
 
 # These promises bar a variable or force it in. They are finite, as `vector_step` and the means require.
 CLOSED, PLANNED = -1e200, 1e200
 SURE = 1e100  # this lies between those, even when a set shares them out, and any real reduced cost
-FULL = 1e250  # as the price of a row that has no room, this takes its items' promises down to CLOSED
-LARGEST_MISS = 1e4  # the simplex needs a finite bound on every variable, so no row can be missed by more
 LACKING = 1e3  # this puts a bundle that lacks an item behind those that are whole
 HALVINGS = 40  # this ends the bisection where ties leave no threshold that admits the right number
 SURPLUS = 4  # a threshold may admit one extra item for this many wanted, which ends the bisection sooner
 
 
 @routine
-def set_up(matrix: Matrix, simplex: Simplex, search: Search, length: int, wanted: int) -> bool:
-    """Chooses the candidates, and gives the simplex a dual feasible start for a test of this length.
+def choose_candidates(plan: Plan, wanted: int) -> tuple[int, int]:
+    """Lists the candidates in `plan.tableau.labels`, with about `wanted` items beside those of the plan.
 
-    It takes about `wanted` items beside those of the plan. It returns False if a row's bounds cross at this
-    length, unless the plan is lax.
+    Returns how many they are, and how many of the first of them were basic.
     """
-    for row, total in enumerate(simplex.totals):
-        total.low, total.high = bounds_at(matrix.rows[row], length)
-        if total.low > total.high and not search.progress[0].is_lax:
-            return False
-        total.low, total.rest = min(total.low, total.high), search.given[row]
-    _price(simplex, search)
-    _weigh_promise(matrix, simplex, search)
+    search, labels, promise = plan.search, plan.tableau.labels, plan.search.promise
+    _weigh_promise(plan)
     threshold = _threshold(search, wanted) if wanted else SURE
-    if search.first_miss > search.items:
+    if len(search.pooled):
         _add_sets(search, threshold)
-    _choose(simplex, search, threshold)
-    for row in range(len(simplex.totals)):
-        simplex.multipliers[row] = simplex.totals[row].reduced_cost * (simplex.totals[row].place != NOWHERE)
-    for number in simplex.candidates[: simplex.counters[0].candidates]:
-        variable, most = simplex.free[number], 1.0 if number < search.first_miss else LARGEST_MISS
-        variable.reduced_cost, variable.value = (
-            search.worth[number] - column_product(matrix, simplex, number),
-            0.0,
-        )
-        restrict(matrix, simplex, number, 0.0, most * (search.promise[number] >= threshold))
-    _watch(matrix, simplex, search)
-    return True
+    count = np.uint64(0)
+    for number in plan.basis.basic[: plan.basis.size[0]]:
+        if number != MISSING:
+            is_alone = number < search.items and search.set_of[number] == NO_SET
+            if promise[number] >= threshold or (is_alone and promise[number] > CLOSED):
+                labels[count], promise[number] = number, CLOSED
+                count += np.uint64(1)
+    once_basic = count
+    for number in range(np.uint64(len(promise))):
+        labels[count] = number
+        count += np.uint64(promise[number] >= threshold)
+    return int(np.int64(count)), int(np.int64(once_basic))
 
 
 @step
-def _price(simplex: Simplex, search: Search) -> None:
-    """Computes the tight rows' dual values: the basic variables' worths, times the inverse."""
-    basis, size = simplex.basis, np.uint64(simplex.counters[0].basics)
-    for at in range(size):
-        simplex.work[at] = 0.0
-    for place in range(size):
-        for at in range(size):
-            simplex.work[at] += search.worth[basis.basic[place]] * basis.inverse[place, at]
-    for at in range(size):
-        simplex.totals[basis.tight[at]].reduced_cost = simplex.multipliers[basis.tight[at]] = simplex.work[at]
-
-
-@step
-def _weigh_promise(matrix: Matrix, simplex: Simplex, search: Search) -> None:
+def _weigh_promise(plan: Plan) -> None:
     """Sets each variable's promise, from its reduced cost."""
-    promise, items = search.promise, search.items
-    for row, total in enumerate(simplex.totals):
-        if not matrix.rows[row].only_grows:
-            # Only the sets that were candidates have prices of their own, so those would be unfair.
-            simplex.multipliers[row] *= search.first_miss == items
-        elif total.rest >= total.high - TOLERANCE and not search.progress[0].is_lax:
-            simplex.multipliers[row] = FULL
-    for number in range(np.uint64(search.first_miss)):
-        promise[number] = CLOSED
-        if search.is_open[number]:
-            promise[number] = max(search.worth[number] - column_product(matrix, simplex, number), CLOSED)
-    for number in range(search.first_miss, len(promise)):
-        promise[number] = PLANNED if search.progress[0].is_lax else CLOSED
+    search, by_row, basis, promise = plan.search, plan.by_row, plan.basis, plan.search.promise
+    worth, is_open, variable, weight = search.worth, search.is_open, by_row.variable, by_row.weight
+    for number in range(len(promise)):
+        value = worth[number]
+        promise[number] = value if is_open[number] else CLOSED
+    for place, row in enumerate(basis.tight[: basis.size[0]]):
+        # The length, which is row 0, prices all items alike. Only the sets that were candidates have prices
+        # of their own, so those would be unfair.
+        price = basis.prices[place]
+        if row and price and (plan.matrix.rows[row].only_grows or not len(search.pooled)):
+            for entry in range(np.uint64(by_row.starts[row]), np.uint64(by_row.starts[row + 1])):
+                promise[variable[entry]] -= price * weight[entry]
+    if not search.progress[0].is_lax:
+        for row, total in enumerate(search.totals):
+            if total.given >= total.high - TOLERANCE and plan.matrix.rows[row].only_grows:
+                for number in variable[by_row.starts[row] : by_row.starts[row + 1]]:
+                    promise[number] = CLOSED
     _pool_by_bundle(search)
-    if search.first_miss > items:
-        _pool_by_set(simplex, search)
+    if len(search.pooled):
+        _pool_by_set(search)
     for item in search.planned[: search.progress[0].planned]:
         if promise[item] > CLOSED:
             promise[item] = PLANNED
@@ -113,25 +91,27 @@ def _pool_by_bundle(search: Search) -> None:
 
 
 @step
-def _pool_by_set(simplex: Simplex, search: Search) -> None:
+def _pool_by_set(search: Search) -> None:
     """Gives a set's open items their mean promise, so that they become candidates together."""
-    items, sets = search.items, simplex.free[search.items : search.first_miss]
-    for number, pooled in enumerate(sets):  # as scratch: the sum of a set's promises, and its open items
-        pooled.effect, pooled.rest = search.promise[items + number] * (number != search.progress[0].set), 0.0
+    promise, pooled, current = search.promise, search.pooled, search.progress[0].set
+    of_sets = promise[search.items :]
+    for number in range(len(of_sets)):
+        pooled[number, 0], pooled[number, 1] = 0.0 if number == current else of_sets[number], 0.0
     for item, number in enumerate(search.set_of):
-        if number not in (NO_SET, search.progress[0].set) and search.promise[items + number] == CLOSED:
-            search.promise[item] = CLOSED
-        if number != NO_SET and search.promise[item] > CLOSED:
-            sets[number].effect += search.promise[item]
-            sets[number].rest += 1.0
+        if number != NO_SET:
+            if number != current and of_sets[number] == CLOSED:
+                promise[item] = CLOSED
+            elif promise[item] > CLOSED:
+                pooled[number, 0] += promise[item]
+                pooled[number, 1] += 1.0
     for item in search.planned[: search.progress[0].planned]:
         if search.set_of[item] != NO_SET:
-            sets[search.set_of[item]].effect = PLANNED
+            pooled[search.set_of[item], 0] = PLANNED
     for item, number in enumerate(search.set_of):
-        if number != NO_SET and search.promise[item] > CLOSED:
-            search.promise[item] = sets[number].effect / sets[number].rest
-    for number in range(items, search.first_miss):
-        search.promise[number] = CLOSED if search.promise[number] == CLOSED else CLOSED / 2
+        if number != NO_SET and promise[item] > CLOSED:
+            promise[item] = pooled[number, 0] / pooled[number, 1]
+    for number in range(len(of_sets)):
+        of_sets[number] = CLOSED if of_sets[number] == CLOSED else CLOSED / 2
 
 
 @vector_step
@@ -169,46 +149,3 @@ def _add_sets(search: Search, threshold: float) -> None:
             and search.promise[search.items + number] > CLOSED
         ):
             search.promise[search.items + number] = PLANNED
-
-
-@step
-def _choose(simplex: Simplex, search: Search, threshold: float) -> None:
-    """Lists the candidates: the variables that reach the threshold, and all the basic ones.
-
-    A basic variable below the threshold is held at 0, unless it is an open item in no set.
-    """
-    promise, count = search.promise, np.uint64(0)
-    for number in simplex.basis.basic[: simplex.counters[0].basics]:
-        if promise[number] < threshold:
-            simplex.candidates[count] = number
-            count += np.uint64(1)
-    held = count
-    for number in range(np.uint64(len(promise))):
-        simplex.candidates[count] = number
-        count += np.uint64(promise[number] >= threshold)
-    for number in simplex.candidates[:held]:
-        if promise[number] > CLOSED and number < search.items and search.set_of[number] == NO_SET:
-            promise[number] = PLANNED
-    simplex.counters[0].candidates = count
-
-
-@step
-def _watch(matrix: Matrix, simplex: Simplex, search: Search) -> None:
-    """Narrows each row's bounds to what the candidates can reach, and lists the rows that can be broken."""
-    totals, count = simplex.totals, 0
-    for row, total in enumerate(totals):
-        total.value = total.effect = search.given[row]  # the least and the most
-        simplex.multipliers[row] = 0.0
-    for number in simplex.candidates[: simplex.counters[0].candidates]:
-        for entry in range(matrix.starts[number], matrix.starts[number + 1]):
-            total, reach = totals[matrix.row[entry]], matrix.weight[entry] * simplex.free[number].high
-            total.value += min(reach, 0.0)
-            total.effect += max(reach, 0.0)
-    for row, total in enumerate(totals):
-        if total.place != NOWHERE or total.value < total.low or total.effect > total.high:
-            simplex.watched[count] = row
-            count += 1
-            low, high = total.low, total.high
-            total.low, total.high = min(max(total.value, low), high), max(min(total.effect, high), low)
-            total.value = total.high if total.reduced_cost > 0 else total.low
-    simplex.counters[0].watched = count

@@ -7,13 +7,14 @@ import math
 
 import numpy as np
 
+from cct.arrays import Bools, Floats
 from cct.blueprint.blueprint import NO_SET
 from cct.kernel.blueprint.bounds import bounds_at, urge_of
 from cct.kernel.blueprint.structs import Plan
-from cct.kernel.compile import Record, routine, step
+from cct.kernel.compile import Record, routine, step, vector_step
 from cct.kernel.draws import mix, random_draw, to_unit
-from cct.kernel.select import likely_nodes, ranking_of, score_at_estimate, weighted_sum
-from cct.kernel.structs import NOWHERE, Lanes, Scores, Selection
+from cct.kernel.select import cell_scores, likely_nodes, ranking_of, score_at, weighted_sum
+from cct.kernel.structs import NOTHING_LEFT, NOWHERE, Lanes, Selection
 from cct.methods.exposure import PROGRESSIVE, SYMPSON_HETTER
 from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR
 
@@ -30,34 +31,43 @@ def weigh_all(plan: Plan, selection: Selection, lanes: Lanes, test: Record, is_p
 
     `is_personal` adds the draws of random and progressive selection, which belong to this simulee alone.
     """
-    worth, is_open, progress = plan.search.worth, plan.search.is_open, plan.search.progress[0]
-    scores = ranking_of(selection, test).scores
-    items, lowest, highest = np.uint64(plan.search.items), math.inf, -math.inf
+    worth, progress, scores = plan.search.worth, plan.search.progress[0], ranking_of(selection, test).scores
+    items, handicaps = np.uint64(plan.search.items), plan.handicaps
     if selection.way == BY_POSTERIOR:
         start, stop = likely_nodes(lanes, test)
         weights, column = lanes.posterior[test.lane, start:stop], scores.columns[test.cell] + start
         for item in range(items):
             worth[item] = weighted_sum(scores.values[item, column:], weights)
-    else:
+    elif selection.way == AT_RANDOM and is_personal:
         for item in range(items):
-            worth[item] = _score(selection, scores, test, item, is_personal)
-    for item in range(items):
-        if is_open[item]:
-            lowest, highest = min(lowest, worth[item]), max(highest, worth[item])
+            worth[item] = _preference(test, item)
+    else:
+        values, t = cell_scores(scores, test), test.within
+        for item in range(items):
+            worth[item] = score_at(values, item, t)
+    lowest, highest = _range_of(worth[:items], plan.search.is_open)
     lowest = min(lowest, 0.0) if highest < lowest else lowest  # where nothing is open
-    progress.lowest, progress.scale = lowest, 1 / (highest - lowest) if highest > lowest else 0.0
+    scale = 1 / (highest - lowest) if highest > lowest else 0.0
+    progress.lowest, progress.scale = lowest, scale
     share = (
         test.length / len(plan.opening.planned) if is_personal and selection.control == PROGRESSIVE else 1.0
     )
     key = mix(test.random_key, LUCK + np.uint64(test.length))
     for item in range(items):
-        # A closed item's worth only sets prices, while it is still basic.
-        worth[item] = (
-            share * min(max((worth[item] - lowest) * progress.scale, 0.0), 1.0) - plan.handicaps[item]
-        )
+        worth[item] = share * (worth[item] - lowest) * scale - handicaps[item]
     if share < 1:
         for item in range(items):
             worth[item] += (1 - share) * to_unit(mix(key, _unit_of(plan, item)))
+
+
+@vector_step
+def _range_of(worth: Floats, is_open: Bools) -> tuple[float, float]:
+    lowest, highest = -NOTHING_LEFT, NOTHING_LEFT
+    for item in range(len(worth)):
+        value = worth[item]
+        lowest = min(lowest, value if is_open[item] else -NOTHING_LEFT)
+        highest = max(highest, value if is_open[item] else NOTHING_LEFT)
+    return lowest, highest
 
 
 @step
@@ -66,32 +76,33 @@ def weigh_planned(plan: Plan, selection: Selection, test: Record) -> None:
 
     It serves between revisions, so never for a method that reads the posterior or draws at each step.
     """
-    scores = ranking_of(selection, test).scores
-    progress = plan.search.progress[0]
+    values, progress = cell_scores(ranking_of(selection, test).scores, test), plan.search.progress[0]
     for item in plan.search.planned[: progress.planned]:
-        score = _score(selection, scores, test, item, True)
+        score = _preference(test, item) if selection.way == AT_RANDOM else score_at(values, item, test.within)
         plan.search.worth[item] = (score - progress.lowest) * progress.scale - plan.handicaps[item]
 
 
 @step
-def _score(selection: Selection, scores: Scores, test: Record, item: int, is_personal: bool) -> float:
-    if selection.way == AT_RANDOM and is_personal:
-        return float(to_unit(mix(mix(test.random_key, PREFERENCE), np.uint64(item))))
-    return score_at_estimate(scores, item, test)
+def _preference(test: Record, item: int) -> float:
+    """The random selector's score, which stays the same throughout a test."""
+    return float(to_unit(mix(mix(test.random_key, PREFERENCE), np.uint64(item))))
 
 
 @step
-def draw_handicaps(plan: Plan, selection: Selection, test: Record) -> None:
-    """Makes exposure control's draws at the start, so that the plan can do without what they refuse."""
+def draw_handicaps(plan: Plan, selection: Selection, test: Record, band: int) -> None:
+    """Makes exposure control's draws in advance, so that the plan can do without what they refuse.
+
+    A simulee has the same draws in every band of the estimate, and only the probabilities differ.
+    """
     key, items = mix(test.random_key, ELIGIBILITY), plan.search.items
     if plan.breaks_ties:
         for item in range(items):
             plan.handicaps[item] = TIE_BREAK * to_unit(mix(key, np.uint64(item)))
     elif selection.control == SYMPSON_HETTER:
         for item, number in enumerate(plan.search.set_of):
-            plan.handicaps[item] = _refusal(key, item, selection.acceptance[0, item])
+            plan.handicaps[item] = _refusal(key, item, selection.acceptance[band, item])
             if number != NO_SET:
-                plan.handicaps[item] += _refusal(key, items + number, plan.set_acceptance[number])
+                plan.handicaps[item] += _refusal(key, items + number, plan.set_acceptance[band, number])
 
 
 @step
@@ -179,7 +190,7 @@ def _weigh_pace(plan: Plan, length: int) -> None:
     for row in plan.paced:
         bounds = plan.matrix.rows[row]
         upper = bounds_at(bounds, length)[1]
-        plan.urges[row] = urge_of(bounds, plan.search.given[row], length, upper, plan.shortest)
+        plan.urges[row] = urge_of(bounds, plan.search.totals[row].given, length, upper, plan.shortest)
 
 
 @step
@@ -210,4 +221,4 @@ def _give(plan: Plan, item: int) -> None:
 def _count(plan: Plan, number: int) -> None:
     matrix, plan.search.is_open[number] = plan.matrix, False
     for entry in range(matrix.starts[number], matrix.starts[number + 1]):
-        plan.search.given[matrix.row[entry]] += matrix.weight[entry]
+        plan.search.totals[matrix.row[entry]].given += matrix.weight[entry]

@@ -38,14 +38,14 @@ import math
 
 import numpy as np
 
+from cct.arrays import Ints
 from cct.blueprint.blueprint import NO_SET
 from cct.kernel.blueprint.bounds import bounds_at
 from cct.kernel.blueprint.picking import draw_handicaps, give_next, is_within_set, weigh_all, weigh_planned
 from cct.kernel.blueprint.search import replan
-from cct.kernel.blueprint.simplex import mark_basis
 from cct.kernel.blueprint.structs import TOLERANCE, Basis, Plan
 from cct.kernel.compile import Record, routine, step
-from cct.kernel.select import find_cell, ranking_of, selection_theta
+from cct.kernel.select import band_of, find_cell, ranking_of, selection_theta
 from cct.kernel.structs import FREE, NOWHERE, UNSETTLED, Lanes, Selection
 from cct.methods.exposure import NO_CONTROL, PROGRESSIVE, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER
 from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR, BY_RANK
@@ -54,7 +54,7 @@ ANY_LOSS = math.inf  # a new plan may be worth this much less, where the old one
 
 
 @routine
-def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> int:
+def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
     """Returns the test's next item, after revising the plan if that is due."""
     control, progress = selection.control, plan.search.progress[0]
     is_grouped = control in (RANDOMESQUE, RANDOMESQUE_DISCARD)
@@ -64,6 +64,10 @@ def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -
         raise NotImplementedError("the loop has no code for this method under a blueprint")
     if not test.length:
         _open(plan, selection, lanes, test)
+    band = band_of(selection, test)
+    if band != progress.band:
+        draw_handicaps(plan, selection, test, band)
+        progress.band, progress.is_stale = band, progress.is_stale or control == SYMPSON_HETTER
     theta = selection_theta(selection, test)
     zone = _locate(selection, test, theta)
     has_moved = zone != progress.zone or (
@@ -79,9 +83,7 @@ def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -
             may_lose = ANY_LOSS if progress.is_lax else 0.0
             if plan.breaks_ties and not (test.length or progress.is_lax):
                 may_lose = effort.gap  # breaking ties in this simulee's way gains less than a search asks for
-            replan(
-                plan.matrix, plan.simplex, plan.search, progress.length, int(test.length), effort, may_lose
-            )
+            replan(plan, progress.length, int(test.length), effort, may_lose)
         progress.zone, progress.cell, progress.theta = zone, test.cell, theta
         progress.switched, progress.is_stale, progress.kept_sets = test.switched, False, is_within
         if progress.is_lax:
@@ -89,7 +91,9 @@ def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -
     else:
         weigh_planned(plan, selection, test)
     test.random_draws = 0
-    return give_next(plan, test, selection.group_size if is_grouped else 1, control == RANDOMESQUE_DISCARD)
+    item = give_next(plan, test, selection.group_size if is_grouped else 1, control == RANDOMESQUE_DISCARD)
+    selections[band, item] += 1
+    return item
 
 
 @routine
@@ -123,23 +127,22 @@ def once_complying(plan: Plan, selection: Selection, lanes: Lanes, test: Record,
 @step
 def _complies(plan: Plan, length: int) -> bool:
     """Returns whether the items given so far meet every row, as a test of this length."""
-    for row, total in enumerate(plan.search.given):
+    for row, total in enumerate(plan.search.totals):
         lower, upper = bounds_at(plan.matrix.rows[row], length)
-        if not lower - TOLERANCE <= total <= upper + TOLERANCE:
+        if not lower - TOLERANCE <= total.given <= upper + TOLERANCE:
             return False
     return True
 
 
-@step
+@routine
 def _first_possible(plan: Plan, first: int, stop: int, given: int) -> bool:
     """Plans for the first length that it can, from `first` up to or down to just short of `stop`.
 
     It returns whether it found a plan. Going down, it searches thoroughly before it gives up a length.
     """
     for length in range(first, stop, 1 if first < stop else -1):
-        if replan(plan.matrix, plan.simplex, plan.search, length, given, plan.usual, ANY_LOSS) or (
-            first > stop
-            and replan(plan.matrix, plan.simplex, plan.search, length, given, plan.thorough, ANY_LOSS)
+        if replan(plan, length, given, plan.usual, ANY_LOSS) or (
+            first > stop and replan(plan, length, given, plan.rescue, ANY_LOSS)
         ):
             return True
     return False
@@ -161,8 +164,10 @@ def _open(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> None:
 
     The opening is found once, from nothing that belongs to a simulee, so no test depends on another.
     """
-    search, simplex, opening, progress = plan.search, plan.simplex, plan.opening, plan.search.progress[0]
-    search.is_open[:], search.given[:], plan.handicaps[:] = True, 0.0, 0.0
+    search, opening, progress = plan.search, plan.opening, plan.search.progress[0]
+    search.is_open[:], plan.handicaps[:] = True, 0.0
+    for total in search.totals:
+        total.given = 0.0
     progress.planned = progress.length = len(opening.planned)
     progress.set, progress.rank, progress.is_closing, progress.is_lax = NO_SET, 0, False, False
     progress.zone, progress.switched, progress.kept_sets = (
@@ -173,33 +178,29 @@ def _open(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> None:
     progress.cell, progress.theta = test.cell, test.estimate
     for place, item in enumerate(opening.planned):
         search.planned[place] = item
-    if opening.size[0] == NOWHERE:
+    if opening.basis.size[0] == NOWHERE:
         weigh_all(plan, selection, lanes, test, False)
-        replan(plan.matrix, simplex, search, progress.length, 0, plan.thorough, 0.0)
-        opening.size[0] = simplex.counters[0].basics
+        replan(plan, progress.length, 0, plan.thorough, 0.0)
         opening.scale[0], opening.scale[1] = progress.lowest, progress.scale
-        _copy_basis(simplex.basis, opening.basis, opening.size[0])
+        _copy_basis(plan.basis, opening.basis)
         for place in range(len(opening.planned)):
             opening.planned[place] = search.planned[place]
-    mark_basis(simplex, False)
-    _copy_basis(opening.basis, simplex.basis, opening.size[0])
-    simplex.counters[0].basics = opening.size[0]
-    mark_basis(simplex, True)
+    _copy_basis(opening.basis, plan.basis)
     progress.lowest, progress.scale = opening.scale[0], opening.scale[1]
 
-    draw_handicaps(plan, selection, test)
-    progress.is_stale = plan.breaks_ties or selection.control == SYMPSON_HETTER or selection.way == AT_RANDOM
+    progress.band = NOWHERE
+    progress.is_stale = plan.breaks_ties or selection.way == AT_RANDOM
     for item in range(search.items):
         if lanes.status[test.lane, item] != FREE:
             search.is_open[item], progress.is_stale = False, True
 
 
 @step
-def _copy_basis(source: Basis, target: Basis, size: int) -> None:
-    for place in range(size):
+def _copy_basis(source: Basis, target: Basis) -> None:
+    target.size[0] = source.size[0]
+    for place in range(source.size[0]):
         target.basic[place], target.tight[place] = source.basic[place], source.tight[place]
-        for at in range(size):
-            target.inverse[place, at] = source.inverse[place, at]
+        target.prices[place] = source.prices[place]
 
 
 @step

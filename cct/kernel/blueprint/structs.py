@@ -1,8 +1,7 @@
 """The data of a test's plan, and of the small integer program that revises it.
 
-Its variables are the items, the sets, the misses by which a test that cannot comply may break a row, and last
-the rows' own totals. A "free" variable is a structural one: it is of the first three kinds, and has bounds.
-`planning.py` states the program, and `simplex.py` defines the terms of its solution.
+Its variables are the items and then the sets. `planning.py` states the program, and `simplex.py` defines the
+terms of its solution.
 """
 
 from typing import NamedTuple
@@ -12,24 +11,24 @@ import numpy as np
 from cct.arrays import Bools, Floats, Ints, Records
 
 TOLERANCE = 1e-7  # a value may pass its bound by this much, since sums of weights are rounded
-# At most this many rows can be tight at once. The inverse's memory and a pivot's work grow with the square
-# of their number. A search that needs more takes fewer candidates.
-BASIS = 384
+# In the tableau, an item or a set has its number as its label, and the total of row i has -1 - i.
+MISSING = 2**31 - 1  # the label of a miss, by which a test that cannot comply breaks a row, and of padding
 
-VARIABLE = np.dtype(
+# A row of the blueprint, in the test in progress.
+TOTAL = np.dtype(
     [
-        ("low", "f8"),
+        ("given", "f8"),  # its total so far
+        ("low", "f8"),  # its bounds, at the length that is being planned
         ("high", "f8"),
-        ("value", "f8"),
-        ("reduced_cost", "f8"),  # for a tight row, this is its dual value
-        ("effect", "f8"),  # its entry in the pivot row: what a unit of it adds to the leaving variable
-        ("rest", "f8"),  # for a row: its total over the variables outside the basis
-        ("place", "i8"),  # among the basic free variables or the tight rows, or else NOWHERE
-    ],
-    align=True,
+        ("least", "f8"),  # the totals that the candidates can reach
+        ("most", "f8"),
+        ("largest", "f8"),  # of its weights
+        ("line", "i8"),  # in the tableau, or 0
+    ]
 )
-COUNTERS = np.dtype([(name, "i8") for name in ("basics", "candidates", "watched", "pivots_left")])
-BREAKPOINT = np.dtype([("ratio", "f8"), ("reach", "f8"), ("variable", "i8")])
+# A basic variable.
+LINE = np.dtype([("label", "i8"), ("low", "f8"), ("high", "f8"), ("value", "f8")])
+SIZE = np.dtype([(name, "i8") for name in ("lines", "width", "pivots_left")])
 BRANCH = np.dtype([("variable", "i8"), ("is_last", "?")], align=True)
 
 # Where a test stands.
@@ -41,6 +40,7 @@ PROGRESS = np.dtype(
         ("rank", "i8"),  # likewise
         ("zone", "i8"),  # of the estimate, at the last revision; likewise below
         ("cell", "i8"),
+        ("band", "i8"),  # of the estimate, for which the handicaps were drawn
         ("theta", "f8"),
         ("lowest", "f8"),  # the criterion is scaled from here,
         ("scale", "f8"),  # to lie from 0 to 1
@@ -58,48 +58,54 @@ class Matrix(NamedTuple):
     """The matrix holds the rows that a test must meet, in compressed sparse columns."""
 
     rows: Records  # cct.blueprint.blueprint.ROW
-    starts: Ints  # (free variables + 1,)
+    starts: Ints  # (variables + 1,)
     row: Ints
     weight: Floats
 
 
+class ByRow(NamedTuple):
+    """The same matrix in compressed sparse rows."""
+
+    starts: Ints  # (rows + 1,)
+    variable: Ints
+    weight: Floats
+
+
 class Basis(NamedTuple):
-    """A basis of the simplex method: the tight rows, and as many free variables that those settle.
+    """What one search leaves to the next: the tight rows, and as many basic variables."""
 
-    Every other row's total is basic, and is not held.
-    """
-
-    basic: Ints
+    size: Ints  # (1,)
+    basic: Ints  # their labels
     tight: Ints
-    inverse: Floats  # the change in each basic variable, for a unit of each tight row
+    prices: Floats  # the tight rows' dual values
 
 
-class Simplex(NamedTuple):
-    """The simplex method keeps its state here, from one solution to the next."""
+class Tableau(NamedTuple):
+    """The simplex method's state. Its width is in whole vectors, and the columns that pad it cannot move."""
 
-    counters: Records  # (1,) COUNTERS
-    free: Records  # VARIABLE
-    totals: Records  # VARIABLE, for the rows
-    basis: Basis
-    candidates: Ints  # the free variables that the search may use
-    watched: Ints  # the rows that those could break
-    multipliers: Floats  # (rows,); all 0 between uses
-    breakpoints: Records  # BREAKPOINT
-    work: Floats  # (BASIS + 1,)
+    size: Records  # (1,) SIZE
+    cells: Floats  # one line after another
+    lines: Records  # LINE
+    labels: Ints  # of the columns; likewise below
+    values: Floats
+    sways: Floats
+    work: Floats
+    tags: Ints  # each column's index
+    changing: Ints  # lines, in an exchange
 
 
 class Search(NamedTuple):
     """The search keeps here the objective, what has been given, its stack of branches, and the plan."""
 
     items: int
-    first_miss: int
     set_of: Ints  # (items,)
     bundled: Ints  # the items that are given all or none, one bundle after another
     bundle_starts: Ints
-    worth: Floats  # (free variables,): the objective
-    is_open: Bools  # (free variables,): whether it can still be chosen
-    given: Floats  # (rows,): the totals so far
-    promise: Floats  # (free variables,): the highest become candidates
+    worth: Floats  # (variables,): the objective
+    is_open: Bools  # (variables,): whether it can still be chosen
+    totals: Records  # (rows,) TOTAL
+    promise: Floats  # (variables,): the highest become candidates
+    pooled: Floats  # (sets, 2): the sum of its open items' promises, and their number
     branches: Records  # BRANCH
     planned: Ints  # the items still to give
     progress: Records  # (1,) PROGRESS
@@ -117,8 +123,7 @@ class Effort(NamedTuple):
 class Opening(NamedTuple):
     """Every test starts from this plan and basis. At first, the plan is any that complies."""
 
-    size: Ints  # (1,): of the basis; NOWHERE until it has been found
-    basis: Basis
+    basis: Basis  # whose size is NOWHERE until it has been found
     planned: Ints
     scale: Floats  # (2,): as `lowest` and `scale` in PROGRESS
 
@@ -127,20 +132,23 @@ class Plan(NamedTuple):
     """A plan is a way to finish the test in progress that meets the blueprint."""
 
     matrix: Matrix
-    simplex: Simplex
+    by_row: ByRow
+    tableau: Tableau
+    basis: Basis
     search: Search
     opening: Opening
     ranks: Ints  # (items + sets,)
     lowest_ranks: Ints  # (sets + 1,); the last is for the items in no set
     handicaps: Floats  # (items,): from exposure control
     breaks_ties: bool  # between equal items, in each simulee's own way
-    set_acceptance: Floats  # (sets,): Sympson-Hetter probabilities
+    set_acceptance: Floats  # (bands of the estimate, sets): Sympson-Hetter probabilities
     paced: Ints  # the rows that a test of variable length should meet as early as it can
     urges: Floats  # (rows,)
     choices: Ints  # the items among which the next is picked
     shortest: int
     usual: Effort
     within_set: Effort
+    rescue: Effort
     thorough: Effort
     move: float  # of the estimate, after which the plan is revised
 
