@@ -419,7 +419,7 @@ class Output(NamedTuple):
     forced: Bools
     finished: Finished
     exposure: Ints  # (theta bins, items)
-    selections: Ints  # (bands of the estimate, items)
+    selections: Ints  # (bands of the estimate, items); a plan counts what it gives, and also its sets
     routes: Ints  # (simulees,), or empty without a panel
     areas_missed: Ints  # (theta bins, areas)
     leaks_seen: Ints  # (simulees,), or empty without a leak

@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cct.errors import InputError
-from cct.methods.method import EVERY_FAST_PATH, OR_EXCLUDE, PATHS_BESIDE_SELECTION, Method, Needs, Test
+from cct.methods.method import EVERY_FAST_PATH, PATHS_BESIDE_SELECTION, Method, Needs, Test
 
 NO_CONTROL, RANDOMESQUE, RANDOMESQUE_DISCARD, SYMPSON_HETTER, PROGRESSIVE = range(5)
 ESTIMATE_BANDS = tuple(step / 2 for step in range(-6, 7))  # where one ends and the next starts
@@ -21,15 +20,6 @@ class ExposureControl(Method):
 
 def _used_under_cap(test: Test) -> int:
     return int(math.ceil(test.longest / test.exposure_cap) + 16)
-
-
-def _check_conditional(test: Test) -> None:
-    if test.is_planned:
-        raise InputError(
-            "test.exposure = conditional-sympson-hetter refuses items as the estimate moves, and a "
-            f'blueprint or sets must know them in advance; use sympson-hetter, or blueprint_mode = "audit"'
-            f"{OR_EXCLUDE}"
-        )
 
 
 EXPOSURE_CONTROLS = {
@@ -70,7 +60,6 @@ EXPOSURE_CONTROLS = {
             needs=Needs.ESTIMATE | Needs.RANDOM_DRAWS | Needs.CALIBRATION,
             settings=("exposure_cap", "calibration_theta"),
             fast_paths=PATHS_BESIDE_SELECTION,
-            check=_check_conditional,
             items_used=_used_under_cap,
         ),
         ExposureControl(

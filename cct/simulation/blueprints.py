@@ -4,16 +4,20 @@ from copy import deepcopy
 
 import numpy as np
 
-from cct.arrays import FORM, SET_ACCEPTANCE, Fitted, Ints, aligned_zeros, records
-from cct.blueprint.blueprint import ALL_OR_NONE, TOTAL, Blueprint
+from cct.arrays import FORM, SET_ACCEPTANCE, Bools, Fitted, Ints, aligned_zeros, records
+from cct.blueprint.blueprint import ALL_OR_NONE, PER_SET, TOTAL, Blueprint
 from cct.irt.bank import Bank
 from cct.kernel.blueprint import structs
 from cct.kernel.blueprint.structs import Audit, Basis, ByRow, Effort, Matrix, Opening, Plan, Search, Tableau
 from cct.kernel.structs import NOWHERE, VECTOR
 from cct.settings import TestSettings
 
-USUAL = Effort(candidates=16, rounds=1, pivots=150, gap=0.05)  # small, as each test revises its plan often
-THOROUGH = Effort(candidates=2000, rounds=2, pivots=3000, gap=1e-3)  # for the plan that every test opens with
+USUAL = Effort(
+    candidates=16, per_loss=3, rounds=1, pivots=150, gap=0.05
+)  # small, as each test revises its plan often
+THOROUGH = Effort(
+    candidates=2000, per_loss=0, rounds=2, pivots=3000, gap=1e-3
+)  # for the plan that every test opens with
 RESCUE = THOROUGH._replace(gap=1e9)  # where there is no plan to fall back on, and any will do
 MOVE = 0.2  # of the estimate, that calls for a revision; less would follow it more closely, and cost more
 TABLEAU_CELLS = 2**20  # a search that needs more takes fewer candidates
@@ -29,6 +33,7 @@ def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -
     totals = records(len(rows), structs.TOTAL)
     np.maximum.at(totals.largest, matrix.row, np.abs(matrix.weight))
     totals.largest[totals.largest == 0] = 1
+    totals.is_implied[len(rows) - 2 * blueprint.sets :] = _implied_links(blueprint)
     shortest = min(max(test.shortest, blueprint.least_length), len(form))
     has_pace = (rows.lower > 0) | (rows.lower_share > 0) | (rows.upper_share > 0)
     is_paced = has_pace & rows.is_count & ~rows.is_on_sets & (rows.kind == TOTAL) & (shortest < len(form))
@@ -63,8 +68,8 @@ def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -
         urges=np.zeros(len(rows)),
         choices=np.empty(variables + 1, np.int64),
         shortest=shortest,
-        usual=USUAL,
-        within_set=USUAL._replace(candidates=0),
+        usual=USUAL._replace(per_loss=1) if blueprint.sets else USUAL,  # more sets make the bound weaker
+        within_set=USUAL._replace(candidates=0, per_loss=0),
         rescue=RESCUE,
         thorough=THOROUGH,
         move=MOVE,
@@ -74,6 +79,17 @@ def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -
 def _has_equal_items(bank: Bank) -> bool:
     parameters = np.nan_to_num(np.column_stack([bank.a, bank.c, bank.upper, bank.steps]))
     return len(np.unique(parameters, axis=0)) < len(bank)
+
+
+def _implied_links(blueprint: Blueprint) -> Bools:
+    """The last rows tie each set to its items, from below and then from above. `Per Stimulus` may do so too."""
+    rows, sizes = (
+        blueprint.audited.records,
+        np.bincount(blueprint.set_of + 1, minlength=blueprint.sets + 1)[1:],
+    )
+    per_set = rows[(rows.kind == PER_SET) & rows.is_count]
+    from_below = np.full(blueprint.sets, per_set.lower.max(initial=0) >= 1)
+    return np.append(from_below, per_set.upper.min(initial=np.inf) <= sizes)
 
 
 def _basis(rows: int, size: int) -> Basis:

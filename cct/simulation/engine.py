@@ -69,7 +69,7 @@ def run_tests(
     keep_items = condition.bars_items and purpose == "test" and simulees.attempt + 1 < condition.attempts
     blueprint = condition.blueprint
     is_first = purpose == "test" and not simulees.attempt
-    audited = blueprint if is_first or (purpose == "calibration" and condition.has_sets) else None
+    audited = blueprint if is_first else None
     earlier_attempts = simulees.attempt if len(arrays.barred) else 0
     counted = counted_blueprint(condition, earlier_attempts) if simulees.answers is None else None
     plan = (
@@ -99,6 +99,7 @@ def run_tests(
             bins,
             selection,
             stopping.max_items,
+            sets=len(plan.search.pooled) if plan else 0,
             keep_paths=keep_paths,
             keep_items=keep_items or bool(audited),
             keep_doubts=keep_doubts,
@@ -277,6 +278,7 @@ def _output(
     selection: Selection,
     max_items: int,
     *,
+    sets: int,
     keep_paths: bool,
     keep_items: bool,
     keep_doubts: bool,
@@ -297,7 +299,7 @@ def _output(
             np.empty(weighed * max_items, np.uint32),
         ),
         exposure=np.zeros((bins, len(content.area_of)), np.int32),
-        selections=np.zeros((len(selection.band_edges) + 1, len(content.area_of)), np.int64),
+        selections=np.zeros((len(selection.band_edges) + 1, len(content.area_of) + sets), np.int64),
         routes=np.empty(simulees * (selection.way == BY_PANEL), np.int32),
         areas_missed=np.zeros((bins, 1 if len(selection.quotas.rows) else len(content.targets)), np.int64),
         leaks_seen=np.zeros(simulees * (len(arrays.aberrance.leaked) > 0), np.int32),

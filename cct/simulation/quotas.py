@@ -54,5 +54,10 @@ def counted_blueprint(condition: Condition, earlier_attempts: int = 0) -> Counte
     return CACHE.get(("quotas", blueprint.digest, shortest, longest, earlier_attempts), build)[0]
 
 
+def needs_plan(condition: Condition) -> bool:
+    """Whether a plan keeps the condition's first attempts to its blueprint, where answers are simulated."""
+    return condition.test.is_planned and counted_blueprint(condition) is None
+
+
 def _starts(numbers: Ints, count: int) -> Ints:
     return np.append(0, np.bincount(numbers, minlength=count).cumsum()).astype(np.uint32)

@@ -11,6 +11,7 @@ from cct.irt.bank import Bank
 from cct.settings import TestSettings
 from cct.simulation.condition import Condition, Simulees
 from cct.simulation.engine import run_tests
+from cct.simulation.quotas import needs_plan
 
 # Cheap rounds, on every 32nd and then every 8th simulee, find the neighbourhood.
 COARSE_STRIDES = (32, 8)
@@ -18,7 +19,8 @@ ROUNDS = 40  # of each size, at most
 # Standard errors that are added to each selection rate, so that luck takes no item past the cap.
 MARGIN = 3.5
 MARGIN_TOLERANCE = 1.5  # how far from that the last round may find it
-PLANNED_STRIDE, FULL_ROUNDS, AVERAGED_ROUNDS = 80, 10, 20  # under a blueprint
+PLANNED_STRIDE, FULL_ROUNDS, AVERAGED_ROUNDS = 80, 10, 20  # under a plan
+LOWEST_SHARE = 0.25  # of the cap: no probability goes lower there
 
 
 def calibrate(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -> Fitted:
@@ -29,7 +31,7 @@ def calibrate(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -
     """
     test = without_exact_curtailment(condition.test)
     condition, cap = replace(condition, theta=None, test=test), test.exposure_cap
-    if test.is_planned:
+    if needs_plan(condition):
         return _calibrate_eligibility(bank, condition, theta, fitted)
 
     def selection_rates(some: Floats, acceptance: Floats) -> Floats:
@@ -72,7 +74,7 @@ def without_exact_curtailment(test: TestSettings) -> TestSettings:
 
 
 def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitted: Fitted) -> Fitted:
-    """Under a blueprint, tests cost more and some items are forced, so it steers by the exposure itself.
+    """Under a plan, tests cost more and some items are forced, so it steers by the exposure itself.
 
     Each small round has new simulees, and later steps shrink so as to average them (Robbins & Monro 1951).
     """
@@ -92,10 +94,9 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitt
         outcomes = run_tests(
             bank, condition, some, fitted={**fitted, **probabilities()}, purpose="calibration"
         )
-        of_sets = outcomes.audit.set_exposure.sum(axis=0) if outcomes.audit else ()
-        rates.append(np.append(outcomes.exposure.sum(axis=0), of_sets) / size)
+        rates.append(outcomes.selections / size)
         excess = (rates[-1] / aim - 1) / max(1, (number - FULL_ROUNDS + 3) / 2)
-        acceptance = np.clip(acceptance / np.maximum(1 + excess, 0.5), cap / 4, 1)
+        acceptance = np.clip(acceptance / np.maximum(1 + excess, 0.5), LOWEST_SHARE * cap, 1)
         _with_reserve(acceptance[:items], condition.test)
     expected = np.mean(rates[-AVERAGED_ROUNDS // 2 :], axis=0)
     return {**probabilities(), EXPOSURE_RATE: expected[:items], SET_EXPOSURE_RATE: expected[items:]}

@@ -110,11 +110,11 @@ def _of_items(statistics: Statistics, at: int) -> _Counts:
     probabilities = fitted.get(BAND_ACCEPTANCE, fitted.get(ACCEPTANCE))
     assert probabilities is not None
     controlled = int((probabilities.reshape(-1, statistics.items) < 1).any(axis=0).sum())
+    if SET_EXPOSURE_RATE in fitted:  # an item can be held at the cap by its set alone
+        controlled = statistics.items
     if BAND_ACCEPTANCE in fitted:
         most, sizes = (by_band[at] for by_band in statistics.exposure_by_band)
         return _Counts(most[sizes > 0], sizes[sizes > 0], controlled)
-    if SET_EXPOSURE_RATE in fitted:  # an item can be held at the cap by its set alone
-        controlled = statistics.items
     return _Counts(np.array([statistics.exposure[at].max()]), np.array([statistics.n[at]]), controlled)
 
 

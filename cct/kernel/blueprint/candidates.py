@@ -10,15 +10,17 @@ The candidates are the plan's items, the others of highest promise, their sets, 
 
 import numpy as np
 
+from cct.arrays import Floats
 from cct.blueprint.blueprint import NO_SET
 from cct.kernel.blueprint.structs import MISSING, TOLERANCE, Plan, Search
-from cct.kernel.compile import routine, step, vector_step
+from cct.kernel.compile import routine, step
 
-# These promises bar a variable or force it in. They are finite, as `vector_step` and the means require.
+# These promises bar a variable or force it in. They are finite, as the means require.
 CLOSED, PLANNED = -1e200, 1e200
 SURE = 1e100  # this lies between those, even when a set shares them out, and any real reduced cost
 LACKING = 1e3  # this puts a bundle that lacks an item behind those that are whole
 HALVINGS = 40  # this ends the bisection where ties leave no threshold that admits the right number
+FOLD = 4  # the bisection looks at this many promises for each item that is wanted
 SURPLUS = 4  # a threshold may admit one extra item for this many wanted, which ends the bisection sooner
 
 
@@ -30,7 +32,7 @@ def choose_candidates(plan: Plan, wanted: int) -> tuple[int, int]:
     """
     search, labels, promise = plan.search, plan.tableau.labels, plan.search.promise
     _weigh_promise(plan)
-    threshold = _threshold(search, wanted) if wanted else SURE
+    threshold = _threshold(search, wanted, plan.tableau.work) if wanted else SURE
     if len(search.pooled):
         _add_sets(search, threshold)
     count = np.uint64(0)
@@ -114,29 +116,34 @@ def _pool_by_set(search: Search) -> None:
         of_sets[number] = CLOSED if of_sets[number] == CLOSED else CLOSED / 2
 
 
-@vector_step
-def _threshold(search: Search, wanted: int) -> float:
+@step
+def _threshold(search: Search, wanted: int, folded: Floats) -> float:
     """Bisects for a promise that admits `wanted` items outside the plan, or all if there are fewer.
 
-    It may admit a few more.
+    It may admit a few more, since it looks only at the highest of every few items.
     """
+    folded = folded[: min(FOLD * wanted, search.items)]
+    folded[:] = CLOSED
+    for start in range(0, search.items, len(folded)):
+        promises = search.promise[start : min(start + len(folded), search.items)]
+        for at in range(len(promises)):
+            promise, highest = promises[at], folded[at]
+            folded[at] = promise if (promise > highest) & (promise < SURE) else highest
     low, high, others = SURE, CLOSED, 0
-    for item in range(np.uint64(search.items)):
-        promise = search.promise[item]
-        is_other = abs(promise) < SURE
-        low, high = min(low, promise if is_other else SURE), max(high, promise if is_other else CLOSED)
-        others += int(is_other)
-    for _ in range(HALVINGS * (others > wanted)):
+    for promise in folded:
+        if promise > -SURE:
+            low, high, others = min(low, promise), max(high, promise), others + 1
+    for _ in range(HALVINGS if others > wanted else 0):
         middle, count = (low + high) / 2, 0
-        for item in range(np.uint64(search.items)):
-            count += int(middle <= search.promise[item]) - int(search.promise[item] >= SURE)
+        for at in range(len(folded)):
+            count += int(middle <= folded[at])
         if count < wanted:
             high = middle
         elif count > wanted + wanted // SURPLUS:
             low = middle
         else:
             return middle
-    return low
+    return low if others > wanted else -SURE
 
 
 @step

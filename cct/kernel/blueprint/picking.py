@@ -101,7 +101,7 @@ def draw_handicaps(plan: Plan, selection: Selection, test: Record, band: int) ->
     elif selection.control == SYMPSON_HETTER:
         for item, number in enumerate(plan.search.set_of):
             plan.handicaps[item] = _refusal(key, item, selection.acceptance[band, item])
-            if number != NO_SET:
+            if number not in (NO_SET, plan.search.progress[0].set):
                 plan.handicaps[item] += _refusal(key, items + number, plan.set_acceptance[band, number])
 
 

@@ -55,7 +55,10 @@ ANY_LOSS = math.inf  # a new plan may be worth this much less, where the old one
 
 @routine
 def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record, selections: Ints) -> int:
-    """Returns the test's next item, after revising the plan if that is due."""
+    """Returns the test's next item, after revising the plan if that is due.
+
+    It counts the item in `selections`, and likewise any set that it begins.
+    """
     control, progress = selection.control, plan.search.progress[0]
     is_grouped = control in (RANDOMESQUE, RANDOMESQUE_DISCARD)
     if selection.way not in (BY_RANK, BY_POSTERIOR, AT_RANDOM) or not (
@@ -91,8 +94,11 @@ def planned_item(plan: Plan, selection: Selection, lanes: Lanes, test: Record, s
     else:
         weigh_planned(plan, selection, test)
     test.random_draws = 0
+    left = progress.set
     item = give_next(plan, test, selection.group_size if is_grouped else 1, control == RANDOMESQUE_DISCARD)
     selections[band, item] += 1
+    if progress.set not in (left, NO_SET):
+        selections[band, plan.search.items + progress.set] += 1
     return item
 
 

@@ -69,7 +69,8 @@ def set_up(plan: Plan, candidates: int, once_basic: int) -> int:
 def _watch(plan: Plan, row: int) -> None:
     """Gives a row a line if it could be broken, with its bounds narrowed to what the candidates can reach."""
     total, size = plan.search.totals[row], plan.tableau.size[0]
-    if not total.line and (total.least < total.low or total.most > total.high):
+    is_needed = plan.search.progress[0].is_lax or not total.is_implied
+    if is_needed and not total.line and (total.least < total.low or total.most > total.high):
         line, total.line = plan.tableau.lines[size.lines], size.lines
         line.label, line.value = -1 - np.int64(row), total.given
         line.low = min(max(total.least, total.low), total.high)

@@ -47,6 +47,8 @@ def replan(plan: Plan, length: int, given: int, effort: Effort, may_lose: float)
     size.pivots_left = effort.pivots + PIVOTS_PER_ITEM * (length - given)
     for item in search.planned[: search.progress[0].planned]:
         best += search.worth[item]
+        if search.worth[item] < -1 or not search.is_open[item]:
+            wanted += effort.per_loss
     while rounds:
         candidates, once_basic = choose_candidates(plan, wanted)
         outcome = set_up(plan, candidates, once_basic)

@@ -24,7 +24,9 @@ TOTAL = np.dtype(
         ("most", "f8"),
         ("largest", "f8"),  # of its weights
         ("line", "i8"),  # in the tableau, or 0
-    ]
+        ("is_implied", "?"),  # by other rows, unless those may be missed
+    ],
+    align=True,
 )
 # A basic variable.
 LINE = np.dtype([("label", "i8"), ("low", "f8"), ("high", "f8"), ("value", "f8")])
@@ -115,6 +117,7 @@ class Effort(NamedTuple):
     """An effort limits a search. It is counted in steps, so no result depends on the machine's speed."""
 
     candidates: int  # items beside those of the plan
+    per_loss: int  # more, for each planned item that is closed or refused
     rounds: int  # of pricing
     pivots: int
     gap: float  # a gain that is not worth a branch; the best open item is worth 1
