@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import machine
-from benchmarks.methods import contender, nanoseconds_per_item, nydick_bank
+from benchmarks.costs import ELR, changed, condition_of, nanoseconds_per_item, timer
 from benchmarks.scale import measured
 
 ITEMS_GIVEN = 400_000  # in each timed run
@@ -22,17 +22,19 @@ test = { selector = "elr", estimator = ["eap", "mle"], cut = 0, max_items = 100 
 
 
 def per_item() -> None:
-    banks = {size: nydick_bank(size) for size, _ in SIZES.values()}
     for selector in ("fi-ability", "elr"):
         for estimator in ("eap", "mle"):
-            test = {"selector": selector, "estimator": estimator, "cut": 0}
-            contenders = {
-                name: contender(
-                    banks[size], test | {"min_items": length, "max_items": length}, ITEMS_GIVEN // length
-                )
-                for name, (size, length) in SIZES.items()
-            }
-            cost = nanoseconds_per_item(contenders)
+            timers = {}
+            for name, (size, length) in SIZES.items():
+                test = {
+                    "selector": selector,
+                    "estimator": estimator,
+                    "min_items": length,
+                    "max_items": length,
+                }
+                study = changed(ELR, bank={"size": size}, test=test)
+                timers[name] = timer(condition_of(study), ITEMS_GIVEN // length)
+            cost = nanoseconds_per_item(timers)
             print(
                 f"{selector:11}{estimator:5}bank of 15,000 / 1,500: "
                 f"{cost['large bank'] / cost['small']:.2f}   "

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from benchmarks import machine
+from benchmarks.costs import condition_of
 from cct.arrays import Floats, Ints
 from cct.blueprint.blueprint import NO_SET, Blueprint
 from cct.irt import models
@@ -21,10 +22,7 @@ from cct.irt.bank import Bank
 from cct.simulation.condition import Simulees
 from cct.simulation.engine import run_tests
 from cct.simulation.fitting import fit
-from sweep.design.crossing import cross
 from sweep.design.planned import PlannedCondition
-from sweep.design.study import parse_study
-from sweep.design.study_file import read_study_file
 
 POOLS = {"science": (1000, 30), "reading": (303, 30), "fatigue": (95, 12)}  # items, and test length
 SIMULEES = 100
@@ -130,7 +128,7 @@ def main(folder: Path, pools: list[str]) -> None:
     print(machine.describe(["cct-sweep", "numba", "scipy"]))
     print(f"{'pool':10}{'shadow ms':>11}{'our us':>9}{'speed':>8}{'information / shadow':>24}")
     for pool in pools or POOLS:
-        (planned,) = cross(parse_study(read_study_file(study(folder, pool)))).conditions
+        planned = condition_of(study(folder, pool))
         simulees = examinees(planned, SIMULEES)
         own, other = ours(planned, simulees), shadow(planned, simulees)
         got, best = (information_at(simulees.theta, planned.bank, one.tests) for one in (own, other))

@@ -7,6 +7,7 @@ import hashlib
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
@@ -31,6 +32,12 @@ Record = Any  # one element of a record array; its fields are declared in cct.ke
 # The loop allocates nothing, so it needs no reference counting, which would cost more than its arithmetic.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+_waits: list[float] = []
+
+
+def compiling_seconds() -> float:
+    """Returns how long this process has spent on compiling or loading machine code."""
+    return sum(_waits)
 
 
 @cache
@@ -54,7 +61,7 @@ def compiled_folder() -> Path:
 def compiled_name(function: str, *, takes_none: bool) -> str:
     """Returns how the names of a function's files of machine code begin.
 
-    A function that is given None is compiled apart, without the code for that argument.
+    A function whose last argument is None is compiled apart, without the code for that argument.
     """
     return f"{function}-{'lean' if takes_none else 'whole'}"
 
@@ -96,15 +103,18 @@ class MachineCodeCache:
         """The code for these argument types on this processor, compiled now if there is no sound file."""
         from numba.core import compiler, types
 
+        start = time.perf_counter()
         # Numba's own cache refreshes the context here, which slowly loads a library that we never call.
         key = digest(str(sig), target_context.codegen().magic_tuple())
-        name = compiled_name(self._uncached.__name__, takes_none=types.none in sig)
+        name = compiled_name(self._uncached.__name__, takes_none=sig[-1] == types.none)
         file = self._folder / f"{name}-{key}{COMPILED_SUFFIX}"
         if (code := read_compiled(file)) is None:
             with _one_at_a_time(file.with_suffix(".lock")):
                 code = read_compiled(file) or self._compile(sig, file)
         result_type: Any = compiler.CompileResult
-        return result_type._rebuild(target_context, *pickle.loads(code))
+        result = result_type._rebuild(target_context, *pickle.loads(code))
+        _waits.append(time.perf_counter() - start)
+        return result
 
     def _compile(self, signature: Any, file: Path) -> bytes:
         from numba.core import serialize

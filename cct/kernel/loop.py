@@ -42,23 +42,26 @@ def administer(
     lanes: Lanes,
     tree: Tree,
     output: Output,
+    unplanned: Selection | None,
     plan: Plan | None,
 ) -> bool:
     """Tests the simulees in `order`. Returns False, with partial output, if a ranking proves too shallow.
 
     Each step waits on the one before it, so several tests advance side by side to keep the processor busy.
-    Without a blueprint's `plan`, the loop is compiled with none of its code.
+    Either there is a blueprint's `plan`, or `unplanned` is the selection. The loop is compiled without the
+    code for the one that is None.
     """
     started = ended = 0
     while ended < len(order):
         for test in lanes.tests:  # apart from selecting, so that the next lane need not wait for it
-            if plan is None and test.active:
+            if unplanned is not None and test.active:
                 locate(selection, test)
         for test in lanes.tests:  # select
             if test.active:
-                if plan is None:
-                    item = next_item(selection, lanes, test, output)
-                else:
+                item = TOO_SHALLOW
+                if unplanned is not None:
+                    item = next_item(unplanned, lanes, test, output)
+                if plan is not None:
                     item = planned_item(plan, selection, lanes, test, output.selections)
                 if item == TOO_SHALLOW:
                     return False
@@ -85,8 +88,8 @@ def administer(
             decision = _decision(selection, estimation, stopping, lanes, test, output)
             if plan is not None:
                 decision = once_complying(plan, selection, lanes, test, decision)
-            elif len(selection.quotas.rows):
-                decision = once_quotas_met(selection.quotas, lanes, test, decision)
+            if unplanned is not None and len(unplanned.quotas.rows):
+                decision = once_quotas_met(unplanned.quotas, lanes, test, decision)
             if _is_over(selection, estimation, stopping, lanes, test, output, decision):
                 end_test(simulees, lanes, test, output)
                 ended += 1

@@ -15,6 +15,7 @@ from cct.settings import TestSettings
 USUAL = Effort(
     candidates=16, per_loss=3, rounds=1, pivots=150, gap=0.05
 )  # small, as each test revises its plan often
+WITH_SETS = USUAL._replace(per_loss=0)  # each further set makes the bound weaker
 THOROUGH = Effort(
     candidates=2000, per_loss=0, rounds=2, pivots=3000, gap=1e-3
 )  # for the plan that every test opens with
@@ -68,7 +69,7 @@ def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -
         urges=np.zeros(len(rows)),
         choices=np.empty(variables + 1, np.int64),
         shortest=shortest,
-        usual=USUAL._replace(per_loss=1) if blueprint.sets else USUAL,  # more sets make the bound weaker
+        usual=WITH_SETS if blueprint.sets else USUAL,
         within_set=USUAL._replace(candidates=0, per_loss=0),
         rescue=RESCUE,
         thorough=THOROUGH,

@@ -107,9 +107,8 @@ def run_tests(
         )
         setup = grids.item_table(condition.truth(bank)), selection, estimation, stopping, arrays
         for batch in batches:
-            if not administer(
-                *setup, batch, lanes, tree(bank, test, lanes, arrays, batch, output), output, plan
-            ):
+            shared = tree(bank, test, lanes, arrays, batch, output)
+            if not administer(*setup, batch, lanes, shared, output, None if plan else selection, plan):
                 break
             if weigher:
                 weigher.add(output.finished)

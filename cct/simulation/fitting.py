@@ -10,7 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cct.arrays import BOUNDARIES, FORM, LEAKED, STATISTIC, Fitted, Floats
+from cct.arrays import (
+    ACCEPTANCE,
+    BOUNDARIES,
+    FORM,
+    LEAKED,
+    SET_ACCEPTANCE,
+    STATISTIC,
+    THRESHOLDS,
+    Fitted,
+    Floats,
+)
+from cct.blueprint.blueprint import NO_SET
 from cct.distributions import Distribution
 from cct.errors import InputError
 from cct.irt.bank import Bank
@@ -20,6 +31,7 @@ from cct.settings.reality import MOST_EXPOSED
 from cct.simulation import conditional_exposure, forms, optimal, sympson_hetter
 from cct.simulation.condition import Condition, Simulees
 from cct.simulation.engine import run_tests
+from cct.simulation.quotas import needs_plan
 from cct.streams import stream_key, uniforms
 
 # By the name of the method that needs it. Each takes the bank, the condition, the thetas to fit on, and what
@@ -30,6 +42,9 @@ FITS: Mapping[str, Callable[[Bank, Condition, Floats, Fitted], Fitted]] = {
     "conditional-sympson-hetter": conditional_exposure.calibrate,
 }
 FITTING_THETAS = 80_000
+# Over all the rounds, as a rule: without a plan, and with one.
+TESTS_TO_CALIBRATE = {"sympson-hetter": (250_000, 30_000), "conditional-sympson-hetter": (400_000, 60_000)}
+USUAL_THRESHOLD = 10  # items' worth of error, at which the optimal rule stops
 
 
 def fit(bank: Bank, condition: Condition, given: Floats | None = None) -> Fitted:
@@ -51,6 +66,35 @@ def fit(bank: Bank, condition: Condition, given: Floats | None = None) -> Fitted
     if condition.has_leak:
         fitted = {**fitted, **leak(bank, condition, own_theta, fitted)}
     return fitted
+
+
+def guessed_fit(bank: Bank, condition: Condition) -> Fitted:
+    """Returns arrays of the kind that `fit` does, without simulation. They serve to time the tests."""
+    test, fitted = condition.test, dict(_stored_tables(bank, condition))
+    sets = condition.blueprint.sets if condition.blueprint else 0
+    if "exposure_cap" in test.methods.settings:
+        is_in_set = condition.blueprint.set_of != NO_SET if condition.blueprint and test.is_planned else False
+        fitted |= {
+            ACCEPTANCE: np.where(is_in_set, 1, np.full(len(bank), test.exposure_cap)),
+            SET_ACCEPTANCE: np.full(sets, test.exposure_cap),
+        }
+    if Needs.CALIBRATION in test.methods.stop.needs:
+        limits = min(test.longest, len(bank)) * (len(test.all_cuts) + 1)
+        fitted[THRESHOLDS] = np.full(limits, USUAL_THRESHOLD / test.error_cost)
+    if condition.has_leak:
+        fitted[LEAKED] = np.zeros(len(bank), np.bool_)
+    return fitted
+
+
+def tests_to_fit(condition: Condition, mean_length: float) -> float:
+    """Estimates how many tests `fit` takes, counting a longer one as more."""
+    test, reality, counts = condition.test, condition.reality, []
+    if Needs.CALIBRATION in test.methods.stop.needs:  # whose tests never stop early
+        counts.append(min(optimal.MAX_SIMULEES * test.longest, optimal.MAX_STEPS) / mean_length)
+    if Needs.CALIBRATION in test.methods.exposure.needs:
+        counts.append(TESTS_TO_CALIBRATE[test.exposure][needs_plan(condition)])
+    finds_exposure = reality is not None and reality.settings.leak_items == MOST_EXPOSED
+    return len(counts) * sum(counts) + FITTING_THETAS * finds_exposure
 
 
 def _stored_tables(bank: Bank, condition: Condition) -> Fitted:

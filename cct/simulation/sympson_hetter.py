@@ -20,6 +20,7 @@ ROUNDS = 40  # of each size, at most
 MARGIN = 3.5
 MARGIN_TOLERANCE = 1.5  # how far from that the last round may find it
 PLANNED_STRIDE, FULL_ROUNDS, AVERAGED_ROUNDS = 80, 10, 20  # under a plan
+COARSER = 4  # the first rounds only find the neighbourhood, so they are this many times smaller
 LOWEST_SHARE = 0.25  # of the cap: no probability goes lower there
 
 
@@ -90,11 +91,12 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitt
         return {ACCEPTANCE: acceptance[:items], SET_ACCEPTANCE: acceptance[items:]}
 
     for number in range(FULL_ROUNDS + AVERAGED_ROUNDS):
-        some = Simulees(number * size, theta[number * 31 % PLANNED_STRIDE :: PLANNED_STRIDE])
+        stride = PLANNED_STRIDE * (COARSER if number < FULL_ROUNDS - 2 else 1)
+        some = Simulees(number * size, theta[number * 31 % PLANNED_STRIDE :: stride])
         outcomes = run_tests(
             bank, condition, some, fitted={**fitted, **probabilities()}, purpose="calibration"
         )
-        rates.append(outcomes.selections / size)
+        rates.append(outcomes.selections / len(some))
         excess = (rates[-1] / aim - 1) / max(1, (number - FULL_ROUNDS + 3) / 2)
         acceptance = np.clip(acceptance / np.maximum(1 + excess, 0.5), LOWEST_SHARE * cap, 1)
         _with_reserve(acceptance[:items], condition.test)

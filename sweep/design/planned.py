@@ -1,6 +1,6 @@
 """One condition of a study, with its inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from cct.errors import InputError, located, unknown
@@ -12,6 +12,7 @@ from cct.simulation.engine import check_answers
 from cct.simulation.fitting import check_population
 from cct.simulation.forms import first_rows, form_of, opening_rows
 from cct.simulation.prepare import TableSize
+from cct.simulation.quotas import needs_plan
 from sweep.design.own_rules import OwnRule
 from sweep.inputs.examinees import Examinees
 from sweep.metrics.premises import Premises
@@ -56,6 +57,15 @@ class PlannedCondition:
     def applies(self, key: Key) -> bool:
         """Whether a setting has any effect in this condition, given its other settings."""
         return key.setting.when is None or key.setting.when.holds(self._sections[key.table])
+
+    def ready_to_run(self) -> Condition:
+        """Its condition, with the table of any own selector."""
+        return replace(self.condition, own_rule=self.own_rule.selector()) if self.own_rule else self.condition
+
+    @property
+    def needs_plan(self) -> bool:
+        """Whether a plan keeps its first attempts to a blueprint, and not just quotas on areas."""
+        return self.condition.test.is_planned if self.is_recorded else needs_plan(self.condition)
 
     @property
     def is_recorded(self) -> bool:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cct.kernel.compile import is_compiled
 from cct.simulation.condition import RESULTS_VERSION
 from sweep.design.planned import PlannedCondition
 from sweep.execution import planner
@@ -17,6 +16,7 @@ from sweep.execution.dispatch import Dispatcher
 from sweep.execution.executors import Executor, start_executor
 from sweep.execution.planner import Work
 from sweep.execution.progress import Progress
+from sweep.execution.timing import announce_compiling
 from sweep.execution.worker import Chunk, Destination, Task, TaskResult
 from sweep.metrics.statistics import Facts, Statistics
 from sweep.metrics.tables import Keep
@@ -170,13 +170,10 @@ class Evaluator:
         return planner.Sizing(seconds, sends_files=not self._is_in_reach)
 
     def _announce_compiling(self, work: list[Work]) -> None:
-        for is_planned in sorted(
-            {needed.planned.condition.test.is_planned for needed in work} - self._compiling
-        ):
-            self._compiling.add(is_planned)
-            if self._ray in (None, "local") and not is_compiled("administer", takes_none=not is_planned):
-                what, time = (" for blueprints", "a minute or two") if is_planned else ("", "half a minute")
-                self._progress.say(f"Compiling the simulator{what}, once for this machine (up to {time}).")
+        loops = {needed.planned.needs_plan for needed in work} - self._compiling
+        self._compiling |= loops
+        if self._ray in (None, "local"):
+            announce_compiling(loops, self._progress)
 
     def _note_reach(self, result: TaskResult) -> None:
         if self._is_in_reach and not result.is_in_reach:

@@ -1,7 +1,8 @@
 """What `sweep plan` and `sweep status` find. Neither writes anything."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from cct.simulation.condition import RESULTS_VERSION
 from sweep.design.crossing import CrossedStudy
@@ -9,6 +10,8 @@ from sweep.design.describe import describe
 from sweep.execution import planner
 from sweep.execution.origin import check_same_study
 from sweep.execution.process import usable_cores
+from sweep.execution.progress import Progress
+from sweep.execution.timing import Estimate, estimate
 from sweep.store.completion import PrecisionCheck, completions
 from sweep.store.index import Index
 from sweep.store.lease import is_held
@@ -34,10 +37,25 @@ class Plan:
     conditions_left: int
     simulees: int
     simulees_left: int
-    core_seconds: float  # a rough estimate; likewise below
-    disk_bytes: float
+    disk_bytes: float  # a rough estimate; likewise below
     table_bytes: float  # the most that a worker holds for one condition
     notes: list[str]
+    _time: Callable[[], Estimate] = field(repr=False, compare=False)
+
+    @cached_property
+    def _estimate(self) -> Estimate:
+        """It simulates for a second or two, so it waits until it is asked for."""
+        return self._time()
+
+    @property
+    def core_seconds(self) -> float:
+        """Roughly how much CPU time the work that is left takes on this machine."""
+        return self._estimate.core_seconds
+
+    @property
+    def seconds(self) -> float:
+        """Roughly how long a run takes, on all of this machine's cores."""
+        return self._estimate.seconds_on(usable_cores())
 
     def __str__(self) -> str:
         size = f"{counted(self.conditions, 'condition')} in {counted(self.cells, 'cell')}"
@@ -49,10 +67,9 @@ class Plan:
         done = work_text(self.conditions - self.conditions_left, self.simulees - self.simulees_left)
         lines += [f"Done: {done}.", f"Left: {work_text(self.conditions_left, self.simulees_left)}."]
         if self.conditions_left:
-            cores = usable_cores()
             lines.append(
-                f"Roughly {duration_text(self.core_seconds / cores)} on {counted(cores, 'core')} (test "
-                f"lengths are a guess until it runs), and {bytes_text(self.disk_bytes)} more disk."
+                f"Roughly {duration_text(self.seconds)} on {counted(usable_cores(), 'core')}, "
+                f"and {bytes_text(self.disk_bytes)} more disk."
             )
         if self.table_bytes > NOTABLE_TABLE_BYTES:
             lines.append(f"Each worker needs up to {bytes_text(self.table_bytes)} of memory for its tables.")
@@ -122,8 +139,7 @@ def plan_of(crossed: CrossedStudy, folder: Location) -> Plan:
         conditions_left=len(work),
         simulees=sum(needed.done + needed.simulees for needed in surveyed),
         simulees_left=sum(needed.simulees for needed in work),
-        core_seconds=sum(needed.seconds for needed in work)
-        + planner.table_seconds(needed.planned for needed in work),
+        _time=partial(estimate, work, keep, Progress()),
         table_bytes=max((needed.planned.table_size.bytes for needed in work), default=0),
         disk_bytes=sum({rule.key: rule.size for needed in work if (rule := needed.planned.own_rule)}.values())
         + sum(

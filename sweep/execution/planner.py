@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,9 +10,9 @@ from typing import NamedTuple
 from cct.irt.bank import Bank
 from cct.methods.method import FastPath, Needs
 from cct.settings import TestSettings
-from cct.settings.reality import MOST_EXPOSED
 from cct.simulation.condition import Condition
-from cct.simulation.fitting import FITTING_THETAS, quantiles_of
+from cct.simulation.fitting import quantiles_of, tests_to_fit
+from cct.simulation.quotas import needs_plan
 from sweep.design.planned import PlannedCondition
 from sweep.execution.worker import Chunk, Fitting, Task
 from sweep.metrics.tables import Keep
@@ -38,11 +38,10 @@ SECONDS_PER_SIMULEE = 4e-7
 SECONDS_PER_FIXED_ITEM = 6e-8
 SECONDS_PER_ADAPTIVE_ITEM = 1.5e-7
 SECONDS_PER_SCORE = 5e-10  # most items are passed over
-SECONDS_PER_PLANNED_ITEM, SECONDS_PER_PRICE = 5e-6, 3e-9  # under a blueprint
+SECONDS_PER_PLANNED_ITEM, SECONDS_PER_PRICE = 2e-6, 1e-9  # under a plan
+SECONDS_PER_ITEM_OF_SET = 8e-6
 SECONDS_PER_TABULATED_ITEM = 4e-5
 SECONDS_PER_PROBABILITY = 2e-8
-SIMULEES_PER_FIT = 280_000  # over all its rounds
-SIMULEES_PER_PLANNED_FIT = 30_000
 BYTES_PER_SIMULEE = 23
 BYTES_PER_PATH_ROW = 12
 BYTES_PER_CONDITION = 3000
@@ -58,25 +57,18 @@ def typical_length(test: TestSettings, bank: Bank) -> float:
     return shortest + (longest - shortest) / 4
 
 
-def seconds_per_simulee(test: TestSettings, bank: Bank) -> float:
+def seconds_per_simulee(condition: Condition, bank: Bank) -> float:
     """A rough cost of one test. Like all costs here, it sizes tasks and never affects a result."""
+    test = condition.test
     per_item = SECONDS_PER_ADAPTIVE_ITEM if test.selects_by_estimate else SECONDS_PER_FIXED_ITEM
     if FastPath.BEST_RANKED not in test.fast_paths or bank.steps.shape[1] > 1:
         per_item += SECONDS_PER_FIXED_ITEM
     if Needs.ALL_SCORES in test.methods.needs:
         per_item += SECONDS_PER_SCORE * len(bank)
-    if test.is_planned:
+    if needs_plan(condition):
         per_item += SECONDS_PER_PLANNED_ITEM + SECONDS_PER_PRICE * len(bank)
+        per_item += SECONDS_PER_ITEM_OF_SET * condition.has_sets
     return SECONDS_PER_SIMULEE + per_item * typical_length(test, bank)
-
-
-def simulees_to_fit(condition: Condition) -> int:
-    """How many tests a condition's calibrations take in all."""
-    reality = condition.reality
-    finds_exposure = reality is not None and reality.settings.leak_items == MOST_EXPOSED
-    per_fit = SIMULEES_PER_PLANNED_FIT if condition.test.is_planned else SIMULEES_PER_FIT
-    fits = sum(Needs.CALIBRATION in method.needs for method in condition.test.methods.all)
-    return per_fit * fits**2 + FITTING_THETAS * finds_exposure
 
 
 def table_seconds(conditions: Iterable[PlannedCondition]) -> float:
@@ -119,11 +111,17 @@ class Work:
 
     @cached_property
     def _seconds_per_test(self) -> float:
-        return seconds_per_simulee(self.planned.condition.test, self.planned.bank)
+        return seconds_per_simulee(self.planned.condition, self.planned.bank)
 
     @property
     def fitting_seconds(self) -> float:
-        return self.needs_fitting * simulees_to_fit(self.planned.condition) * self._seconds_per_test
+        if not self.needs_fitting:
+            return 0.0
+        condition = self.planned.condition
+        return (
+            tests_to_fit(condition, typical_length(condition.test, self.planned.bank))
+            * self._seconds_per_test
+        )
 
     @property
     def seconds(self) -> float:
@@ -199,9 +197,7 @@ def _jobs(
     work: Work, index: Index, keep: Keep, sizing: Callable[[], Sizing], chunk_size: int | None
 ) -> Iterator[tuple[Chunk | Fitting, float]]:
     """Each job, with the share of a task that it fills."""
-    planned, condition, examinees = work.planned, work.planned.condition, work.planned.examinees
-    if planned.own_rule:
-        condition = replace(condition, own_rule=planned.own_rule.selector())
+    planned, condition, examinees = work.planned, work.planned.ready_to_run(), work.planned.examinees
     if work.needs_fitting:
         cost = SECONDS_PER_CHUNK + work.fitting_seconds
         yield (

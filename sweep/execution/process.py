@@ -181,7 +181,7 @@ def serve(calls_descriptor: int, answers_descriptor: int, *, simulates: bool) ->
         guard_output()
         collect_garbage_seldom()
         if simulates:
-            _load_simulator()
+            load_simulator()
         answers = os.fdopen(answers_descriptor, "wb")
         while True:
             function, argument = calls.get()
@@ -191,7 +191,8 @@ def serve(calls_descriptor: int, answers_descriptor: int, *, simulates: bool) ->
         _leave(error)
 
 
-def _load_simulator() -> None:
+def load_simulator() -> None:
+    """Imports what simulating needs, which takes about a second."""
     for module in ("sweep.execution.worker", "cct.kernel.loop"):
         import_module(module)
 
