@@ -20,14 +20,16 @@ from benchmarks import machine
 from benchmarks.costs import ELR, Study, changed, condition_of, timer
 from cct.errors import InputError
 from cct.methods.exposure import EXPOSURE_CONTROLS
+from cct.methods.method import Needs
 from cct.methods.selectors import SELECTORS
 from cct.methods.stopping import STOPPING_RULES
 from cct.simulation.fitting import guessed_fit, tests_to_fit
 from cct.tabulation.cache import CACHE
 from sweep.design.planned import PlannedCondition
 
-DESIGNS, LISTED = 200, 14
+DESIGNS, LISTED = 200, 8
 SECONDS_EACH, MOST_SIMULEES = 0.1, 10_000
+NO_BLUEPRINT = "no blueprint"
 DEPARTURES: list[dict[str, Any]] = [
     {"b_error": "normal(0, 0.2)"},
     {"calibration_n": 500},
@@ -38,7 +40,7 @@ DEPARTURES: list[dict[str, Any]] = [
 
 class Cost(NamedTuple):
     design: str
-    blueprint: str
+    kind: str
     per_item: float  # over plain elr's
     preparing: float  # seconds
     calibrating: float
@@ -48,7 +50,7 @@ def drawn(rng: np.random.Generator, folder: Path) -> tuple[Study, str]:
     """A design, which may be illegal, and the kind of its blueprint."""
 
     def any_of(options: Sequence[Any]) -> Any:
-        return options[rng.integers(len(options))]
+        return options[int(rng.integers(len(options)))]
 
     def between(low: int, high: int) -> int:
         return round(math.exp(rng.uniform(math.log(low), math.log(high))))
@@ -73,9 +75,9 @@ def drawn(rng: np.random.Generator, folder: Path) -> tuple[Study, str]:
     }
     if test["selector"] != "form":
         del test["form"]
-    kind = any_of(["none"] * 6 + ["areas", "overlapping"])
-    if kind != "none":
-        test["blueprint"] = _blueprint(rng, folder, size, areas, is_overlapping=kind == "overlapping")
+    kind = any_of([NO_BLUEPRINT] * 6 + ["areas", "overlapping rules"])
+    if kind != NO_BLUEPRINT:
+        test["blueprint"] = _blueprint(rng, folder, size, areas, is_overlapping=kind != "areas")
     elif rng.random() < 0.2:
         test["content"] = "proportional"
     return {"bank": bank, "test": test, "reality": any_of(DEPARTURES) if rng.random() < 0.3 else {}}, kind
@@ -84,7 +86,7 @@ def drawn(rng: np.random.Generator, folder: Path) -> tuple[Study, str]:
 def _blueprint(
     rng: np.random.Generator, folder: Path, size: int, areas: int, *, is_overlapping: bool
 ) -> Path:
-    shares = f"{70 // areas}%", f"{130 // areas + 1}%"
+    shares = f"{70 // areas}%", f"{min(130 // areas + 1, 100)}%"
     rules = [("Number", "Item", "content", *shares)]
     for first, second in (1 + rng.choice(size, 2, replace=False) for _ in range(min(size // 20, 300))):
         rules.append(("Enemy", "Item", f"id in ({first}, {second})", "", ""))
@@ -110,9 +112,12 @@ def cost_of(study: Study, kind: str, elr_nanoseconds: float) -> Cost:
     preparing, simulees = (machine.clock_ns() - start) / 1e9, 20
     while (timed := timer(planned, simulees, fitted)()).seconds < SECONDS_EACH and simulees < MOST_SIMULEES:
         simulees = min(simulees * 5, MOST_SIMULEES)
+    timed = min(timed, timer(planned, simulees, fitted)())  # the first can have had to deepen its lists
     CACHE.forget(planned.bank.digest)
     calibrating = tests_to_fit(planned.condition, timed.items / simulees) * timed.seconds / simulees
     ratio = timed.nanoseconds_per_item / elr_nanoseconds
+    if kind == NO_BLUEPRINT and Needs.ALL_SCORES in planned.condition.test.methods.needs:
+        kind = "progressive" if planned.condition.test.exposure == "progressive" else "over the posterior"
     return Cost(described(study, planned), kind, ratio, preparing, calibrating)
 
 
@@ -132,20 +137,12 @@ def main(seed: int) -> None:
             except InputError:
                 continue
     costs = pd.DataFrame(found)
-    for blueprint_kind, some in costs.groupby("blueprint"):
-        print(
-            f"\nBlueprint: {blueprint_kind}; {len(some)} designs, {(some['per_item'] > 10).sum()} over 10 times elr"
-        )
+    for kind, some in costs.groupby("kind"):
+        print(f"\n{kind}: {len(some)} designs, {(some['per_item'] > 10).sum()} over 10 times elr")
         print(some.quantile([0.1, 0.5, 0.9, 1], numeric_only=True).round(2).to_string())
-    plain = costs[costs["blueprint"] == "none"]
-    for some, column in (
-        (plain, "per_item"),
-        (costs, "per_item"),
-        (costs, "preparing"),
-        (costs, "calibrating"),
-    ):
-        print(f"\nThe highest of {len(some)} by {column}:")
-        print(some.nlargest(LISTED, column).round(2).to_string(index=False))
+        print(some.nlargest(LISTED, "per_item").drop(columns="kind").round(2).to_string(index=False))
+    for column in ("preparing", "calibrating"):
+        print(f"\nThe longest at {column}:\n{costs.nlargest(LISTED, column).round(2).to_string(index=False)}")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ DESIGNS = [
     {"selector": "elr-true", "curtail": 0.9},
     {"selector": "fi-middle", "stop": "glr", "estimator": "wle"},
     {"selector": "fi-ability-hybrid", "stop": "se", "target_se": 0.5},
+    {"selector": "elr", "exposure": "conditional-sympson-hetter", "exposure_cap": 0.5},
 ]
 
 

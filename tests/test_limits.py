@@ -40,7 +40,8 @@ def test_the_largest_ordinary_bank_is_not_refused(model):
     assert sweep.plan(small(bank={"model": model, "size": 200_000}, test=test)).conditions == 4
 
 
-def test_plan_counts_the_time_and_memory_of_large_tables():
+def test_plan_counts_the_time_and_memory_of_large_tables(monkeypatch):
+    monkeypatch.setattr("sweep.execution.timing.SLOWEST_TABLES", 0)  # so that neither is timed
     usual, steep = (sweep.plan(small(bank=STEEP | {"a": a}, test={"selector": "elr"})) for a in (0.1, 5))
     assert "memory" not in str(usual)
     assert "of memory for its tables" in str(steep)
@@ -62,7 +63,7 @@ def test_the_size_worked_out_is_what_the_tables_take(test, monkeypatch):
     bank = BankSettings.parse({"model": "gpcm", "size": 500, "categories": 10, "a": 6}).generate(0)
     test = {"cut": 0, "max_items": 8, **test}
     cct.simulate(bank.take(np.arange(9)), 2, **test)  # loads the compiled loop
-    for module in ("grids", "quadrature", "ranking"):
+    for module in ("grids", "quadrature", "ranking", "posterior_ranking"):
         monkeypatch.setattr(f"cct.tabulation.{module}.CACHE", TableCache())
     tracemalloc.start()
     try:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cct.arrays import Bools, Ints, Records
+from cct.arrays import Bools, Ints, Records, records
 from cct.blueprint.blueprint import BAR, TOTAL, UNBOUNDED, Blueprint, bounds_at
 
 MAX_CELLS = 20_000_000  # of a table of items, or of lengths, by areas
@@ -75,12 +75,12 @@ def areas_of_blueprint(blueprint: Blueprint, longest: int) -> Areas | None:
     if np.bincount(item[is_area[row]]).max(initial=0) > 1:
         return None
     counted = int(is_area.sum())
-    if (counted + 1) * max(items, longest, np.count_nonzero(is_bar)) > MAX_CELLS:
+    if (counted + 1) * max(items, longest, int(is_bar.sum())) > MAX_CELLS:
         return None
-    area_of, others = np.full(items, counted), np.zeros(2, rows.dtype)
+    area_of, others = np.full(items, counted), records(2, rows.dtype)
     area_of[item[is_area[row]]] = (np.cumsum(is_area) - 1)[row[is_area[row]]]
     area_of[item[(is_bar & (rows.upper < 1))[row]]] = counted + 1
-    others["upper"] = UNBOUNDED, 0
+    others.upper[0] = UNBOUNDED
     is_enemy = is_bar[row] & (area_of[item] <= counted)
     used, area_of = np.unique(area_of, return_inverse=True)
     groups = np.unique(row[is_enemy], return_inverse=True)[1]

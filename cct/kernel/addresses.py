@@ -24,7 +24,7 @@ class StructType(numba.types.Type):
 
     def __init__(self, name: str, fields: dict[str, Any]) -> None:
         self.fields = fields
-        super().__init__(f"{name}_{digest(str(fields))}")  # type: ignore[no-untyped-call]
+        super().__init__(f"{name}_{digest(str(fields))}")
 
 
 @_extending.register_model(StructType)
@@ -56,7 +56,7 @@ def _from_python(kind: StructType, value: Any, call: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, kind: StructType, name: str) -> Any:
+    def generic_resolve(self, kind: StructType, name: str) -> Any:  # type: ignore[override]
         return kind.fields.get(name)
 
 

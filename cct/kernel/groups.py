@@ -6,7 +6,7 @@ a criterion over the posterior, or from the line of a bank whose items differ in
 
 import numpy as np
 
-from cct.arrays import Ints, Records
+from cct.arrays import Floats, Ints, Records
 from cct.kernel.compile import Record, routine, step
 from cct.kernel.draws import random_draw
 from cct.kernel.select import (
@@ -25,6 +25,8 @@ from cct.kernel.structs import FREE, NOTHING_LEFT, TOO_SHALLOW, Lanes, Line, Ran
 from cct.methods.selectors import AT_RANDOM, BY_POSTERIOR, BY_RANK
 
 ANY_SCORE = NOTHING_LEFT / 2  # the least that can join a group which is not yet full
+LONG_LIST = 600  # items; where fewer are left, the list is no slower than the clusters
+PATIENCE = 48  # items of a list over the posterior, beside two for each member of the group
 
 
 @step
@@ -117,28 +119,62 @@ def _down_list(
 def _over_posterior(
     ranking: Ranking, number: np.uint64, lanes: Lanes, test: Record, size: int, members: int, least: float
 ) -> tuple[int, float]:
-    """Goes down a list until the ceiling over all its later items is too low to join the group."""
+    """Goes down a list until the ceiling over all its later items is too low to join the group.
+
+    Under a wide posterior, or in a dense bank, that takes long. It then turns to the clusters, and opens only
+    those whose own ceilings are high enough.
+    """
     items, status, scores = ranking.items, lanes.status[test.lane], ranking.scores
     first, end = np.uint64(ranking.starts[number]), np.uint64(ranking.starts[number + ONE] - 1)
     rank = next_free(items, status, np.uint64(lanes.cursors[test.lane, number]))
     lanes.cursors[test.lane, number] = rank
     start, stop = likely_nodes(lanes, test)
     weights, column = lanes.posterior[test.lane, start:stop], scores.columns[test.cell] + start
-    now = np.int64(test.simulee) * 2**32 + test.length
+    patience = rank + np.uint64(PATIENCE + 2 * size)
     for checkpoint, place in enumerate(scores.checkpoints):
         if rank >= first + place:
             continue
         while rank < min(first + place, end):
             item = np.int64(items[rank])
-            if lanes.scored_at[item] != now:  # exposure control can ask many times for one item
-                lanes.scores[item] = weighted_sum(scores.values[item, column:], weights)
-                lanes.scored_at[item] = now
-            if lanes.scores[item] >= least:
-                members, least = _join(lanes.group, size, members, item, lanes.scores[item])
+            score = _mean(scores.values[item, column:], weights, lanes, test, item)
+            if score >= least:
+                members, least = _join(lanes.group, size, members, item, score)
             rank = next_free(items, status, rank + ONE)
         if rank == end or weighted_sum(scores.ceilings[number, checkpoint, start:], weights) < least:
+            return members, least
+        if rank > patience and end - rank > LONG_LIST:
             break
+    clusters = scores.clusters
+    cluster = root = np.uint64(clusters.roots[number % np.uint64(len(clusters.roots))])
+    while cluster < clusters.after[root]:
+        place = len(scores.values) + np.int64(cluster)
+        if _mean(clusters.ceilings[cluster, column:], weights, lanes, test, place) < least:
+            cluster = np.uint64(clusters.after[cluster])
+            continue
+        for item in clusters.items[clusters.starts[cluster] : clusters.starts[cluster + ONE]]:
+            if status[item] == FREE:
+                score = _mean(scores.values[item, column:], weights, lanes, test, item)
+                if score >= least and not _is_member(lanes.group, members, item):
+                    members, least = _join(lanes.group, size, members, item, score)
+        cluster += ONE
     return members, least
+
+
+@step
+def _mean(values: Floats, weights: Floats, lanes: Lanes, test: Record, place: np.int64) -> float:
+    """It is kept at this place for the rest of the step, since exposure control can ask for it many times."""
+    now = np.int64(test.simulee) * 2**32 + test.length
+    if lanes.scored_at[place] != now:
+        lanes.scores[place], lanes.scored_at[place] = weighted_sum(values, weights), now
+    return float(lanes.scores[place])
+
+
+@step
+def _is_member(group: Records, members: int, item: np.int64) -> bool:
+    is_found = False
+    for place in range(members):
+        is_found |= group[place].number == item
+    return is_found
 
 
 @step

@@ -142,6 +142,16 @@ class Items(NamedTuple):
     steps: Floats  # (items, most categories - 1)
 
 
+class Clusters(NamedTuple):
+    """Each area's items in ever smaller clusters of like items, each followed by those within it."""
+
+    roots: Ints  # (areas,): the cluster that is the whole area
+    after: Ints  # (clusters,): the next that is not within it
+    starts: Ints  # (clusters + 1,): of its items; only the smallest clusters list any
+    items: Ints
+    ceilings: Floats  # (clusters, points): the highest value of all the items within it
+
+
 class Scores(NamedTuple):
     """Every item's criterion along theta. It is empty without a plan, a line or Needs.ALL_SCORES."""
 
@@ -150,6 +160,7 @@ class Scores(NamedTuple):
     # For a criterion that is averaged over the posterior:
     checkpoints: Ints  # places in a list
     ceilings: Floats  # (lists, checkpoints, nodes): the highest value from that place on
+    clusters: Clusters
 
 
 class Line(NamedTuple):
@@ -367,9 +378,9 @@ class Lanes(NamedTuple):
     window: Floats  # (lanes, WINDOW): test information on the curve points round the estimate
     weights: Floats  # (most categories,)
     masses: Floats  # (classes,): of the posterior
-    scores: Floats  # (items,): sums over the posterior
+    scores: Floats  # (items + clusters,): sums over the posterior
     group: Records  # (items,) MEMBER, best first; the lanes use it in turn
-    scored_at: Ints  # (items,): the simulee and step of each; `progressive` scores all anew, and ignores it
+    scored_at: Ints  # the simulee and step of each; `progressive` scores all anew, and ignores it
 
 
 class Tree(NamedTuple):

@@ -13,8 +13,9 @@ from cct.kernel.structs import NOWHERE, VECTOR
 from cct.settings import TestSettings
 
 USUAL = Effort(
-    candidates=16, per_loss=3, rounds=1, pivots=150, gap=0.05
+    candidates=16, per_loss=4, rounds=1, pivots=150, gap=0.05
 )  # small, as each test revises its plan often
+UNDER_CAP = USUAL._replace(candidates=48)  # where the best items of many kinds are refused
 WITH_SETS = USUAL._replace(per_loss=0)  # each further set makes the bound weaker
 THOROUGH = Effort(
     candidates=2000, per_loss=0, rounds=2, pivots=3000, gap=1e-3
@@ -69,7 +70,11 @@ def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -
         urges=np.zeros(len(rows)),
         choices=np.empty(variables + 1, np.int64),
         shortest=shortest,
-        usual=WITH_SETS if blueprint.sets else USUAL,
+        usual=WITH_SETS
+        if blueprint.sets
+        else UNDER_CAP
+        if "exposure_cap" in test.methods.settings
+        else USUAL,
         within_set=USUAL._replace(candidates=0, per_loss=0),
         rescue=RESCUE,
         thorough=THOROUGH,
@@ -83,7 +88,7 @@ def _has_equal_items(bank: Bank) -> bool:
 
 
 def _implied_links(blueprint: Blueprint) -> Bools:
-    """The last rows tie each set to its items, from below and then from above. `Per Stimulus` may do so too."""
+    """The last rows tie each set to its items, from below and then from above, as `Per Stimulus` can."""
     rows, sizes = (
         blueprint.audited.records,
         np.bincount(blueprint.set_of + 1, minlength=blueprint.sets + 1)[1:],
@@ -94,7 +99,8 @@ def _implied_links(blueprint: Blueprint) -> Bools:
 
 
 def _basis(rows: int, size: int) -> Basis:
-    return Basis(np.full(1, size, np.int64), *np.empty((2, rows + 1), np.int64), np.empty(rows + 1))
+    basic, tight = np.empty((2, rows + 1), np.int64)
+    return Basis(np.full(1, size, np.int64), basic, tight, np.empty(rows + 1))
 
 
 def _tableau(rows: int, variables: int) -> Tableau:

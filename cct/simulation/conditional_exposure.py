@@ -74,7 +74,8 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, bands: Bands, fitte
     def probabilities() -> Fitted:
         return {BAND_ACCEPTANCE: acceptance[:, :items].ravel(), SET_ACCEPTANCE: acceptance[:, items:].ravel()}
 
-    given, eligible, first = np.zeros((len(bands), *acceptance.shape), np.float32), 0 * acceptance, 0
+    given: Floats = np.zeros((len(bands), *acceptance.shape), np.float32)
+    eligible, first = np.zeros_like(acceptance), 0
     for number, size in enumerate(PLANNED_SIZES + AVERAGED_SIZES):
         kept = MEMORY if number <= len(PLANNED_SIZES) else 1
         counts = _selections(

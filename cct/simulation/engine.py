@@ -22,6 +22,7 @@ from cct.simulation.outcomes import Doubts, Outcomes, Paths
 from cct.simulation.quotas import counted_blueprint
 from cct.simulation.weigher import Weigher
 from cct.tabulation import grids
+from cct.tabulation.cache import CACHE
 
 LANES = 4
 BATCH = 8192  # simulees who share a tree
@@ -47,6 +48,7 @@ def run_tests(
 
     test = condition.test
     assert bool(fitted) == condition.needs_fitting
+    CACHE.begin_condition()
     order = simulees.order
     theta_bin = simulees.bins(condition.theta)
     recorded: Ints = np.zeros((0, 0), np.int8)
@@ -82,17 +84,18 @@ def run_tests(
     used = 1 if plan else test.methods.exposure.items_used(test) + arrays.barred.shape[1]
     while True:
         selection = prepare.selection(bank, condition, used, fitted, counted)
+        wanted = prepare.items_in_reach(bank, test, selection)
         estimation = prepare.estimation(
             bank,
             condition,
-            selection,
+            wanted,
             keep_paths=keep_paths,
             is_reported=purpose == "test",
             follows_model=simulees.answers is None and condition.reality is None,
         )
         weigher = None
         if condition.has_p_wrong and is_first:
-            weigher = Weigher(bank, condition, arrays, prepare.items_in_reach(bank, test, selection))
+            weigher = Weigher(bank, condition, arrays, wanted)
         lanes = _lanes(bank, test, selection, estimation, stopping)
         output = _output(
             arrays,
@@ -217,7 +220,9 @@ def _lanes(
     # Without asymptotes every log-likelihood is concave, so a stretch of the curve can follow its peak.
     follows_peak = FastPath.NEAR_THE_PEAK in test.fast_paths and not bank.c.any() and bank.upper.min() == 1
     sums = 3 if Needs.WARM_WEIGHT in test.methods.needs else 0
-    over_posterior = len(bank) if selection.way == BY_POSTERIOR else 0
+    over_posterior = (
+        len(bank) + len(selection.ranking.scores.clusters.after) if selection.way == BY_POSTERIOR else 0
+    )
     return Lanes(
         tests=tests,
         status=np.zeros((count, len(bank) + 1), np.uint8),

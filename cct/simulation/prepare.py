@@ -22,6 +22,7 @@ from cct.tabulation.cache import CACHE
 from cct.tabulation.limits import curtailment, limits, thresholds
 from cct.tabulation.line import line_ranking, suits_line
 from cct.tabulation.own_rules import form_criterion
+from cct.tabulation.posterior_ranking import POSTERIOR_CELLS, checkpoints_of, posterior_ranking
 from cct.tabulation.quadrature import (
     END_NODES,
     NO_QUADRATURE,
@@ -31,7 +32,7 @@ from cct.tabulation.quadrature import (
     posterior_step,
     quadrature,
 )
-from cct.tabulation.ranking import POSTERIOR_CELLS, checkpoints_of, content_of, usual_depth, zones
+from cct.tabulation.ranking import content_of, usual_depth, zones
 from cct.tabulation.routing import NO_ROUTING, routing
 
 MAX_TABLE_BYTES = 4 * 2**30
@@ -39,6 +40,7 @@ LARGE_BANK = 5000  # up to this size, all items are tabulated, once for all cond
 ON_CURVES = Needs.LIKELIHOOD | Needs.WARM_WEIGHT  # what is read from the items' tabulated curves
 FLOAT_BYTES = 8
 USUAL_CLASS_NODES = 32
+CLUSTERS_PER_ITEM = 0.35
 # The lists are built in pieces, and then joined into a copy.
 LISTED_ITEM_BYTES = 2 * (CANDIDATE.itemsize + 4)
 
@@ -79,7 +81,8 @@ def table_size(
             POSTERIOR_CELLS * items,
             POSTERIOR_CELLS * areas * len(checkpoints_of(items)) * nodes,
         )
-        selection = FLOAT_BYTES * (listed + ceilings)
+        clusters = CLUSTERS_PER_ITEM * items * cells
+        selection = FLOAT_BYTES * (listed + ceilings + clusters)
     else:
         listed = cells * min(items, areas * usual_depth(methods.exposure.items_used(test)))
         selection = LISTED_ITEM_BYTES * listed * (1 + scores_all)
@@ -138,7 +141,7 @@ def selection(
 
     def tabulated(criterion: Criterion) -> Ranking:
         if criterion.over_posterior:
-            return ranking.posterior_ranking(bank, criterion, test, areas, posterior_nodes(bank, test)[0])
+            return posterior_ranking(bank, criterion, test, areas, posterior_nodes(bank, test)[0])
         if not scores_all and suits_line(bank, criterion, test, len(areas.targets)):
             return line_ranking(bank, criterion, test, areas)
         lists = ranking.ranking(bank, criterion, test, areas, used)
@@ -184,7 +187,7 @@ def items_in_reach(bank: Bank, test: TestSettings, selection: Selection) -> Ints
 def estimation(
     bank: Bank,
     condition: Condition,
-    selection: Selection,
+    wanted: Ints | None,
     *,
     keep_paths: bool,
     is_reported: bool,
@@ -192,6 +195,7 @@ def estimation(
 ) -> Estimation:
     """Builds what the loop's update step reads, with only the tables that the methods need.
 
+    `wanted` is what `items_in_reach` gives.
     Estimates that steer nothing are made at the end of a test, and not at all unless they are reported.
     """
     test, methods = condition.test, condition.test.methods
@@ -199,7 +203,6 @@ def estimation(
     each_step = keep_paths or selects_by_estimate or bool(methods.step_needs & _FROM_ANSWERS)
     if not (each_step or is_reported):
         return _NO_ESTIMATION
-    wanted = items_in_reach(bank, test, selection)
     # Under a uniform prior the MAP is the MLE, within the prior's range.
     estimator = (
         MLE if methods.estimator.code == MAP and test.prior.name == "uniform" else methods.estimator.code

@@ -12,7 +12,7 @@ from cct.kernel.structs import CANDIDATE, NOTHING_LEFT, Content, Line, Ranking
 from cct.methods.selectors import Criterion
 from cct.settings import TestSettings
 from cct.tabulation.cache import CACHE
-from cct.tabulation.ranking import NO_SCORES, all_scores, criterion_key, zone_table, zones
+from cct.tabulation.ranking import NO_ITEMS, NO_SCORES, all_scores, criterion_key, zone_table, zones
 
 FEWEST_ITEMS = 100  # in an area, on average; with fewer, the lists are as quick
 PARTS = (np.arange(32) + 0.5) / 32  # of a cell, at which the peak is noted
@@ -44,9 +44,9 @@ def line_ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: 
         items = np.pad(order, 1, constant_values=len(bank)).astype(np.uint32)
         areas = np.pad(content.area_of[order], 1, constant_values=len(content.targets))
         values = np.pad(scores, ((0, 0), (1, 1)), constant_values=NOTHING_LEFT)
-        no_lists = np.zeros(1, np.uint32), np.zeros(0, np.uint32), records(0, CANDIDATE)
+        (edges, table), starts = zone_table(zones(bank, criterion, test)), np.zeros(1, np.uint32)
         by_place, line = NO_SCORES._replace(columns=columns, values=values), Line(items, areas, peaks, floors)
-        return Ranking(*zone_table(zones(bank, criterion, test)), *no_lists, by_place, False, line)
+        return Ranking(edges, table, starts, NO_ITEMS, records(0, CANDIDATE), by_place, False, line)
 
     return CACHE.get(("line", *criterion_key(bank, criterion, test), content.area_of.tobytes()), build)
 

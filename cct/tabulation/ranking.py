@@ -7,16 +7,16 @@ cell cannot serve get every item's score too.
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cct.arrays import Bools, Floats, Ints, Records, aligned_zeros, records
+from cct.arrays import Bools, Floats, Ints, Records, records
 from cct.irt.bank import MAX_ITEMS, Bank
-from cct.kernel.structs import CANDIDATE, GLANCE, NOTHING_LEFT, ZONE, Content, Line, Ranking, Scores
+from cct.kernel.structs import CANDIDATE, GLANCE, ZONE, Clusters, Content, Line, Ranking, Scores
 from cct.methods.method import Needs
 from cct.methods.selectors import CUT_TOLERANCE, Criterion
 from cct.settings import TestSettings
@@ -25,14 +25,13 @@ from cct.tabulation.grids import BLOCK
 
 _PLACES = 2 ** MAX_ITEMS.bit_length()
 MIN_CELLS = 3  # a cubic needs four points
-FIRST_CHECKPOINT, CHECKPOINT_GROWTH = 6, 1.1
 
-# These two affect only the order of the lists, and so the time that a pick takes.
-POSTERIOR_CELLS = 48
-USUAL_SD = 0.3
-
-NO_SCORES = Scores(np.zeros(0, np.uint64), np.zeros((0, 0)), np.zeros(0, np.uint64), np.zeros((0, 0, 0)))
-NO_LINE = Line(*np.zeros((2, 0), np.uint32), np.zeros((0, 0), np.uint32), np.zeros((0, 0)))
+_NO_INDEX, NO_ITEMS = np.zeros(0, np.int64), np.zeros(0, np.uint32)
+NO_CLUSTERS = Clusters(_NO_INDEX, _NO_INDEX, _NO_INDEX, _NO_INDEX, np.zeros((0, 0)))
+NO_SCORES = Scores(
+    np.zeros(0, np.uint64), np.zeros((0, 0)), np.zeros(0, np.uint64), np.zeros((0, 0, 0)), NO_CLUSTERS
+)
+NO_LINE = Line(NO_ITEMS, NO_ITEMS, np.zeros((0, 0), np.uint32), np.zeros((0, 0)))
 
 
 class Shortlists(NamedTuple):
@@ -170,7 +169,9 @@ def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Conte
 
     def lists_of(values: Floats, bends: Floats) -> Iterable[Shortlists]:
         return (
-            [fixed_shortlists(values[0], areas, used)] if is_fixed else shortlists(values, bends, areas, used)
+            [fixed_shortlists(values[0], areas, 2 * used)]
+            if is_fixed
+            else shortlists(values, bends, areas, used)
         )
 
     def build() -> Ranking:
@@ -277,79 +278,3 @@ def scores_by_cell(bank: Bank, criterion: Criterion, test: TestSettings) -> Scor
     """Returns `all_scores`, from the cache."""
     key = "scores", *criterion_key(bank, criterion, test)
     return CACHE.get(key, lambda: all_scores(bank, criterion, test))
-
-
-def posterior_ranking(
-    bank: Bank, criterion: Criterion, test: TestSettings, content: Content, nodes: Floats
-) -> Ranking:
-    """Tabulates a criterion that is averaged over the posterior, at the posterior's `nodes`.
-
-    Each cell lists all the items, in the order that suits a posterior centred in it.
-    """
-
-    def build() -> Ranking:
-        stretches, areas = (
-            posterior_zones(bank, criterion, test),
-            np.split(content.members, content.starts[1:-1]),
-        )
-        checkpoints = checkpoints_of(max(map(len, areas)))
-        values = aligned_zeros(len(bank), len(stretches) * len(nodes))
-        count = sum(zone.cells for zone in stretches) * len(areas)
-        ceilings = aligned_zeros(count * len(checkpoints), len(nodes)).reshape(count, len(checkpoints), -1)
-        lists: list[Ints] = []
-        for zone, zone_values in zip(stretches, np.split(values, len(stretches), axis=1), strict=True):
-            zone_values[:] = criterion_values(bank, criterion, nodes, zone.cut, test.delta).T
-            for middle in (zone.theta[:-1] + zone.theta[1:]) / 2:
-                weights = np.exp(-np.minimum(((nodes - middle) / USUAL_SD) ** 2 / 2, 50)) * np.abs(
-                    np.gradient(nodes)
-                )
-                usual = np.einsum("ik,k->i", zone_values, weights)
-                for members in areas:
-                    order = members[np.argsort(-usual[members], kind="stable")]
-                    ceilings[len(lists)] = _ceilings(zone_values[order], checkpoints)
-                    lists.append(np.append(order, np.uint32(len(bank))))
-        columns = np.repeat(np.arange(len(stretches)) * len(nodes), [zone.cells for zone in stretches])
-        scores = Scores(columns.astype(np.uint64), values, checkpoints.astype(np.uint64), ceilings)
-        starts = np.cumsum([0, *map(len, lists)], dtype=np.uint32)
-        return Ranking(
-            *zone_table(stretches),
-            starts,
-            np.concatenate(lists),
-            records(0, CANDIDATE),
-            scores,
-            False,
-            NO_LINE,
-        )
-
-    key = (
-        "posterior ranking",
-        *criterion_key(bank, criterion, test),
-        content.area_of.tobytes(),
-        nodes.tobytes(),
-    )
-    return CACHE.get(key, build)
-
-
-def posterior_zones(bank: Bank, criterion: Criterion, test: TestSettings) -> list[Zone]:
-    """Returns the zones of a criterion over the posterior, with about POSTERIOR_CELLS cells in all."""
-    width = (test.theta_max - test.theta_min) / POSTERIOR_CELLS
-    return [
-        replace(zone, cells=math.ceil((zone.high - zone.low) / width))
-        for zone in zones(bank, criterion, test)
-    ]
-
-
-def checkpoints_of(items: int) -> Ints:
-    """The places in a list at which to ask whether a later item could win; the last is past its end."""
-    places = [FIRST_CHECKPOINT]
-    while places[-1] < items:
-        places.append(int(places[-1] * CHECKPOINT_GROWTH) + FIRST_CHECKPOINT)
-    return np.array(places)
-
-
-def _ceilings(values: Floats, checkpoints: Ints) -> Floats:
-    """For each checkpoint and node, the highest value of the items from that place on."""
-    inside = checkpoints[checkpoints < len(values)]
-    highest = np.full((len(checkpoints), values.shape[1]), NOTHING_LEFT)
-    highest[: len(inside)] = np.maximum.reduceat(values, inside)
-    return np.maximum.accumulate(highest[::-1])[::-1]

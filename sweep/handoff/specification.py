@@ -111,8 +111,10 @@ def _selection(test: Delivered) -> dict[str, Any]:
     for key in fitted.keys() & {ACCEPTANCE, BAND_ACCEPTANCE}:
         found["band_cuts"] = ESTIMATE_BANDS if key == BAND_ACCEPTANCE else ()
         found["probabilities"] = fitted[key].reshape(-1, len(bank)).tolist()
-    if len(fitted.get(SET_ACCEPTANCE, ())):
-        found["set_probabilities"] = fitted[SET_ACCEPTANCE].tolist()
+        found["is_drawn_in_advance"] = SET_ACCEPTANCE in fitted
+    if len(of_sets := fitted.get(SET_ACCEPTANCE, np.zeros(0))):
+        by_band = of_sets.reshape(len(found["probabilities"]), -1).tolist()
+        found["set_probabilities"] = by_band if BAND_ACCEPTANCE in fitted else by_band[0]
     return found
 
 

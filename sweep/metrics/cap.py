@@ -119,8 +119,10 @@ def _of_items(statistics: Statistics, at: int) -> _Counts:
 
 
 def _of_sets(statistics: Statistics, at: int) -> _Counts:
-    seen = statistics.conditions[at].tally.set_exposure.reshape(statistics.tallies.bins, -1).sum(axis=0)
-    return _Counts(np.array([seen.max()]), np.array([statistics.n[at]]), len(seen))
+    seen, sizes = statistics.set_exposure_by_band(at)
+    if BAND_ACCEPTANCE not in statistics.conditions[at].fitted:
+        seen, sizes = seen.sum(axis=0, keepdims=True), sizes.sum(keepdims=True)
+    return _Counts(seen.max(axis=1), sizes, seen.shape[1])
 
 
 def _held_by_counts(statistics: Statistics, at: int) -> bool | None:

@@ -181,14 +181,27 @@ class Statistics:
     @cached_property
     def exposure_by_band(self) -> tuple[Floats, Floats]:
         """By band of true theta, padded with 0: how many saw its most used item, and how many it holds."""
-        counts, least = self._bins["n"], np.maximum(MIN_BAND, MIN_BAND_SHARE * self.n)
-        band = np.array(list(map(joined_bins, counts, least.tolist())))
+        counts, band = self._bins["n"], self._band_of_bin
         most, sizes = np.zeros((2, counts.size))
         bands = band[:, -1] + 1
         group = (band + (bands.cumsum() - bands)[:, None]).ravel()
         is_band = (np.arange(self.tallies.bins) < bands[:, None]).ravel()
         most[is_band], sizes[is_band] = self._seen_by(group).max(axis=1), np.bincount(group, counts.ravel())
         return most.reshape(counts.shape), sizes.reshape(counts.shape)
+
+    @cached_property
+    def _band_of_bin(self) -> Ints:
+        least = np.maximum(MIN_BAND, MIN_BAND_SHARE * self.n)
+        return np.array(list(map(joined_bins, self._bins["n"], least.tolist())))
+
+    def set_exposure_by_band(self, at: int) -> tuple[Floats, Floats]:
+        """For one condition: how many saw each set, as (bands of true theta, sets), and each band's size."""
+        band, seen = (
+            self._band_of_bin[at],
+            self.conditions[at].tally.set_exposure.reshape(self.tallies.bins, -1),
+        )
+        firsts = np.unique(band, return_index=True)[1]
+        return np.add.reduceat(seen, firsts).astype(float), np.add.reduceat(self._bins["n"][at], firsts)
 
     def max_conditional_exposure(self) -> WithError:
         """The highest share of the simulees in one band of true theta who saw the same item."""

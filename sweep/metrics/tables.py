@@ -97,7 +97,7 @@ TABLES = {
             Column("set", "The set's name.", "text"),
             Column("count", "The number of simulees who saw any of its items.", "count"),
             Column("rate", "Their share of all simulees.", has_error=True),
-            Column("sympson_hetter", "Under Sympson-Hetter control, the chance that it is eligible."),
+            Column("sympson_hetter", "Under `sympson-hetter`, the chance that it is eligible."),
         ),
     ),
     "routes": ResultTable(

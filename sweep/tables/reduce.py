@@ -270,7 +270,10 @@ def _sets(statistics: Statistics, condition: ConditionRecord) -> Columns:
         "count": counts.sum(axis=1),
         **with_error("rate", statistics.shares_by_kind(counts)),
         "sympson_hetter": np.array(
-            [facts.fitted.get(SET_ACCEPTANCE, uncontrolled) for facts in statistics.conditions]
+            [
+                facts.fitted.get(SET_ACCEPTANCE, uncontrolled) if ACCEPTANCE in facts.fitted else uncontrolled
+                for facts in statistics.conditions
+            ]
         ),
     }
 

@@ -7,6 +7,7 @@ import cct
 from cct.irt.bank import MAX_ITEMS
 from cct.simulation.condition import Condition
 from cct.streams import mix, to_unit
+from cct.tabulation.cache import CACHE
 from cct.tabulation.ranking import shortlists
 from tests.cct.simulation.test_reference_agreement import simulate_and_walk
 from tests.random_banks import generator, product_bank, random_bank, with_areas
@@ -63,3 +64,24 @@ def test_an_own_selector_can_return_a_transposed_array():
     bank = product_bank(random_bank(generator("transposed"), "2pl"))
     out = cct.simulate(bank, 5, selector=nearest, cut=1, max_items=1, paths=True)
     assert set(out.paths.item) == {np.abs(bank.b).argmin()}
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        ("1pl", {"selector": "posterior-fi", "exposure": "randomesque", "group_size": 12}),
+        ("3pl", {"selector": "posterior-kl", "exposure": "randomesque-discard", "content": "proportional"}),
+        ("mixed", {"selector": "posterior-elr", "cuts": [-1, 0.5], "cut": None}),
+    ],
+)
+def test_clusters_hide_no_item(model, settings, monkeypatch):
+    """With one cluster for each area, every item is tried."""
+    rng = generator("clusters", model)
+    bank = with_areas(rng, random_bank(rng, model, size=3000))
+    settings = {"cut": 0.2, "min_items": 12, "max_items": 12} | settings
+    simulate_and_walk(bank, {name: value for name, value in settings.items() if value}, n=1)
+    usual = cct.simulate(product := product_bank(bank), 200, paths=True, **settings).paths
+    CACHE.forget(product.digest)
+    monkeypatch.setattr("cct.tabulation.posterior_ranking.SMALLEST_CLUSTER", len(bank))
+    monkeypatch.setattr("cct.tabulation.posterior_ranking.FIRST_CHECKPOINT", len(bank))
+    assert cct.simulate(product, 200, paths=True, **settings).paths.item.tolist() == usual.item.tolist()

@@ -32,6 +32,8 @@ def assert_all_comply(study, out):
 def quick_calibration(monkeypatch):
     """Compliance cannot depend on how well the probabilities were fitted."""
     monkeypatch.setattr("cct.simulation.sympson_hetter.PLANNED_STRIDE", 8000)
+    monkeypatch.setattr("cct.simulation.conditional_exposure.PLANNED_SIZES", (1,))
+    monkeypatch.setattr("cct.simulation.conditional_exposure.AVERAGED_SIZES", (1,))
 
 
 @pytest.mark.usefixtures("quick_calibration")
@@ -43,7 +45,8 @@ def test_random_blueprints(seed, tmp_path, out):
 
 
 def comply_in_small_cases(folder):
-    blueprints.USUAL = blueprints.THOROUGH = blueprints.Effort(4, 1, 0, 0.5)  # plain Python is slow
+    small = blueprints.Effort(4, 1, 1, 0, 0.5)  # plain Python is slow
+    blueprints.USUAL = blueprints.WITH_SETS = blueprints.THOROUGH = blueprints.RESCUE = small
     for seed in (0, 5):
         study = random_study(folder / str(seed), seed, **DESIGNS[1 + 3 * (seed > 0)])
         assert_all_comply(study | {"simulees": {"n": 2}}, folder / f"out-{seed}")

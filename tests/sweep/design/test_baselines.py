@@ -155,7 +155,6 @@ BLUEPRINT = {"test.blueprint": "blueprint.csv", "test.max_items": 4}
         ({"test.stop": "optimal", "test.max_items": 1001}, "up to 1,000 items"),
         (BLUEPRINT | {"test.first_items": "q01"}, "an Include rule"),
         (BLUEPRINT | {"test.stop": "optimal"}, "must be free to stop"),
-        (BLUEPRINT | {"test.exposure": "conditional-sympson-hetter"}, "must know them in advance"),
         (
             BLUEPRINT | {"test.selector": "form", "test.form": "best", "test.stop": "sprt"},
             "only the whole form meets",

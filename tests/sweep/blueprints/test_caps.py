@@ -1,0 +1,91 @@
+"""Caps on exposure under a blueprint, counted from the tests that were given."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize
+
+import sweep
+from cct.simulation.fitting import FITS
+from tests.blueprints import given, random_items, written
+from tests.studies import run
+from tests.sweep.blueprints.test_selection import information
+
+CAP, SIMULEES = 0.45, 12_000
+BLUEPRINTS = {
+    "areas": [("Number", "Item", "AREA", 1, 2)],
+    "overlapping": [("Number", "Item", "AREA", 1, 2), ("Number", "Item", "DOK == 1", 2, 3)],
+    "sets": [("Number", "Item", "Per Stimulus", 3, 3)],
+    "forced": [("Number", "Item", "AREA", 1, 2), ("Include", "Item", 'ID == "Q3"')],
+}
+
+
+def capped(folder, kind, exposure):
+    items = random_items(np.random.default_rng(20), 90, has_sets=kind == "sets").dropna()
+    study = written(
+        folder, items, BLUEPRINTS[kind], stop="fixed", max_items=6, exposure=exposure, exposure_cap=CAP
+    )
+    return study | {"simulees": {"n": SIMULEES, "theta": "uniform(-1.2, 1.2)"}}, items.set_index("ID")
+
+
+def highest_rate_in_a_band(results, unit_of):
+    """Over six bands of true theta, with 2,000 simulees in each."""
+    paths = results.table("paths").merge(results.simulees[["simulee", "theta"]])
+    seen = paths.assign(unit=paths["item"].map(unit_of), band=(paths["theta"] + 1.2) // 0.4)
+    counts = seen.groupby(["band", "unit"], observed=True)["simulee"].nunique()
+    return (counts / seen.groupby("band")["simulee"].nunique()).max()
+
+
+@pytest.mark.parametrize("kind", ["areas", "overlapping", "sets"])
+def test_the_conditional_cap_holds_in_every_band(kind, tmp_path, out):
+    study, items = capped(tmp_path, kind, ["sympson-hetter", "conditional-sympson-hetter"])
+    unit_of = items["STID"].get if kind == "sets" else str
+    overall, conditional = (
+        run(study, tmp_path / name, set={"test.exposure": name}) for name in study["test"]["exposure"]
+    )
+    assert highest_rate_in_a_band(overall, unit_of) > CAP + 0.05
+    assert (
+        CAP - 0.07 < highest_rate_in_a_band(conditional, unit_of) < CAP + 3 * (CAP * (1 - CAP) / 2000) ** 0.5
+    )
+    assert conditional.summary[["cap_status", "blueprint_met_rate"]].iloc[0].tolist() == ["holds", 1]
+    sweep.export(tmp_path / "conditional-sympson-hetter", out)
+    selection = json.loads((out / "design.json").read_text("utf-8"))["selection"]
+    assert selection["is_drawn_in_advance"] == (kind != "areas")
+    assert np.shape(selection["probabilities"]) == (14, len(items))
+    assert np.shape(selection.get("set_probabilities")) == (
+        (14, items["STID"].nunique()) if kind == "sets" else ()
+    )
+
+
+def test_a_forced_item_misses_the_conditional_cap(tmp_path, out):
+    study, _ = capped(tmp_path, "forced", "conditional-sympson-hetter")
+    status = run(study | {"simulees": study["simulees"] | {"n": 50}}, out).summary["cap_status"].item()
+    assert status.startswith("missed: the blueprint forces an item")
+
+
+def test_a_capped_test_is_nearly_the_best_of_what_is_eligible(tmp_path, out, monkeypatch):
+    """Each item is eligible for a quarter of the simulees, so most of the opening plan must be replaced."""
+    items, length = random_items(np.random.default_rng(21), 600, has_sets=False), 24
+    items["OBJECTIVE"] = np.arange(600) % 8
+    rules = [
+        ("Number", "Item", column, count, count)
+        for column, count in (("AREA", 6), ("DOK", 8), ("OBJECTIVE", 3))
+    ]
+    study = written(tmp_path, items, rules, selector="fi-bound", stop="fixed", max_items=length)
+    study["test"] |= {"exposure": "sympson-hetter"}
+    fitted = {"acceptance": np.full(600, 0.25), "exposure_rate": np.zeros(600)}
+    monkeypatch.setitem(FITS, "sympson-hetter", lambda *_: fitted)
+    (tests,) = given(run(study | {"simulees": {"n": 400}}, out)).values()
+    worth, rng = information(items, 0.0), np.random.default_rng(0)
+    rows = pd.get_dummies(items[["AREA", "DOK", "OBJECTIVE"]].astype(str)).T.astype(float)
+    counts = optimize.LinearConstraint(rows, *[[6] * 4 + [8] * 3 + [3] * 8] * 2)
+    best = [
+        -optimize.milp(-worth, integrality=1, bounds=(0, rng.random(600) < 0.25), constraints=counts).fun
+        for _ in range(100)
+    ]
+    got = [worth[items["ID"].isin(test)].sum() for test in tests]
+    error = np.std(best) * (1 / 100 + 1 / 400) ** 0.5
+    assert np.mean(got) == pytest.approx(np.mean(best), abs=3 * error)
+    assert 3 * error < 0.02 * np.mean(best)
