@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from cct.errors import InputError
 
 Note = Callable[[str], object]  # takes a sentence on how a file was read, for the run to print
@@ -47,6 +45,8 @@ def decode(data: bytes, note: Note, encoding: str | None = None, usual: str | No
         except UnicodeError as error:
             raise InputError(f'it is not text in encoding = "{encoding}" ({error})') from None
     else:
+        from bs4.dammit import UnicodeDammit  # slow to import, and the commands on results read no text
+
         found = UnicodeDammit(data, user_encodings=["utf-8", usual or "utf-8", "windows-1252", "cp932"])
         text = "\0" if found.contains_replacement_characters else found.unicode_markup or ""
         encoding = found.original_encoding

@@ -1,7 +1,7 @@
 """The trials of one search, and which designs they put forward for confirmation."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -25,9 +25,11 @@ class Evidence:
     def __init__(self, goal: Goal, box: Box, sizes: Sizes) -> None:
         self._goal, self._box, self._sizes = goal, box, sizes
         self._by_size: dict[int, dict[Point, Trial]] = {}
+        self._largest: dict[int, dict[Point, Trial]] = {}  # as worked out since the last trials came
 
     def add(self, trials: Iterable[Trial]) -> None:
         """Records trials, but drops any in which one of the goal's columns is null."""
+        self._largest.clear()
         for trial in trials:
             if not any(math.isnan(trial.value(name)) for name in self._goal.columns):
                 self._by_size.setdefault(trial.n, {})[trial.point] = trial
@@ -36,13 +38,15 @@ class Evidence:
         """Whether a trial of this design at size `n` is recorded."""
         return point in self._by_size.get(n, ())
 
-    def largest(self, fewest: int = 0) -> dict[Point, Trial]:
+    def largest(self, fewest: int = 0) -> Mapping[Point, Trial]:
         """Each design's largest trial, less the luck that its simulees are known to have had.
 
         Trials of one size share their simulees, so the luck shows in the designs that went on to more. Sizes
         below `fewest` are left out.
         """
-        found: dict[Point, Trial] = {}
+        if fewest in self._largest:
+            return self._largest[fewest]
+        found = self._largest[fewest] = {}
         for size in sorted((size for size in self._by_size if size >= fewest), reverse=True):
             trials = self._by_size[size]
             pairs = [(trials[point], found[point]) for point in trials if point in found]

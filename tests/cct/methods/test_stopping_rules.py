@@ -136,6 +136,20 @@ def test_a_large_bank_tabulates_first_items_that_no_ranking_lists(monkeypatch):
     assert_same(usual, cct.simulate(BANK, 100, **settings))
 
 
+def test_the_cache_keeps_all_the_tables_of_the_condition_in_hand_and_then_lets_them_go():
+    cache = TableCache(max_bytes=1000)
+    large = [cache.get((name,), lambda: (np.zeros(100),)) for name in "ab"]
+    cache.begin_condition()
+    assert [cache.get((name,), tuple) is tables for name, tables in zip("ab", large, strict=True)] == [
+        True
+    ] * 2
+    cache.begin_condition()
+    cache.get(("b",), tuple)
+    cache.get(("c",), lambda: (np.zeros(100),))
+    assert cache.get(("b",), tuple) is large[1]
+    assert cache.get(("a",), tuple) == ()
+
+
 def test_the_cache_forgets_one_banks_tables_alone():
     cache = TableCache()
     kept, _ = (cache.get(("table", digest), lambda: (np.zeros(3),)) for digest in "ab")

@@ -59,6 +59,22 @@ def test_the_conditional_cap_holds_in_every_band(kind, tmp_path, out):
     )
 
 
+def test_a_set_that_passes_the_cap_in_one_band_refutes_it(tmp_path, out, monkeypatch):
+    """Its items are many, so each stays under the cap; and so does the set over all the bands."""
+    items = random_items(np.random.default_rng(22), 240, has_sets=False).assign(a=1.5)
+    items["STID"], items["b"] = np.arange(240) // 40, np.arange(240) // 40 * 0.8 - 2
+    control = {"exposure": "conditional-sympson-hetter", "exposure_cap": 0.8}
+    study = written(tmp_path, items, [("Number", "Item", "Per Stimulus", 6, 6)], set_column="STID", **control)
+    study["test"] |= {"stop": "fixed", "max_items": 18}
+    claimed = {"exposure_rate": np.zeros(240), "set_exposure_rate": np.zeros(6)}
+    of_sets = np.where(np.arange(14) == 7, 0.2, 1).repeat(6)  # the first set is left to chance
+    fitted = {"band_acceptance": np.full(14 * 240, 0.2), "set_acceptance": of_sets} | claimed
+    monkeypatch.setitem(FITS, control["exposure"], lambda *_: fitted)
+    summary = run(study | {"simulees": {"n": 3000, "theta": "uniform(-3, 3)"}}, out).summary.iloc[0]
+    assert max(summary["max_conditional_exposure"], summary["max_set_exposure"]) < 0.75
+    assert summary["cap_status"] == "missed: the counted rates are higher than its calibration expected"
+
+
 def test_a_forced_item_misses_the_conditional_cap(tmp_path, out):
     study, _ = capped(tmp_path, "forced", "conditional-sympson-hetter")
     status = run(study | {"simulees": study["simulees"] | {"n": 50}}, out).summary["cap_status"].item()
