@@ -280,12 +280,21 @@ class Blueprint:
         arrays = (*(records[name] for name in names), *entries, self.set_of, self.ranks)
         return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
-    @property
-    def least_length(self) -> int:
-        """The fewest items that a rule on the number of all items asks for; 0 without such a rule."""
+    @cached_property
+    def counts(self) -> int:
+        """The number of rows that count items, other than enemies and exclusions."""
+        records = self.audited.records
+        return int((records.is_count & (records.kind == TOTAL)).sum())
+
+    @cached_property
+    def _least_length(self) -> int:
         records = self.linear.records
         is_on_all = records.is_count & ~records.is_on_sets & (records.most == records.most[0])
         return int(records.lower[is_on_all].max())
+
+    def shortest_within(self, shortest: int, longest: int) -> int:
+        """Raises the shortest length, as far as the longest, to what a rule on all the items asks for."""
+        return min(max(shortest, self._least_length), longest)
 
 
 def _only(rows: Rows, variables: Ints) -> Rows:

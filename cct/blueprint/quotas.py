@@ -11,7 +11,7 @@ import numpy as np
 from cct.arrays import Bools, Ints, Records, records
 from cct.blueprint.blueprint import BAR, TOTAL, UNBOUNDED, Blueprint, bounds_at
 
-MAX_CELLS = 20_000_000  # of a table of items, or of lengths, by areas
+MOST_AREAS = 100  # each costs time at every item, so with many more a plan is the quicker
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,12 @@ def _whole_bounds(rows: Records, lengths: Ints) -> tuple[Ints, Ints]:
     return np.ceil(lower).clip(0).astype(np.int64), np.floor(upper).astype(np.int64)
 
 
-def areas_of_blueprint(blueprint: Blueprint, longest: int) -> Areas | None:
+def most_areas(blueprint: Blueprint) -> int:
+    """Returns a quick bound on the number of areas, for the size of the tables."""
+    return min(blueprint.counts, MOST_AREAS) + 2
+
+
+def areas_of_blueprint(blueprint: Blueprint) -> Areas | None:
     """Returns the blueprint's areas, or None if it is not of the common kind."""
     rows, starts, row, _ = blueprint.linear
     items = len(blueprint.set_of)
@@ -75,7 +80,7 @@ def areas_of_blueprint(blueprint: Blueprint, longest: int) -> Areas | None:
     if np.bincount(item[is_area[row]]).max(initial=0) > 1:
         return None
     counted = int(is_area.sum())
-    if (counted + 1) * max(items, longest, int(is_bar.sum())) > MAX_CELLS:
+    if counted > MOST_AREAS:
         return None
     area_of, others = np.full(items, counted), records(2, rows.dtype)
     area_of[item[is_area[row]]] = (np.cumsum(is_area) - 1)[row[is_area[row]]]

@@ -345,7 +345,7 @@ class TestSettings(SettingsTable):
 
     @property
     def is_planned(self) -> bool:
-        """Whether a plan (a shadow test) keeps its tests to a blueprint or sets. A form needs none."""
+        """Whether quotas or a plan keep its tests to a blueprint or sets. A form needs neither."""
         return self.is_enforced and not self.lists_items
 
     @property

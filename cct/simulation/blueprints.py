@@ -36,7 +36,7 @@ def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -
     np.maximum.at(totals.largest, matrix.row, np.abs(matrix.weight))
     totals.largest[totals.largest == 0] = 1
     totals.is_implied[len(rows) - 2 * blueprint.sets :] = _implied_links(blueprint)
-    shortest = min(max(test.shortest, blueprint.least_length), len(form))
+    shortest = blueprint.shortest_within(test.shortest, len(form))
     has_pace = (rows.lower > 0) | (rows.lower_share > 0) | (rows.upper_share > 0)
     is_paced = has_pace & rows.is_count & ~rows.is_on_sets & (rows.kind == TOTAL) & (shortest < len(form))
     bundled, bundle_starts = _bundles(blueprint)

@@ -84,7 +84,11 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, bands: Bands, fitte
         given, eligible, first = kept * given + counts, kept * eligible + size * acceptance, first + size
         used = np.flatnonzero(given.any(axis=(0, 1)) & is_capped)
         acceptance[:, used] = _fairest(given[:, :, used] / eligible[:, used], aim, LOWEST_SHARE * cap, 0)
-    expected = _loads(given / eligible, acceptance, 0).max(axis=0)
+    # The last probabilities were chosen to meet the aim, so only the counts can show that an item is forced.
+    tested = sum(AVERAGED_SIZES) + sum(size * MEMORY**age for age, size in enumerate(PLANNED_SIZES[::-1], 1))
+    counted = np.minimum(given.sum(axis=1).max(axis=0) / tested, 1)
+    at_least = counted - np.sqrt(counted * (1 - counted) / tested)
+    expected = np.maximum(_loads(given / eligible, acceptance, 0).max(axis=0), at_least)
     of_set = np.append(expected[items:], np.inf)[condition.blueprint.set_of]  # which its items cannot pass
     return {
         **probabilities(),

@@ -100,7 +100,7 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitt
         excess = (rates[-1] / aim - 1) / max(1, (number - FULL_ROUNDS + 3) / 2)
         acceptance = np.clip(acceptance / np.maximum(1 + excess, 0.5), LOWEST_SHARE * cap, 1)
         _with_reserve(acceptance[:items], condition.test)
-    expected = np.mean(rates[-AVERAGED_ROUNDS // 2 :], axis=0)
+    expected = np.mean(rates[-AVERAGED_ROUNDS:], axis=0)
     return {**probabilities(), EXPOSURE_RATE: expected[:items], SET_EXPOSURE_RATE: expected[items:]}
 
 

@@ -15,13 +15,14 @@ from cct.tabulation.cache import CACHE
 from cct.tabulation.ranking import NO_ITEMS, NO_SCORES, all_scores, criterion_key, zone_table, zones
 
 FEWEST_ITEMS = 100  # in an area, on average; with fewer, the lists are as quick
+MOST_ITEMS = 50_000  # in the bank; a line tabulates them all, where the lists need only the best
 PARTS = (np.arange(32) + 0.5) / 32  # of a cell, at which the peak is noted
 ROUNDING = 1e-12  # of the highest score; a smaller rise is none
 
 
 def suits_line(bank: Bank, criterion: Criterion, test: TestSettings, areas: int) -> bool:
     """Whether the best items are found sooner along the line. An own rule need not follow b at all."""
-    if criterion.is_constant or test.has_own_rule or len(bank) < FEWEST_ITEMS * areas:
+    if criterion.is_constant or test.has_own_rule or not FEWEST_ITEMS * areas <= len(bank) <= MOST_ITEMS:
         return False
     return bank.steps.shape[1] == 1 and not any(map(np.ptp, (bank.a, bank.c, bank.upper)))
 

@@ -10,6 +10,7 @@ from functools import cache
 from itertools import product
 from typing import Any, TypeVar
 
+from cct.blueprint.quotas import most_areas
 from cct.errors import InputError, located
 from cct.settings import HELD_OUT, BankSettings, RealitySettings, SimuleeSettings, TestSettings
 from cct.settings.declare import SettingsTable
@@ -98,7 +99,11 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
         examinees, n, simulees_part = simulees[pair]
         theta = None if examinees else who.theta
         is_recorded = examinees is not None and examinees.answers is not None
-        areas = len(loader.areas(bank, test.content).names)
+        areas = (
+            most_areas(blueprint)
+            if blueprint and test.is_planned
+            else len(loader.areas(bank, test.content).names)
+        )
         size = table_size(bank, test, theta, areas=areas, follows_model=not (is_recorded or departs))
         check_table_size(size.bytes, bank)
         rule = loader.own_rules.selector(bank, test) if test.has_own_rule else None

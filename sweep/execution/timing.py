@@ -91,9 +91,9 @@ def estimate(work: Sequence[Work], keep: Keep, progress: Progress) -> Estimate:
 
 
 def _kind(work: Work) -> Hashable:
-    condition = work.planned.condition
-    test = condition.test
-    return test.selector, test.exposure, test.stop, test.estimator, test.is_planned, len(work.planned.bank)
+    planned, test = work.planned, work.planned.condition.test
+    methods = test.selector, test.exposure, test.stop, test.estimator
+    return *methods, test.is_planned, planned.needs_plan, len(planned.bank)
 
 
 def _chosen(kinds: Iterable[list[Work]]) -> list[Work]:

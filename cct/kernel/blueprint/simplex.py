@@ -106,7 +106,6 @@ def _choose_leaving(tableau: Tableau) -> tuple[int, float]:
 def _ratio_test(tableau: Tableau, leaving: int, excess: float) -> int:
     """Returns the entering column, after flipping those of lower ratio; or NOWHERE without a solution."""
     cells, ratios, left = cells_of(tableau, leaving), tableau.work, abs(excess)
-    # This is stricter than the test below, so that the loop must end.
     if _fill_ratios(cells, cells_of(tableau, 0), tableau.sways, excess, ratios) < left - TOLERANCE / 2:
         return NOWHERE
     while True:
@@ -114,6 +113,8 @@ def _ratio_test(tableau: Tableau, leaving: int, excess: float) -> int:
         for at in range(0, len(cells), VECTOR):
             lowest = lesser(tagged(load(ratios, at), tableau.tags, at), lowest)
         column = int(np.float64(least(lowest)).view(np.int64) & INDEX_MASK)
+        if ratios[column] == NEVER:  # only by rounding, where the bounds are huge
+            return NOWHERE
         sway = tableau.sways[column]
         left -= abs(cells[column] * sway)
         if left < TOLERANCE:

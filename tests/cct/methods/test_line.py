@@ -53,6 +53,7 @@ def test_the_lists_give_the_same_tests(selector, control, monkeypatch):
     bank = product_bank(alike(rng, 700, rng.choice([1, 2, 4]), c=rng.choice([0, 0.2])))
     cuts = {"cuts": [-0.6, 0.8]} if rng.random() < 0.3 else {"cut": 0.3}
     settings = {"selector": selector, "delta": 0.3, "max_items": 50, "paths": True} | cuts | CONTROLS[control]
+    cct.simulate(bank, 1, **settings | {"content": None, "exposure": "none"})  # whose line has other areas
     usual = along_line(lambda: cct.simulate(bank, 300, **settings))
     monkeypatch.setattr("cct.tabulation.line.FEWEST_ITEMS", len(bank) + 1)
     assert cct.simulate(bank, 300, **settings).paths.item.tolist() == usual.paths.item.tolist()
@@ -77,3 +78,11 @@ def test_one_item_of_another_shape_rules_the_line_out(odd):
     with patch.object(prepare, "line_ranking") as building:
         cct.simulate(product_bank(Bank([*items, odd])), 2, selector="fi-ability", cut=0, max_items=5)
     assert not building.called
+
+
+def test_a_line_in_a_large_bank(monkeypatch):
+    bank = product_bank(alike(generator("large"), 700, 4))
+    settings = {"selector": "elr", "cut": 0.3, "max_items": 20, "paths": True}
+    usual = cct.simulate(bank, 50, **settings).paths.item.tolist()
+    monkeypatch.setattr("cct.simulation.prepare.LARGE_BANK", 0)
+    assert cct.simulate(bank, 50, **settings).paths.item.tolist() == usual

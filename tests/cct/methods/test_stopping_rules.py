@@ -150,6 +150,15 @@ def test_the_cache_keeps_all_the_tables_of_the_condition_in_hand_and_then_lets_t
     assert cache.get(("a",), tuple) == ()
 
 
+def test_a_full_cache_holds_one_conditions_tables(monkeypatch):
+    monkeypatch.setattr(CACHE, "_max_bytes", 0)
+    held = []
+    for cut in np.linspace(0.11, 0.19, 4):
+        cct.simulate(BANK, 2, selector="elr", cut=cut, max_items=5)
+        held.append(len(CACHE._entries))
+    assert held[1] == held[3] > 3
+
+
 def test_the_cache_forgets_one_banks_tables_alone():
     cache = TableCache()
     kept, _ = (cache.get(("table", digest), lambda: (np.zeros(3),)) for digest in "ab")

@@ -61,22 +61,58 @@ def test_the_conditional_cap_holds_in_every_band(kind, tmp_path, out):
 
 def test_a_set_that_passes_the_cap_in_one_band_refutes_it(tmp_path, out, monkeypatch):
     """Its items are many, so each stays under the cap; and so does the set over all the bands."""
-    items = random_items(np.random.default_rng(22), 240, has_sets=False).assign(a=1.5)
-    items["STID"], items["b"] = np.arange(240) // 40, np.arange(240) // 40 * 0.8 - 2
-    control = {"exposure": "conditional-sympson-hetter", "exposure_cap": 0.8}
-    study = written(tmp_path, items, [("Number", "Item", "Per Stimulus", 6, 6)], set_column="STID", **control)
-    study["test"] |= {"stop": "fixed", "max_items": 18}
-    claimed = {"exposure_rate": np.zeros(240), "set_exposure_rate": np.zeros(6)}
-    of_sets = np.where(np.arange(14) == 7, 0.2, 1).repeat(6)  # the first set is left to chance
-    fitted = {"band_acceptance": np.full(14 * 240, 0.2), "set_acceptance": of_sets} | claimed
+    items = random_items(np.random.default_rng(22), 60, has_sets=False).assign(a=2.0)
+    items["STID"], items["b"] = np.arange(60) // 12, np.arange(60) // 12 * 1.5 - 3
+    control = {"exposure": "conditional-sympson-hetter", "exposure_cap": 0.85}
+    study = written(tmp_path, items, [("Number", "Item", "Per Stimulus", 2, 2)], set_column="STID", **control)
+    study["test"] |= {"stop": "fixed", "max_items": 4}
+    claimed = {"exposure_rate": np.zeros(60), "set_exposure_rate": np.zeros(5)}
+    # The middle set would otherwise open every test.
+    of_sets = np.ones((14, 5))
+    of_sets[:, 2] = 0.5
+    fitted = {"band_acceptance": np.full(14 * 60, 0.5), "set_acceptance": of_sets.ravel()} | claimed
     monkeypatch.setitem(FITS, control["exposure"], lambda *_: fitted)
     summary = run(study | {"simulees": {"n": 3000, "theta": "uniform(-3, 3)"}}, out).summary.iloc[0]
-    assert max(summary["max_conditional_exposure"], summary["max_set_exposure"]) < 0.75
+    assert max(summary["max_conditional_exposure"], summary["max_set_exposure"]) < 0.8
     assert summary["cap_status"] == "missed: the counted rates are higher than its calibration expected"
 
 
-def test_a_forced_item_misses_the_conditional_cap(tmp_path, out):
+def with_probabilities(monkeypatch, of_items, of_sets=()):
+    """Each is given for the bands of the estimate below 0, and for those from 0 up."""
+    arrays = {"band_acceptance": of_items, "set_acceptance": of_sets}
+    fitted = {name: np.repeat(halves, 7, axis=0).ravel() for name, halves in arrays.items()}
+    fitted["exposure_rate"] = np.zeros(len(of_items[0]))
+    monkeypatch.setitem(FITS, "conditional-sympson-hetter", lambda *_: fitted)
+
+
+def test_a_plan_follows_the_band_at_once(tmp_path, out, monkeypatch):
+    items = random_items(np.random.default_rng(23), 200, has_sets=False).assign(a=0.6)
+    is_odd = np.arange(200) % 2 == 1
+    with_probabilities(monkeypatch, [np.where(is_odd, 1e-9, 1), np.where(is_odd, 1, 1e-9)])
+    test = {"stop": "fixed", "max_items": 25, "cut": 2, "exposure": "conditional-sympson-hetter"}
+    paths = run(written(tmp_path, items, [("Sum", "Item", "WORDS", 0, 9000)], **test), out).table("paths")
+    before = paths.groupby("simulee")["theta_hat"].shift(fill_value=0)
+    assert paths["item"].isin(items["ID"][is_odd]).tolist() == (before >= 0).tolist()
+
+
+def test_a_set_that_was_begun_stays_eligible(tmp_path, out, monkeypatch):
+    """After a wrong first answer every set is refused, so the test takes all it can from the first."""
+    items = random_items(np.random.default_rng(24), 60, has_sets=False).assign(STID=np.arange(60) // 6)
+    with_probabilities(monkeypatch, np.ones((2, 60)), [np.full(10, 1e-3), np.ones(10)])
+    test = {"stop": "fixed", "max_items": 8, "set_column": "STID", "exposure": "conditional-sympson-hetter"}
+    paths = run(written(tmp_path, items, [("Number", "Item", "Per Stimulus", 2, 6)], **test), out).table(
+        "paths"
+    )
+    sets = paths["item"].map(items.set_index("ID")["STID"]).to_numpy().reshape(-1, 8)
+    stays_below = (paths["theta_hat"].to_numpy().reshape(-1, 8)[:, :5] < 0).all(axis=1)
+    assert stays_below.sum() > 10
+    assert (sets[stays_below, 0] == sets[stays_below, 5]).all()
+
+
+@pytest.mark.parametrize("cap", [CAP, 0.95])
+def test_a_forced_item_misses_the_conditional_cap(cap, tmp_path, out):
     study, _ = capped(tmp_path, "forced", "conditional-sympson-hetter")
+    study["test"]["exposure_cap"] = cap
     status = run(study | {"simulees": study["simulees"] | {"n": 50}}, out).summary["cap_status"].item()
     assert status.startswith("missed: the blueprint forces an item")
 

@@ -9,6 +9,7 @@ import pytest
 
 from cct.simulation.engine import run_attempts
 from cct.simulation.fitting import fit
+from cct.simulation.quotas import counted_blueprint
 from sweep.design.crossing import cross
 from sweep.design.study import parse_study
 from sweep.design.study_file import read_study_file
@@ -189,3 +190,32 @@ def test_the_sharper_estimates_agree_with_a_count(tmp_path):
     for name in ("error_rate", "mean_length"):
         error = np.hypot(few[f"expected_{name}_mcse"], many[f"{name}_mcse"])
         assert few[f"expected_{name}"] == pytest.approx(many[name], abs=4 * error)
+
+
+def test_enemies_stay_out_when_discarded_items_come_back(tmp_path):
+    items = random_items(np.random.default_rng(5), 80, has_sets=False).assign(AREA=list("pqrs") * 20)
+    items["FAMILY"] = np.arange(80) // 8 * 4 + np.arange(80) % 4
+    test = {"stop": "fixed", "max_items": 16, "exposure": "randomesque-discard", "group_size": 25}
+    study = written(tmp_path, items, [("Number", "Item", "AREA", 4, 4), ("Enemy", "Item", "FAMILY")], **test)
+    assert not planned_of(study).needs_plan
+    assert_all_comply(study, tmp_path / "out")
+
+
+def test_a_retake_that_could_starve_takes_a_plan(tmp_path):
+    items = random_items(np.random.default_rng(3), 44, has_sets=False).assign(AREA=list("pqrs") * 11)
+    condition = planned_of(written(tmp_path, items, [AREAS], stop="fixed", max_items=10)).condition
+    assert [counted_blueprint(condition, earlier) is None for earlier in range(3)] == [False, False, True]
+
+
+def test_quotas_follow_min_items(tmp_path):
+    items = random_items(np.random.default_rng(3), 44, has_sets=False)
+    both = cross(
+        parse_study(read_study_file(written(tmp_path, items, [AREAS], min_items=[9, 12])))
+    ).conditions
+    assert [counted_blueprint(planned.condition).quotas.shortest for planned in both] == [9, 12]
+
+
+@pytest.mark.parametrize(("areas", "needs_plan"), [(100, False), (101, True)])
+def test_very_many_areas_take_a_plan(areas, needs_plan, tmp_path):
+    items = random_items(np.random.default_rng(6), 300, has_sets=False).assign(FAMILY=np.arange(300) % areas)
+    assert planned_of(written(tmp_path, items, [("Number", "Item", "FAMILY", 0, 1)])).needs_plan == needs_plan
