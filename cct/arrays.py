@@ -18,6 +18,7 @@ BAND_ACCEPTANCE = "band_acceptance"  # likewise: ACCEPTANCE for one band of the 
 SET_ACCEPTANCE = "set_acceptance"  # likewise: each set's chance of being eligible, under a blueprint
 EXPOSURE_RATE = "exposure_rate"  # likewise: the rate that the calibration expects of each item
 SET_EXPOSURE_RATE = "set_exposure_rate"  # likewise: that of each set
+RATES_FROM = "rates_from"  # likewise: how many simulees those rates were counted on, under a plan
 THRESHOLDS = "thresholds"  # likewise: the posterior error at which a test stops, by length and then class
 BOUNDARIES = "boundaries"  # likewise: an own stopping rule's lower ones by length, and then its upper ones
 STATISTIC = "statistic"  # likewise: the name of what those are on

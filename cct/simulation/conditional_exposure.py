@@ -5,7 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from cct.arrays import BAND_ACCEPTANCE, EXPOSURE_RATE, SET_ACCEPTANCE, SET_EXPOSURE_RATE, Fitted, Floats, Ints
+from cct.arrays import (
+    BAND_ACCEPTANCE,
+    EXPOSURE_RATE,
+    RATES_FROM,
+    SET_ACCEPTANCE,
+    SET_EXPOSURE_RATE,
+    Fitted,
+    Floats,
+    Ints,
+)
 from cct.blueprint.blueprint import NO_SET
 from cct.irt.bank import Bank
 from cct.methods.exposure import ESTIMATE_BANDS
@@ -84,17 +93,11 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, bands: Bands, fitte
         given, eligible, first = kept * given + counts, kept * eligible + size * acceptance, first + size
         used = np.flatnonzero(given.any(axis=(0, 1)) & is_capped)
         acceptance[:, used] = _fairest(given[:, :, used] / eligible[:, used], aim, LOWEST_SHARE * cap, 0)
-    # The last probabilities were chosen to meet the aim, so only the counts can show that an item is forced.
+    # The last probabilities were chosen to meet the aim, so only the counts can show whether it can be met.
     tested = sum(AVERAGED_SIZES) + sum(size * MEMORY**age for age, size in enumerate(PLANNED_SIZES[::-1], 1))
-    counted = np.minimum(given.sum(axis=1).max(axis=0) / tested, 1)
-    at_least = counted - np.sqrt(counted * (1 - counted) / tested)
-    expected = np.maximum(_loads(given / eligible, acceptance, 0).max(axis=0), at_least)
-    of_set = np.append(expected[items:], np.inf)[condition.blueprint.set_of]  # which its items cannot pass
-    return {
-        **probabilities(),
-        EXPOSURE_RATE: np.minimum(expected[:items], of_set),
-        SET_EXPOSURE_RATE: expected[items:],
-    }
+    highest = np.minimum(given.sum(axis=1, dtype=np.float64).max(axis=0) / tested, 1)
+    counted = {EXPOSURE_RATE: highest[:items], SET_EXPOSURE_RATE: highest[items:]}
+    return {**probabilities(), **counted, RATES_FROM: np.array([round(tested)])}
 
 
 def _selections(bank: Bank, condition: Condition, bands: Bands, numbers: range, trial: Fitted) -> Floats:

@@ -5,7 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from cct.arrays import ACCEPTANCE, EXPOSURE_RATE, SET_ACCEPTANCE, SET_EXPOSURE_RATE, Fitted, Floats
+from cct.arrays import (
+    ACCEPTANCE,
+    EXPOSURE_RATE,
+    RATES_FROM,
+    SET_ACCEPTANCE,
+    SET_EXPOSURE_RATE,
+    Fitted,
+    Floats,
+)
 from cct.blueprint.blueprint import NO_SET
 from cct.irt.bank import Bank
 from cct.settings import TestSettings
@@ -19,8 +27,8 @@ ROUNDS = 40  # of each size, at most
 # Standard errors that are added to each selection rate, so that luck takes no item past the cap.
 MARGIN = 3.5
 MARGIN_TOLERANCE = 1.5  # how far from that the last round may find it
-PLANNED_STRIDE, FULL_ROUNDS, AVERAGED_ROUNDS = 80, 10, 20  # under a plan
-COARSER = 4  # the first rounds only find the neighbourhood, so they are this many times smaller
+PLANNED_STRIDE, PLANNED_ROUNDS, AVERAGED_ROUNDS = 80, 30, 18  # under a plan
+COARSE_ROUNDS, COARSER = 8, 4  # the first only find the neighbourhood, so they are this many times smaller
 LOWEST_SHARE = 0.25  # of the cap: no probability goes lower there
 
 
@@ -85,23 +93,27 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitt
     items, set_of = len(bank), condition.blueprint.set_of
     # The items' probabilities, and then the sets'. Capping a set caps its items, unless it is forced.
     acceptance = np.append(np.where(set_of == NO_SET, cap, 1), np.full(condition.blueprint.sets, cap))
-    rates = []
+    tried, rates = [], []
 
-    def probabilities() -> Fitted:
-        return {ACCEPTANCE: acceptance[:items], SET_ACCEPTANCE: acceptance[items:]}
+    def named(chances: Floats) -> Fitted:
+        return {ACCEPTANCE: chances[:items], SET_ACCEPTANCE: chances[items:]}
 
-    for number in range(FULL_ROUNDS + AVERAGED_ROUNDS):
-        stride = PLANNED_STRIDE * (COARSER if number < FULL_ROUNDS - 2 else 1)
+    for number in range(PLANNED_ROUNDS):
+        stride = PLANNED_STRIDE * (COARSER if number < COARSE_ROUNDS else 1)
         some = Simulees(number * size, theta[number * 31 % PLANNED_STRIDE :: stride])
         outcomes = run_tests(
-            bank, condition, some, fitted={**fitted, **probabilities()}, purpose="calibration"
+            bank, condition, some, fitted={**fitted, **named(acceptance)}, purpose="calibration"
         )
+        tried.append(acceptance)
         rates.append(outcomes.selections / len(some))
-        excess = (rates[-1] / aim - 1) / max(1, (number - FULL_ROUNDS + 3) / 2)
+        excess = (rates[-1] / aim - 1) / max(1, (number - COARSE_ROUNDS + 1) / 2)
         acceptance = np.clip(acceptance / np.maximum(1 + excess, 0.5), LOWEST_SHARE * cap, 1)
         _with_reserve(acceptance[:items], condition.test)
-    expected = np.mean(rates[-AVERAGED_ROUNDS:], axis=0)
-    return {**probabilities(), EXPOSURE_RATE: expected[:items], SET_EXPOSURE_RATE: expected[items:]}
+    # The mean of the probabilities is what gives the mean of the rates. The last ones were never tried.
+    acceptance, expected = (np.mean(rounds[-AVERAGED_ROUNDS:], axis=0) for rounds in (tried, rates))
+    _with_reserve(acceptance[:items], condition.test)
+    counted = {EXPOSURE_RATE: expected[:items], SET_EXPOSURE_RATE: expected[items:]}
+    return {**named(acceptance), **counted, RATES_FROM: np.array([AVERAGED_ROUNDS * size])}
 
 
 def _with_reserve(acceptance: Floats, test: TestSettings) -> Floats:

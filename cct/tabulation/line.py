@@ -40,8 +40,15 @@ def line_ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: 
             (left, right), low, high = scores[ends], tops[ends].min(), tops[ends].max() + 1
             blends = left[low:high] + np.outer(PARTS, right[low:high] - left[low:high])
             peaks[cell] = 1 + low + blends.argmax(axis=1)
-            beyond = scores[ends, : first[ends].max()], scores[ends, last[ends].min() + 1 :]
-            floors[cell] = np.hstack(beyond).max(axis=1, initial=NOTHING_LEFT)
+            start, stop = first[ends].max(), last[ends].min() + 1
+            if start > low or stop < high:  # the two ends have their peaks on different hills
+                start = stop = 0
+            near = scores[column : column + 4]
+            beyond = np.hstack([near[:, :start], near[:, stop:]])
+            slack = (
+                np.abs(np.diff(beyond, 2, axis=0)).max(axis=0) / 8
+            )  # by which a cubic strays from its chord
+            floors[cell] = (beyond[1:3] + slack).max(axis=1, initial=NOTHING_LEFT)
         items = np.pad(order, 1, constant_values=len(bank)).astype(np.uint32)
         areas = np.pad(content.area_of[order], 1, constant_values=len(content.targets))
         values = np.pad(scores, ((0, 0), (1, 1)), constant_values=NOTHING_LEFT)

@@ -125,6 +125,10 @@ def plan_of(crossed: CrossedStudy, folder: Location) -> Plan:
         if work and work[0].planned.size_rule.precision
         else []
     )
+    enforced = [planned.needs_plan for planned in crossed.conditions if planned.condition.test.is_planned]
+    for needs_plan, way in ((False, "quotas on its areas"), (True, "a plan (a shadow test)")):
+        if count := enforced.count(needs_plan):
+            more.append(f"In {counted(count, 'condition')}, the blueprint is kept by {way}.")
     if outdated := sum(needed.planned.condition.id in index.outdated for needed in work):
         more.append(
             f"A release with other results stored {counted(outdated, 'condition')}; a run redoes them."

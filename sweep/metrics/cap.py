@@ -11,7 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc, ndtri
 
-from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, EXPOSURE_RATE, SET_EXPOSURE_RATE, Floats
+from cct.arrays import (
+    ACCEPTANCE,
+    BAND_ACCEPTANCE,
+    EXPOSURE_RATE,
+    RATES_FROM,
+    SET_EXPOSURE_RATE,
+    Fitted,
+    Floats,
+)
 from sweep.metrics.premises import Premises
 from sweep.metrics.statistics import Statistics
 
@@ -19,6 +27,8 @@ HOLDS, IN_DOUBT, MISSED = "holds", "in doubt", "missed"
 FALSE_ALARM = 0.001  # the chance that a cap which holds is reported as missed
 FALSE_ASSURANCE = 0.025  # the chance that counts alone clear a cap which is missed
 CAP_TOLERANCE, USUAL_CAP = 0.001, 0.25  # a lower cap has a tolerance in proportion
+# Under a plan the calibration's rates are counts. These standard errors show that one is over, or under.
+SURELY_OVER, SURELY_UNDER = 3.5, 2.0
 UNRATED_CALIBRATION = 20_000  # the simulees of a calibration that stored no rates
 
 
@@ -70,10 +80,11 @@ def _status(statistics: Statistics, at: int, premises: Premises) -> str:
     if causes := list(_foreseen(statistics, at, premises, tolerated)):
         return f"{MISSED}: {', and '.join(causes)}"
     # The counts, each with the reason why the calibration does not speak for them, if there is one.
-    checks = [(_of_items(statistics, at), premises.calibration_doubt)]
+    doubt = premises.calibration_doubt or _too_near(fitted, tolerated)
+    checks = [(_of_items(statistics, at), doubt)]
     if statistics.tallies.has("set_exposure"):
         uncalibrated = None if SET_EXPOSURE_RATE in fitted else "its sets were counted, but not held to it"
-        checks.append((_of_sets(statistics, at), uncalibrated or premises.calibration_doubt))
+        checks.append((_of_sets(statistics, at), uncalibrated or doubt))
     for counts, doubt in checks:
         if counts.refute(tolerated):
             return f"{MISSED}: {doubt or 'the counted rates are higher than its calibration expected'}"
@@ -83,18 +94,35 @@ def _status(statistics: Statistics, at: int, premises: Premises) -> str:
     return HOLDS
 
 
+def _rates(fitted: Fitted, name: str, errors: float) -> Floats:
+    """The calibration's rates, plus so many standard errors where they are counts."""
+    rates = fitted.get(name, np.zeros(0))
+    return (
+        rates + errors * np.sqrt(rates * (1 - rates) / fitted[RATES_FROM]) if RATES_FROM in fitted else rates
+    )
+
+
+def _too_near(fitted: Fitted, tolerated: float) -> str | None:
+    """A conditional cap's rates need no margin, since each is already the highest of many bins."""
+    errors = 0 if BAND_ACCEPTANCE in fitted else SURELY_UNDER
+    if any((_rates(fitted, name, errors) > tolerated).any() for name in (EXPOSURE_RATE, SET_EXPOSURE_RATE)):
+        return "its calibration left an item or a set too near the cap to tell"
+    return None
+
+
 def _foreseen(statistics: Statistics, at: int, premises: Premises, tolerated: float) -> Iterator[str]:
     """The causes that are known before any simulee is tested."""
     fitted = statistics.conditions[at].fitted
     assert premises.cap is not None
     # No tolerance excuses a bank whose items would be over the cap even if all were used alike.
-    is_over = (fitted[EXPOSURE_RATE] > tolerated) | (fitted[EXPOSURE_RATE].mean() > premises.cap + 1e-9)
+    rates = _rates(fitted, EXPOSURE_RATE, -SURELY_OVER)
+    is_over = (rates > tolerated) | (rates.mean() > premises.cap + 1e-9)
     is_reserved = fitted[ACCEPTANCE] == 1 if premises.has_reserve else np.zeros(len(is_over), np.bool_)
     if premises.has_first_items and tolerated < 1:
         yield "everyone gets the first_items"
     if (is_over & is_reserved).any():
         yield "reserve_items exempts items from it"
-    if (fitted.get(SET_EXPOSURE_RATE, np.zeros(0)) > tolerated).any():
+    if (_rates(fitted, SET_EXPOSURE_RATE, -SURELY_OVER) > tolerated).any():
         yield "the blueprint forces a set, or the bank has too few sets"
     elif (is_over & ~is_reserved).any():
         if premises.is_enforced:

@@ -48,9 +48,7 @@ TABLES = {
             _ITEM,
             Column("count", "The number of simulees who saw it.", "count"),
             Column("rate", "Their share of all simulees.", has_error=True),
-            Column(
-                "sympson_hetter", "Under Sympson-Hetter control, the chance that it is given when selected."
-            ),
+            Column("sympson_hetter", "Under `sympson-hetter`, the chance that it is given when selected."),
             Column("leaked", "Where items leak, whether this one has.", "flag"),
         ),
     ),

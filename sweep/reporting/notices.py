@@ -154,6 +154,10 @@ def _on_caps(designs: ResultsByDesign) -> Iterator[Caution]:
         detail = f"an item seen by {items[design]:.1%}"
         if not np.isnan(sets[design]):
             detail += f", and a set by {sets[design]:.1%}"
+        if designs.settings.at[design, "exposure"] == "conditional-sympson-hetter":
+            detail += (
+                f"; in one band of theta, an item by {designs.means('max_conditional_exposure')[design]:.1%}"
+            )
         draws = designs.members[design]
         for status in dict.fromkeys(statuses[draws[draws >= 0]]):
             if status != HOLDS:

@@ -59,11 +59,20 @@ def test_the_lists_give_the_same_tests(selector, control, monkeypatch):
     assert cct.simulate(bank, 300, **settings).paths.item.tolist() == usual.paths.item.tolist()
 
 
+@pytest.mark.parametrize(("delta", "shift"), [(1, 0), (0.3, 3), (0.5, -2.5)])
 @pytest.mark.parametrize("estimator", ["eap", "mle"])
-def test_scores_that_rise_again_beyond_a_trough(estimator, monkeypatch):
+def test_scores_that_rise_again_beyond_a_trough(estimator, delta, shift, monkeypatch):
     """Near the cut, a wide indifference region gives the ELR a trough. A very long test crosses it."""
-    bank = product_bank(alike(generator("trough"), 200, 4))
-    settings = {"selector": "elr", "cut": 0, "delta": 1, "min_items": 200, "max_items": 200, "paths": True}
+    locations = generator("trough").normal(shift, 0.5 if shift else 1, 200).round(4).tolist()
+    bank = product_bank(Bank([Item("2pl", 1.0, b) for b in locations]))
+    settings = {
+        "selector": "elr",
+        "cut": 0,
+        "delta": delta,
+        "min_items": 200,
+        "max_items": 200,
+        "paths": True,
+    }
     settings |= {"theta": "uniform(-0.3, 0.3)", "estimator": estimator}
     usual = along_line(lambda: cct.simulate(bank, 40, **settings))
     monkeypatch.setattr("cct.tabulation.line.FEWEST_ITEMS", len(bank) + 1)

@@ -67,9 +67,8 @@ def test_a_set_that_passes_the_cap_in_one_band_refutes_it(tmp_path, out, monkeyp
     study = written(tmp_path, items, [("Number", "Item", "Per Stimulus", 2, 2)], set_column="STID", **control)
     study["test"] |= {"stop": "fixed", "max_items": 4}
     claimed = {"exposure_rate": np.zeros(60), "set_exposure_rate": np.zeros(5)}
-    # The middle set would otherwise open every test.
-    of_sets = np.ones((14, 5))
-    of_sets[:, 2] = 0.5
+    of_sets = np.full((14, 5), 1e-3)  # so the first is left to chance
+    of_sets[:7, 0] = 1  # and the weakest all get this one
     fitted = {"band_acceptance": np.full(14 * 60, 0.5), "set_acceptance": of_sets.ravel()} | claimed
     monkeypatch.setitem(FITS, control["exposure"], lambda *_: fitted)
     summary = run(study | {"simulees": {"n": 3000, "theta": "uniform(-3, 3)"}}, out).summary.iloc[0]
@@ -115,6 +114,8 @@ def test_a_forced_item_misses_the_conditional_cap(cap, tmp_path, out):
     study["test"]["exposure_cap"] = cap
     status = run(study | {"simulees": study["simulees"] | {"n": 50}}, out).summary["cap_status"].item()
     assert status.startswith("missed: the blueprint forces an item")
+    if cap == CAP:
+        assert "in one band of theta, an item by 100.0%" in sweep.report(out).read_text("utf-8")
 
 
 def test_a_capped_test_is_nearly_the_best_of_what_is_eligible(tmp_path, out, monkeypatch):
@@ -141,3 +142,26 @@ def test_a_capped_test_is_nearly_the_best_of_what_is_eligible(tmp_path, out, mon
     error = np.std(best) * (1 / 100 + 1 / 400) ** 0.5
     assert np.mean(got) == pytest.approx(np.mean(best), abs=3 * error)
     assert 3 * error < 0.02 * np.mean(best)
+
+
+@pytest.mark.parametrize(
+    ("exposure", "rate", "state"),
+    [
+        ("sympson-hetter", 0.42, "holds"),
+        ("sympson-hetter", 0.44, "in doubt"),
+        ("sympson-hetter", 0.48, "in doubt"),
+        ("sympson-hetter", 0.5, "missed"),
+        ("conditional-sympson-hetter", 0.44, "holds"),
+        ("conditional-sympson-hetter", 0.46, "in doubt"),
+        ("conditional-sympson-hetter", 0.5, "missed"),
+    ],
+)
+def test_a_rate_that_the_calibration_counted_near_the_cap(exposure, rate, state, tmp_path, out, monkeypatch):
+    """Its standard error is 0.01, and the run has too few simulees to tell."""
+    study, items = capped(tmp_path, "overlapping", exposure)
+    chances = {"acceptance": 1} if exposure == "sympson-hetter" else {"band_acceptance": 14}
+    fitted = {name: np.full(bands * len(items), 0.4) for name, bands in chances.items()}
+    fitted |= {"exposure_rate": np.append(rate, np.zeros(len(items) - 1)), "rates_from": np.array([2500])}
+    monkeypatch.setitem(FITS, exposure, lambda *_: fitted)
+    status = run(study | {"simulees": study["simulees"] | {"n": 20}}, out).summary["cap_status"].item()
+    assert status.partition(":")[0] == state

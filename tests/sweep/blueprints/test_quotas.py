@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import sweep
 from cct.simulation.engine import run_attempts
 from cct.simulation.fitting import fit
 from cct.simulation.quotas import counted_blueprint
@@ -126,6 +127,10 @@ def test_what_needs_a_plan(rule, needs_plan, tmp_path, out):
     items["FAMILY"] = np.arange(300) // 2
     study = written(tmp_path, items, [AREAS, rule])
     assert planned_of(study).needs_plan == needs_plan
+    way = "a plan (a shadow test)" if needs_plan else "quotas on its areas"
+    assert [note for note in sweep.plan(study, out).notes if "kept by" in note] == [
+        f"In 1 condition, the blueprint is kept by {way}."
+    ]
     assert_all_comply(study, out)
 
 
