@@ -56,7 +56,7 @@ EXPOSURE_CONTROLS = {
         ExposureControl(
             "conditional-sympson-hetter",
             SYMPSON_HETTER,
-            "each item is open to a simulee with a probability that is calibrated for each band of the estimate",
+            "each item is open to a simulee with a calibrated probability for each band of the estimate",
             needs=Needs.ESTIMATE | Needs.RANDOM_DRAWS | Needs.CALIBRATION,
             settings=("exposure_cap", "calibration_theta"),
             fast_paths=PATHS_BESIDE_SELECTION,

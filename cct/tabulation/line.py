@@ -17,6 +17,7 @@ from cct.tabulation.ranking import NO_ITEMS, NO_SCORES, all_scores, criterion_ke
 FEWEST_ITEMS = 100  # in an area, on average; with fewer, the lists are as quick
 MOST_ITEMS = 50_000  # in the bank; a line tabulates them all, where the lists need only the best
 PARTS = (np.arange(32) + 0.5) / 32  # of a cell, at which the peak is noted
+SURE_CHANGE = 1e-9  # of the highest score; rounding would blur when a nearer neighbour overtakes
 ROUNDING = 1e-12  # of the highest score; a smaller rise is none
 
 
@@ -41,7 +42,7 @@ def line_ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: 
             blends = left[low:high] + np.outer(PARTS, right[low:high] - left[low:high])
             peaks[cell] = 1 + low + blends.argmax(axis=1)
             start, stop = first[ends].max(), last[ends].min() + 1
-            if start > low or stop < high:  # the two ends have their peaks on different hills
+            if start > low or stop < high or not _peak_moves_through(left[low:high], right[low:high]):
                 start = stop = 0
             near = scores[column : column + 4]
             beyond = np.hstack([near[:, :start], near[:, stop:]])
@@ -57,6 +58,14 @@ def line_ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: 
         return Ranking(edges, table, starts, NO_ITEMS, records(0, CANDIDATE), by_place, False, line)
 
     return CACHE.get(("line", *criterion_key(bank, criterion, test), content.area_of.tobytes()), build)
+
+
+def _peak_moves_through(left: Floats, right: Floats) -> bool:
+    """Whether each item between a cell's two peaks is the best in its turn. If not, a valley passes there."""
+    before, after = np.diff(left), np.diff(right)
+    differs = np.abs(before - after) > SURE_CHANGE * max(np.abs(left).max(), np.abs(right).max())
+    overtakes = before[differs] / (before - after)[differs]  # how far across the cell
+    return bool((np.diff(overtakes) * np.sign(right.argmax() - left.argmax()) > -1e-5).all())
 
 
 def _hills(scores: Floats) -> Floats:
