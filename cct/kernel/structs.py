@@ -186,6 +186,7 @@ class Ranking(NamedTuple):
     candidates: Records  # CANDIDATE, for each of those
     scores: Scores
     is_fixed: bool  # the criterion is constant within a cell, so the first free item wins
+    is_listed: Bools  # (items,): whether it is in some list, or on the line
     line: Line  # if this has places, the lists are empty
 
 

@@ -1,5 +1,6 @@
 """Turns a condition's settings into the tables that the loop reads, and foresees how large they are."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -138,13 +139,15 @@ def selection(
     test, selector = condition.test, condition.selector
     areas, quotas = counted or (content(bank, test), NO_QUOTAS)
     scores_all = Needs.ALL_SCORES in test.methods.needs if counted else test.scores_all
+    share = areas.targets.max() if not counted else quotas.bounds.upper.max() / quotas.longest
+    used_of_an_area = min(used, math.ceil(used * share) + test.group_size)
 
     def tabulated(criterion: Criterion) -> Ranking:
         if criterion.over_posterior:
             return posterior_ranking(bank, criterion, test, areas, posterior_nodes(bank, test)[0])
         if not scores_all and suits_line(bank, criterion, test, len(areas.targets)):
             return line_ranking(bank, criterion, test, areas)
-        lists = ranking.ranking(bank, criterion, test, areas, used)
+        lists = ranking.ranking(bank, criterion, test, areas, used_of_an_area)
         return lists._replace(scores=ranking.scores_by_cell(bank, criterion, test)) if scores_all else lists
 
     first = tabulated(form_criterion(bank, fitted[FORM]) if test.gives_form else selector.criterion)
@@ -178,10 +181,9 @@ def items_in_reach(bank: Bank, test: TestSettings, selection: Selection) -> Ints
     """The items of a large bank that some list holds, since no test can get another. None stands for all."""
     if len(bank) <= LARGE_BANK or selection.way != BY_RANK or test.scores_all:
         return None
-    if len(selection.ranking.line.items) or len(selection.after_switch.line.items):
-        return None
-    lists = [selection.ranking.items, selection.after_switch.items, selection.first_items]
-    return np.flatnonzero(np.bincount(np.concatenate(lists))[: len(bank)])
+    is_wanted = selection.ranking.is_listed | selection.after_switch.is_listed
+    is_wanted[selection.first_items] = True
+    return np.flatnonzero(is_wanted)
 
 
 def estimation(

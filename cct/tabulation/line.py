@@ -50,12 +50,15 @@ def line_ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: 
                 np.abs(np.diff(beyond, 2, axis=0)).max(axis=0) / 8
             )  # by which a cubic strays from its chord
             floors[cell] = (beyond[1:3] + slack).max(axis=1, initial=NOTHING_LEFT)
+        is_listed = np.ones(len(bank), np.bool_)
         items = np.pad(order, 1, constant_values=len(bank)).astype(np.uint32)
         areas = np.pad(content.area_of[order], 1, constant_values=len(content.targets))
         values = np.pad(scores, ((0, 0), (1, 1)), constant_values=NOTHING_LEFT)
         (edges, table), starts = zone_table(zones(bank, criterion, test)), np.zeros(1, np.uint32)
         by_place, line = NO_SCORES._replace(columns=columns, values=values), Line(items, areas, peaks, floors)
-        return Ranking(edges, table, starts, NO_ITEMS, records(0, CANDIDATE), by_place, False, line)
+        return Ranking(
+            edges, table, starts, NO_ITEMS, records(0, CANDIDATE), by_place, False, is_listed, line
+        )
 
     return CACHE.get(("line", *criterion_key(bank, criterion, test), content.area_of.tobytes()), build)
 

@@ -69,6 +69,7 @@ def posterior_ranking(
             records(0, CANDIDATE),
             scores,
             False,
+            np.ones(len(bank), np.bool_),
             NO_LINE,
         )
 

@@ -189,7 +189,11 @@ def ranking(bank: Bank, criterion: Criterion, test: TestSettings, content: Conte
         padding = np.zeros(GLANCE * CANDIDATE.itemsize * (not is_fixed), np.uint8)
         candidates = np.concatenate([*(part.candidates.ravel() for part in lists), padding])
         starts, table = np.cumsum(sizes, dtype=np.uint32), candidates.view(CANDIDATE).view(np.recarray)
-        return Ranking(*zone_table(stretches), starts, items, table, NO_SCORES, is_fixed, NO_LINE)
+        is_listed = np.zeros(len(bank) + 1, np.bool_)
+        is_listed[items] = True
+        return Ranking(
+            *zone_table(stretches), starts, items, table, NO_SCORES, is_fixed, is_listed[:-1], NO_LINE
+        )
 
     key = *criterion_key(bank, criterion, test), content.area_of.tobytes(), used, both_ends, is_fixed
     return CACHE.get(("ranking", *key), build)
