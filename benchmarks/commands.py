@@ -51,7 +51,7 @@ def times(scratch: Path) -> None:
     print(f"{'':16}{'command':>9}{'Python':>9}")
     for size, study in (("warming", SMALL), ("small", SMALL), ("large", LARGE)):
         levels = {name: value[-1] for name, value in study["test"].items() if isinstance(value, list)}
-        design = ",".join(f"{name}={level}" for name, level in levels.items())
+        design = [f"--design={name}={level}" for name, level in levels.items()]
         to_tune = changed(study, test={"alpha": 0.05, "beta": 0.05, "cut": 0}) | {"tune": TUNE}
         file, tuned = saved(study, scratch / "study.toml"), saved(to_tune, scratch / "tune.toml")
         typed, called = (scratch / size / way for way in ("typed", "called"))
@@ -66,7 +66,7 @@ def times(scratch: Path) -> None:
             "choose": ((out, "--require", LIMIT), partial(sweep.choose, out, [LIMIT])),
             "report": ((out,), partial(sweep.report, called / "run")),
             "export": (
-                (out, "--design", design, "--out", typed / "export"),
+                (out, *design, "--out", typed / "export"),
                 partial(sweep.export, out, called / "export", design=levels),
             ),
         }

@@ -108,6 +108,8 @@ def _calibrate_eligibility(bank: Bank, condition: Condition, theta: Floats, fitt
         rates.append(outcomes.selections / len(some))
         excess = (rates[-1] / aim - 1) / max(1, (number - COARSE_ROUNDS + 1) / 2)
         acceptance = np.clip(acceptance / np.maximum(1 + excess, 0.5), LOWEST_SHARE * cap, 1)
+        # If a set and its items were all steered by the same excess, their rates would swing.
+        acceptance[:items][np.append(acceptance[items:] > LOWEST_SHARE * cap, False)[set_of]] = 1
         _with_reserve(acceptance[:items], condition.test)
     # The mean of the probabilities is what gives the mean of the rates. The last ones were never tried.
     acceptance, expected = (np.mean(rounds[-AVERAGED_ROUNDS:], axis=0) for rounds in (tried, rates))
