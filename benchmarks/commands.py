@@ -1,15 +1,17 @@
-"""Each command on a small and a large study: python -m benchmarks.commands [times] [plans]
+"""Each command on a small and a large study: python -m benchmarks.commands [times] [plans] [compiling]
 
 `times` runs them from the command line, and then from Python with its libraries loaded. `plans` holds the
-time that `sweep plan` gives against that of the run.
+time that `sweep plan` gives against that of the run. `compiling` times the first runs on a new machine.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import tomli_w
 
@@ -18,6 +20,7 @@ from benchmarks import machine
 from benchmarks.costs import ELR, Study, changed
 from benchmarks.programmes import RASCH, nursing_blueprint
 from benchmarks.scale import measured
+from cct.kernel.compile import CACHE_VARIABLE
 
 LIMIT = "error_rate<=0.1"
 TUNE = {"require": [LIMIT], "vary": {"test": {"delta": [0.1, 0.6], "max_items": [20, 80]}}}
@@ -76,11 +79,32 @@ def times(scratch: Path) -> None:
                 print(f"{size:7}{name:9}{by_command:9.2f}{by_call:9.2f}", flush=True)
 
 
+def overlapping_blueprint(scratch: Path) -> str:
+    rules = "TYPE,WHAT,CONDITION,LB,UB\nNumber,Item,content,5%,25%\nNumber,Item,b < 0,30%,\n"
+    (file := scratch / "overlapping.csv").write_text(rules, "utf-8")
+    return str(file)
+
+
+def compiling(scratch: Path) -> None:
+    """Each is the first run of its kind, after those above it."""
+    blueprints = {
+        "the common blueprint": str(nursing_blueprint(scratch)),
+        "a plan": overlapping_blueprint(scratch),
+    }
+    tests = {"no blueprint": {"exposure": "progressive"}} | {
+        name: {"blueprint": file} for name, file in blueprints.items()
+    }
+    with patch.dict(os.environ, {CACHE_VARIABLE: str(scratch / "cache")}):
+        for name, test in tests.items():
+            file = saved(changed(RASCH, simulees={"n": 10}, test=test), scratch / "study.toml")
+            cold, warm = (
+                measured("run", file, "--out", scratch / name / run).seconds for run in ("cold", "warm")
+            )
+            print(f"compiling for {name:22}{cold - warm:6.1f} s", flush=True)
+
+
 def plans(scratch: Path) -> None:
     nursing = {"blueprint": str(nursing_blueprint(scratch)), "exposure": "randomesque", "group_size": 15}
-    (overlapping := scratch / "overlapping.csv").write_text(
-        "TYPE,WHAT,CONDITION,LB,UB\nNumber,Item,content,5%,25%\nNumber,Item,b < 0,30%,\n", "utf-8"
-    )
     many, capped = {"n": 100_000}, {"exposure": "sympson-hetter"}
     studies = {
         "small": SMALL,
@@ -90,7 +114,7 @@ def plans(scratch: Path) -> None:
             ELR, simulees={"n": 50}, test={"alpha": [step / 1e4 for step in range(1, 3000)]}
         ),
         "nursing": changed(RASCH, simulees=many, test=nursing),
-        "a plan": changed(RASCH, simulees={"n": 20_000}, test={"blueprint": str(overlapping)}),
+        "a plan": changed(RASCH, simulees={"n": 20_000}, test={"blueprint": overlapping_blueprint(scratch)}),
         "a cap": changed(RASCH, test=capped),
         "a conditional cap": changed(ELR, test={"exposure": "conditional-sympson-hetter"}),
         "optimal": changed(ELR, test={"stop": "optimal", "error_cost": [100, 300, 1000]} | capped),
@@ -106,6 +130,6 @@ def plans(scratch: Path) -> None:
 
 if __name__ == "__main__":
     print(machine.describe())
-    for part in sys.argv[1:] or ("times", "plans"):
+    for part in sys.argv[1:] or ("times", "plans", "compiling"):
         with TemporaryDirectory() as folder:
-            {"times": times, "plans": plans}[part](Path(folder))
+            {"times": times, "plans": plans, "compiling": compiling}[part](Path(folder))

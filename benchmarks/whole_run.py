@@ -21,8 +21,7 @@ def times(scratch: Path) -> None:
     (study := scratch / "tiny.toml").write_text(f"[simulees]\nn = 10\n{ONE_CONDITION}")
     tiny = ("run", study, "--out")
     with patch.dict(os.environ, {CACHE_VARIABLE: str(scratch / "cache")}):
-        cold, warm = (measured(*tiny, scratch / name).seconds for name in ("cold", "warm"))
-        print(f"compilation     {cold - warm:5.1f} s")
+        _, warm = (measured(*tiny, scratch / name).seconds for name in ("cold", "warm"))
         print(f"sweep --help    {measured('--help').seconds:5.2f} s")
         print(f"ten simulees    {warm:5.1f} s")
         print(f"lau-wang        {measured('run', 'lau-wang', '--out', scratch / 'lau-wang').seconds:5.1f} s")

@@ -42,8 +42,8 @@ FITS: Mapping[str, Callable[[Bank, Condition, Floats, Fitted], Fitted]] = {
     "conditional-sympson-hetter": conditional_exposure.calibrate,
 }
 FITTING_THETAS = 80_000
-# Over all the rounds, as a rule: without a plan, and with one.
-TESTS_TO_CALIBRATE = {"sympson-hetter": (250_000, 30_000), "conditional-sympson-hetter": (400_000, 60_000)}
+# Whole tests that cost as much as all the rounds, as a rule: without a plan, and with one.
+TESTS_TO_CALIBRATE = {"sympson-hetter": (200_000, 24_000), "conditional-sympson-hetter": (300_000, 60_000)}
 USUAL_THRESHOLD = 10  # items' worth of error, at which the optimal rule stops
 
 

@@ -46,7 +46,7 @@ def test_a_calibration_has_one_core(performed, out):
     plan = sweep.plan(
         small(simulees={"n": 100}, test={"selector": "posterior-fi", "exposure": "sympson-hetter"}), out
     )
-    assert plan.seconds == pytest.approx(250_000 * PER_SIMULEE["posterior-fi"], rel=0.01)
+    assert plan.seconds == pytest.approx(200_000 * PER_SIMULEE["posterior-fi"], rel=0.01)
 
 
 def test_only_the_work_that_is_left_counts(performed, out):
