@@ -8,7 +8,7 @@ probability at the cap.
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import machine
-from benchmarks.costs import ELR, Study, changed, condition_of, timer
+from benchmarks.costs import ELR, Study, Timed, changed, condition_of, timer
 from cct.errors import InputError
 from cct.methods.exposure import EXPOSURE_CONTROLS
 from cct.methods.method import Needs
@@ -28,7 +28,7 @@ from cct.tabulation.cache import CACHE
 from sweep.design.planned import PlannedCondition
 
 DESIGNS, LISTED = 200, 8
-SECONDS_EACH, MOST_SIMULEES = 0.1, 10_000
+SECONDS_EACH, MOST_SIMULEES = 0.05, 10_000
 NO_BLUEPRINT = "no blueprint"
 DEPARTURES: list[dict[str, Any]] = [
     {"b_error": "normal(0, 0.2)"},
@@ -104,15 +104,20 @@ def described(study: Study, planned: PlannedCondition) -> str:
     return " ".join(str(value) for value in (*settings, *study["reality"]) if value)
 
 
+def _quicker(run: Callable[[], Timed]) -> Timed:
+    """Of two runs, since the first can have had to deepen its lists."""
+    return min(run(), run())
+
+
 def cost_of(study: Study, kind: str, elr_nanoseconds: float) -> Cost:
     start = machine.clock_ns()
     planned = condition_of(study)
     fitted = guessed_fit(planned.bank, planned.condition)
     timer(planned, 2, fitted)()
     preparing, simulees = (machine.clock_ns() - start) / 1e9, 20
-    while (timed := timer(planned, simulees, fitted)()).seconds < SECONDS_EACH and simulees < MOST_SIMULEES:
+    while simulees < MOST_SIMULEES and _quicker(timer(planned, simulees, fitted)).seconds < SECONDS_EACH:
         simulees = min(simulees * 5, MOST_SIMULEES)
-    timed = min(timed, timer(planned, simulees, fitted)())  # the first can have had to deepen its lists
+    timed = _quicker(timer(planned, simulees, fitted))
     CACHE.forget(planned.bank.digest)
     calibrating = tests_to_fit(planned.condition, timed.items / simulees) * timed.seconds / simulees
     ratio = timed.nanoseconds_per_item / elr_nanoseconds

@@ -41,6 +41,7 @@ LARGE_BANK = 5000  # up to this size, all items are tabulated, once for all cond
 ON_CURVES = Needs.LIKELIHOOD | Needs.WARM_WEIGHT  # what is read from the items' tabulated curves
 FLOAT_BYTES = 8
 USUAL_CLASS_NODES = 32
+SPARE_IN_AN_AREA = 32  # items beyond its share, as luck weighs more where a test takes few
 CLUSTERS_PER_ITEM = 0.35
 # The lists are built in pieces, and then joined into a copy.
 LISTED_ITEM_BYTES = 2 * (CANDIDATE.itemsize + 4)
@@ -140,7 +141,7 @@ def selection(
     areas, quotas = counted or (content(bank, test), NO_QUOTAS)
     scores_all = Needs.ALL_SCORES in test.methods.needs if counted else test.scores_all
     share = areas.targets.max() if not counted else quotas.bounds.upper.max() / quotas.longest
-    used_of_an_area = min(used, math.ceil(used * share) + test.group_size)
+    used_of_an_area = min(used, math.ceil(used * share) + test.group_size + SPARE_IN_AN_AREA)
 
     def tabulated(criterion: Criterion) -> Ranking:
         if criterion.over_posterior:
