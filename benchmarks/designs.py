@@ -133,8 +133,8 @@ def main(seed: int) -> None:
     elr = timer(condition_of(ELR), 3000)
     with TemporaryDirectory() as scratch:
         # Both loops are compiled or loaded before anything is timed.
-        blueprint = _blueprint(rng, Path(scratch), 750, 1, is_overlapping=True)
-        timer(condition_of(changed(ELR, bank={"areas": "all=1"}, test={"blueprint": blueprint})), 2)()
+        blueprint = _blueprint(rng, Path(scratch), 750, 2, is_overlapping=True)
+        timer(condition_of(changed(ELR, bank={"areas": "p=0.5, q=0.5"}, test={"blueprint": blueprint})), 2)()
         elr()
         while len(found) < DESIGNS:
             try:
