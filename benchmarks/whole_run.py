@@ -11,7 +11,6 @@ from unittest.mock import patch
 import sweep
 from benchmarks import machine
 from benchmarks.scale import ONE_CONDITION, measured
-from cct.kernel.compile import CACHE_VARIABLE
 from sweep.execution.process import collect_garbage_seldom
 
 TARGETS = {"expected_mean_length": 0.1, "expected_error_rate": 0.0002}
@@ -20,18 +19,13 @@ TARGETS = {"expected_mean_length": 0.1, "expected_error_rate": 0.0002}
 def times(scratch: Path) -> None:
     (study := scratch / "tiny.toml").write_text(f"[simulees]\nn = 10\n{ONE_CONDITION}")
     tiny = ("run", study, "--out")
-    with patch.dict(os.environ, {CACHE_VARIABLE: str(scratch / "cache")}):
-        _, warm = (measured(*tiny, scratch / name).seconds for name in ("cold", "warm"))
-        print(f"sweep --help    {measured('--help').seconds:5.2f} s")
-        print(f"ten simulees    {warm:5.1f} s")
-        print(f"lau-wang        {measured('run', 'lau-wang', '--out', scratch / 'lau-wang').seconds:5.1f} s")
-        two, one = (
-            measured("run", "nydick", "--workers", n, "--out", scratch / str(n)).seconds for n in (2, 1)
-        )
-        print(
-            f"nydick          {two:5.1f} s on two workers, {one:.1f} s on one: {one / two:.2f} times as fast"
-        )
-        print(f"its report      {measured('report', scratch / '2').seconds:5.1f} s")
+    _, warm = (measured(*tiny, scratch / name).seconds for name in ("cold", "warm"))
+    print(f"sweep --help    {measured('--help').seconds:5.2f} s")
+    print(f"ten simulees    {warm:5.1f} s")
+    print(f"lau-wang        {measured('run', 'lau-wang', '--out', scratch / 'lau-wang').seconds:5.1f} s")
+    two, one = (measured("run", "nydick", "--workers", n, "--out", scratch / str(n)).seconds for n in (2, 1))
+    print(f"nydick          {two:5.1f} s on two workers, {one:.1f} s on one: {one / two:.2f} times as fast")
+    print(f"its report      {measured('report', scratch / '2').seconds:5.1f} s")
 
 
 def shares(scratch: Path) -> None:

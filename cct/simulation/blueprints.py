@@ -12,14 +12,12 @@ from cct.kernel.blueprint.structs import Audit, Basis, ByRow, Effort, Matrix, Op
 from cct.kernel.structs import NOWHERE, VECTOR
 from cct.settings import TestSettings
 
-USUAL = Effort(
-    candidates=16, per_loss=4, rounds=1, pivots=150, gap=0.05
-)  # small, as each test revises its plan often
+# This is small, as each test revises its plan often.
+USUAL = Effort(candidates=16, per_loss=4, rounds=1, pivots=150, gap=0.05)
 UNDER_CAP = USUAL._replace(candidates=48)  # where the best items of many kinds are refused
 WITH_SETS = USUAL._replace(per_loss=0)  # each further set makes the bound weaker
-THOROUGH = Effort(
-    candidates=2000, per_loss=0, rounds=2, pivots=3000, gap=1e-3
-)  # for the plan that every test opens with
+# This is for the plan that every test opens with.
+THOROUGH = Effort(candidates=2000, per_loss=0, rounds=2, pivots=3000, gap=1e-3)
 RESCUE = THOROUGH._replace(gap=1e9)  # where there is no plan to fall back on, and any will do
 MOVE = 0.2  # of the estimate, that calls for a revision; less would follow it more closely, and cost more
 TABLEAU_CELLS = 2**20  # a search that needs more takes fewer candidates
@@ -70,16 +68,18 @@ def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -
         urges=np.zeros(len(rows)),
         choices=np.empty(variables + 1, np.int64),
         shortest=shortest,
-        usual=WITH_SETS
-        if blueprint.sets
-        else UNDER_CAP
-        if "exposure_cap" in test.methods.settings
-        else USUAL,
+        usual=_usual_effort(blueprint, test),
         within_set=USUAL._replace(candidates=0, per_loss=0),
         rescue=RESCUE,
         thorough=THOROUGH,
         move=MOVE,
     )
+
+
+def _usual_effort(blueprint: Blueprint, test: TestSettings) -> Effort:
+    if blueprint.sets:
+        return WITH_SETS
+    return UNDER_CAP if "exposure_cap" in test.methods.settings else USUAL
 
 
 def _has_equal_items(bank: Bank) -> bool:
@@ -89,10 +89,8 @@ def _has_equal_items(bank: Bank) -> bool:
 
 def _implied_links(blueprint: Blueprint) -> Bools:
     """The last rows tie each set to its items, from below and then from above, as `Per Stimulus` can."""
-    rows, sizes = (
-        blueprint.audited.records,
-        np.bincount(blueprint.set_of + 1, minlength=blueprint.sets + 1)[1:],
-    )
+    rows = blueprint.audited.records
+    sizes = np.bincount(blueprint.set_of + 1, minlength=blueprint.sets + 1)[1:]
     per_set = rows[(rows.kind == PER_SET) & rows.is_count]
     from_below = np.full(blueprint.sets, per_set.lower.max(initial=0) >= 1)
     return np.append(from_below, per_set.upper.min(initial=np.inf) <= sizes)
