@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from operator import index
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cct.arrays import Floats, Ints
+from cct.distributions import Distribution
 from cct.errors import InputError, located
 from cct.irt.bank import NO_ANSWER, Bank
 from cct.irt.calibration import estimated
@@ -15,13 +16,23 @@ from cct.irt.content import areas_of
 from cct.irt.panel import Entry, Panel, rows_named
 from cct.methods.own import declared_by, is_own
 from cct.methods.selectors import BEST, Formula
-from cct.settings import DEFAULT_SIMULEES, MAX_THETA, RealitySettings, SimuleeSettings, TestSettings
+from cct.settings import (
+    DEFAULT_SIMULEES,
+    MAX_THETA,
+    RealitySettings,
+    SimuleeSettings,
+    SubgroupSettings,
+    TestSettings,
+    TimingSettings,
+)
 from cct.simulation.condition import Condition, Reality, Simulees, matched_truth, sampling_order
 from cct.simulation.engine import check_answers, run_attempts
 from cct.simulation.fitting import check_population, fit, quantiles_of
 from cct.simulation.forms import most_items
 from cct.simulation.outcomes import Outcomes
 from cct.simulation.prepare import check_table_size, table_size
+from cct.simulation.subgroups import Subgroup, completed, mixture
+from cct.simulation.timing import Timing
 from cct.tabulation.own_rules import boundaries, selector_of, tabulate
 
 
@@ -36,6 +47,8 @@ def simulate(
     reality: Mapping[str, Any] | None = None,
     attempts: int = 1,
     retake_gain: float = 0.0,
+    subgroups: Mapping[str, Mapping[str, Any]] | None = None,
+    timing: Mapping[str, Any] | None = None,
     **test: Any,
 ) -> Outcomes:
     """Simulates one test design. A study with the same seed, bank and settings gives the same results.
@@ -43,6 +56,8 @@ def simulate(
     `theta` is a distribution, a number, or one true theta per simulee. `answers` holds recorded responses as
     (simulees, items), counted from 0, with -1 or NaN for none; it needs the thetas as an array.
     `reality` holds the settings of [reality], with a cct.Bank as its `file`, and no filter.
+    `subgroups` holds each [subgroup.NAME] table by its name, and `timing` the settings of [timing], with no
+    filter or column either.
     The other keywords are the settings of [test]. `selector` and `stop` can be functions,
     `form` is a list of item ids or "best", and `panel` is a list of (item id, stage, module).
     """
@@ -60,6 +75,17 @@ def simulate(
         raise InputError("a blueprint and sets need the columns of a bank file; give them to sweep.run")
     areas = len(areas_of(bank, settings.content).names)
     population = who.theta if given is None else None
+    parts = _subgroups(subgroups or {}, real.truth if real else bank, population, seed)
+    population = mixture([part.settings for part in parts]) if parts else population
+    with located("timing"):
+        times = TimingSettings.parse(timing or {})
+    clock = None
+    if timing:
+        if times.seconds is None:
+            raise InputError("timing.seconds is missing; give each item's median time")
+        clock = Timing.of(
+            times, bank, (population or who.theta) if given is None else given, _no_columns, seed=seed, draw=1
+        )
     size = table_size(bank, settings, population, areas=areas, follows_model=answers is None and real is None)
     check_table_size(size.bytes, bank)
     with located("selector"):
@@ -82,6 +108,8 @@ def simulate(
         form=form,
         panel=panel,
         boundaries=own_stop,
+        timing=clock,
+        subgroups=parts,
     )
     check_answers(bank, condition, is_recorded=answers is not None)
     check_population(condition)
@@ -99,6 +127,26 @@ def simulate(
         bank, condition, quantiles_of(given) if given is not None and condition.needs_fitting else None
     )
     return run_attempts(bank, condition, simulees, fitted=fitted, keep_paths=paths)
+
+
+def _subgroups(
+    tables: Mapping[str, Mapping[str, Any]], truth: Bank, theta: Distribution | None, seed: int
+) -> tuple[Subgroup, ...]:
+    if not tables:
+        return ()
+    if theta is None:
+        raise InputError("subgroups need theta as a distribution; a file's own subgroups need sweep.run")
+    written = []
+    for name, table in tables.items():
+        with located(f"subgroup.{name}"):
+            written.append(SubgroupSettings.parse(table, name=str(name)))
+    return tuple(
+        Subgroup.of(settings, truth, _no_columns, seed=seed, draw=1) for settings in completed(written, theta)
+    )
+
+
+def _no_columns(text: str) -> NoReturn:
+    raise InputError(f'"{text}" needs the columns of a bank file; give it to sweep.run')
 
 
 def _settings(test: Mapping[str, Any]) -> tuple[TestSettings, Formula | None, Callable[..., Any] | None]:

@@ -127,7 +127,7 @@ def compare(
     along: Sequence[str] = (),
     metric: Sequence[str] = (),
 ) -> Comparison:
-    """Each other level's difference from a baseline such as "selector=fi-bound".
+    """Each other level's difference from a baseline such as "selector=fi-bound" or "subgroup=reference".
 
     `metric` names the result columns to compare, in place of length and error. With at="error_rate=0.05" or
     "error_rate=baseline", and along=["alpha"], they are compared at that error rate.
@@ -135,15 +135,19 @@ def compare(
     return comparing.compare(_designs(results), baseline, at, along, metric)
 
 
-def choose(results: Folder | Results, require: Sequence[str] = ()) -> Choice:
-    """For each cut and population, the designs that meet limits such as "error_rate<=0.04"."""
-    return choosing.choose(_designs(results), require)
+def choose(results: Folder | Results, require: Sequence[str] = (), *, robust: bool = False) -> Choice:
+    """For each cut and population, the designs that meet limits such as "error_rate<=0.04".
+
+    With `robust`, one design must meet them at every level of [reality] and of the population.
+    """
+    return choosing.choose(_designs(results, robust=robust), require)
 
 
 def report(
     results: Folder | Results,
     *,
     require: Sequence[str] = (),
+    robust: bool = False,
     design: Named | None = None,
     x: str | None = None,
     color: str | None = None,
@@ -151,8 +155,8 @@ def report(
 ) -> Location:
     """Writes the study's page, or else one design's, and returns it.
 
-    `require` holds limits, as for `choose`. `design` is a condition's id, or levels such as "selector=elr".
-    The other options name the factors that lay out the study's figures.
+    `require` and `robust` are as for `choose`. `design` is a condition's id, or levels such as
+    "selector=elr". The other options name the factors that lay out the study's figures.
     """
     # Matplotlib is slow to import.
     from sweep.papers.replication import replication_section
@@ -160,18 +164,23 @@ def report(
     from sweep.reporting.drawing import choose_roles
     from sweep.reporting.study_page import ShownResults, write_study_page
 
-    designs, limits = _designs(results), texts_of(require)
-    shown = ResultsByDesign(ShownResults(designs.results))
+    designs, limits = _designs(results, robust=robust), texts_of(require)
+    shown = ResultsByDesign(ShownResults(designs.results), robust=robust)
     if design is not None:
         return write_design_page(shown, design_named(designs, design, limits), limits)
     return write_study_page(shown, choose_roles(shown, x, color, panel), limits, [replication_section])
 
 
 def export(
-    results: Folder | Results, out: Folder, *, design: Named = (), require: Sequence[str] = ()
+    results: Folder | Results,
+    out: Folder,
+    *,
+    design: Named = (),
+    require: Sequence[str] = (),
+    robust: bool = False,
 ) -> Export:
     """Writes all that a delivery system needs to give one design, which is named as for `report`."""
-    return export_design(_designs(results), design, texts_of(require), user_location(out))
+    return export_design(_designs(results, robust=robust), design, texts_of(require), user_location(out))
 
 
 def read_bank(
@@ -202,8 +211,8 @@ def init(built_in: str | None = None, out: Folder | None = None) -> Path:
     return write_starter(built_in, None if out is None else user_path(out))[0]
 
 
-def _designs(results: Folder | Results) -> ResultsByDesign:
-    return ResultsByDesign(results if isinstance(results, Results) else Results(results))
+def _designs(results: Folder | Results, *, robust: bool = False) -> ResultsByDesign:
+    return ResultsByDesign(results if isinstance(results, Results) else Results(results), robust=robust)
 
 
 def _as_written(file: StudyFile) -> Description | None:

@@ -8,9 +8,11 @@ import sys
 from dataclasses import MISSING
 from pathlib import Path
 
+from cct.settings import SubgroupSettings
 from cct.settings.declare import Setting
 from sweep.metrics.column import Column, Metric
-from sweep.metrics.settings import SETTINGS_TABLES, value_text
+from sweep.metrics.settings import SETTINGS_TABLES, SUBGROUP, value_text
+from sweep.metrics.summary import SUMMARY
 from sweep.metrics.tables import TABLES
 
 INTRODUCTION = """# Settings
@@ -34,7 +36,7 @@ def default_text(setting: Setting) -> str:
 def settings_page() -> str:
     """Writes the Markdown of docs/settings.md, with a row for each setting of a study file."""
     lines = [INTRODUCTION]
-    for table, section in SETTINGS_TABLES.items():
+    for table, section in (SETTINGS_TABLES | {f"{SUBGROUP}.NAME": SubgroupSettings}).items():
         lines += [
             f"## `[{table}]`\n",
             "| setting | meaning | values | default | applies when |",
@@ -60,10 +62,8 @@ def _columns_text(table: str) -> str:
         lines += ["| column | meaning | a share of | better |", "|---|---|---|---|"]
         return "\n".join(lines + [_metric_row(column) for column in columns if isinstance(column, Metric)])
     lines += ["| column | meaning |", "|---|---|"]
-    lines += [
-        f"| {_name(column)} | {column.meaning} |" for column in columns if not isinstance(column, Metric)
-    ]
-    if metrics := [_name(column) for column in columns if isinstance(column, Metric)]:
+    lines += [f"| {_name(column)} | {column.meaning} |" for column in columns if column not in SUMMARY]
+    if metrics := [_name(column) for column in columns if column in SUMMARY]:
         lines.append(f"| {', '.join(metrics)} | As in `summary`. |")
     return "\n".join(lines)
 

@@ -20,7 +20,7 @@ from sweep.metrics.tables import ROW_TABLES, Keep, kept_tables
 from sweep.store.conditions import ConditionRecord
 from sweep.store.runs import Run, RunRecord
 from sweep.store.store import Store
-from sweep.tables.reader import TableReader
+from sweep.tables.reader import TableReader, Whose
 from sweep.text.quantities import counted
 
 
@@ -86,7 +86,10 @@ class Results:
     @cached_property
     def varies_reality(self) -> bool:
         """Whether a departure from the model is a factor."""
-        return any(len(factor.levels) > 1 and "reality" in factor.tables for factor in self.record.factors)
+        return any(
+            len(factor.levels) > 1 and any(key.is_departure for key in factor.keys)
+            for factor in self.record.factors
+        )
 
     @cached_property
     def has_recorded_answers(self) -> bool:
@@ -127,7 +130,8 @@ class Results:
         or a list of those: results.table("simulees", selector="elr", cut=[0, 1], forced=True).
         A factor's name always means the factor. The column that it would hide is then called `item_content`
         in `exposure`, `at_cut` in `by_cut`, `panel_route` in `routes`, `item_set` in `sets`, and
-        `blueprint_rule` or the like in `blueprint`.
+        in `blueprint`, `subgroups`, `attempts` and `simulees` it follows the table's name, as in
+        `blueprint_rule`.
         """
         stored = self.dataset(name, []).schema.names
         joined = [
@@ -215,6 +219,14 @@ class Results:
         return self.table("routes")
 
     @property
+    def subgroups(self) -> pd.DataFrame:
+        return self.table("subgroups")
+
+    @property
+    def attempts(self) -> pd.DataFrame:
+        return self.table("attempts")
+
+    @property
     def simulees(self) -> pd.DataFrame:
         return self.table("simulees")
 
@@ -227,7 +239,7 @@ class Results:
         """Whether all the stored work behind the tables is still there."""
         return self._reader.is_store_whole()
 
-    def errors_by_group(self) -> dict[str, ErrorsByGroup]:
+    def errors_by_group(self) -> dict[Whose, ErrorsByGroup]:
         """What pairs the errors of the `expected_` columns, for each condition whose stored work gives it."""
         return self._reader.errors_by_group()
 
@@ -270,8 +282,8 @@ def _other_names(table: str, columns: list[str]) -> dict[str, str]:
     """A second name for each column of a table that a factor can share its name with."""
     if table == "exposure":
         return {column: f"item_{column}" for column in columns if re.fullmatch(r"content|b\d+", column)}
-    if table == "blueprint":
-        return {column: f"blueprint_{column}" for column in columns if column != "condition"}
+    if table in ("blueprint", "subgroups", "attempts", "simulees"):
+        return {column: f"{table}_{column}" for column in columns if column != "condition"}
     return {"by_cut": {"cut": "at_cut"}, "routes": {"route": "panel_route"}, "sets": {"set": "item_set"}}.get(
         table, {}
     )

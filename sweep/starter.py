@@ -21,7 +21,15 @@ seed = 1
 # What to store: summary, simulees (also a row per simulee) or paths (also a row per administered item).
 keep = "simulees"
 """
-TAIL = """# With these lines, sweep tune searches each cell for the shortest test within the limits.
+TAIL = """# With these lines, the population has two subgroups, and a tenth of the items are harder for one.
+# [subgroup.reference]
+# share = 0.8
+# [subgroup.focal]
+# share = 0.2
+# dif = 0.4
+# dif_items = 0.1
+
+# With these lines, sweep tune searches each cell for the shortest test within the limits.
 # [tune]
 # require = ["error_rate<=0.06"]
 # vary = { test.alpha = [0.005, 0.4], test.max_items = [20, 80] }

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cct.arrays import Floats, Ints
+from cct.arrays import Bools, Floats, Ints
 from cct.blueprint.blueprint import NO_RULE, NO_SET, ROUNDING, Blueprint
 from cct.errors import InputError
 
@@ -32,20 +32,20 @@ class SolverFailure(SolverTimeout):
     """
 
 
-def longest_form(blueprint: Blueprint, shortest: int, longest: int) -> Ints:
+def longest_form(blueprint: Blueprint, shortest: int, longest: int, pool: Bools | None = None) -> Ints:
     """Returns the items of a test that complies, and is as long as one can be within these lengths.
 
     Where there is none, it raises InputError with a few rules that conflict. The time limit ends in an error,
-    and never in another test.
+    and never in another test. With a `pool`, only its items can be given.
     """
-    solver = _Solver(blueprint, shortest, longest)
+    solver = _Solver(blueprint, shortest, longest, pool)
     if (form := solver.form(solver.rules, length_worth=1)) is not None:
         return form
     lengths = f"{shortest:,} to {longest:,}" if shortest < longest else f"{longest:,}"
     conflict = solver.conflict()
     listed = [f"\n  {blueprint.places[rule]}: {blueprint.definitions[rule]}" for rule in conflict]
     raise InputError(
-        f"no test of {lengths} items from this bank can meet "
+        f"no test of {lengths} items from this {'bank' if pool is None else 'pool'} can meet "
         + ("these rules together" if len(conflict) > 1 else "this rule")
         + ". Loosen the blueprint, or change min_items or max_items, which also count any pretest_items:"
         + "".join(listed[:LISTED_RULES])
@@ -97,7 +97,7 @@ def _sharpened(shares: Floats, lengths: Ints) -> Floats:
 class _Solver:
     """Its variables are the items, the sets and last the test's length."""
 
-    def __init__(self, blueprint: Blueprint, shortest: int, longest: int) -> None:
+    def __init__(self, blueprint: Blueprint, shortest: int, longest: int, pool: Bools | None = None) -> None:
         from scipy import sparse  # slow to import
 
         self._records, starts, row, weight = blueprint.linear
@@ -115,6 +115,8 @@ class _Solver:
             unscaled = sparse.hstack([matrix, sparse.csc_array((len(records), 1))], format="csr")
             self._sides.append((unscaled, np.where(needs_one, 1, -np.inf)))
         self._bounds = np.append(np.zeros(variables), shortest), np.append(np.ones(variables), longest)
+        if pool is not None:
+            self._bounds[1][: len(pool)] = pool
         self.rules = np.unique(records.rule)[1:]
         self._items = len(blueprint.set_of)
         self._seconds_left: float = MAX_SOLVER_SECONDS

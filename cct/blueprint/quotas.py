@@ -23,11 +23,12 @@ class Areas:
     length_rows: Records  # those that count all items
     enemy_items: Ints  # pairs of an item and a group of enemies that it belongs to, in the order of the items
     enemy_groups: Ints
+    pool: Bools | None = None  # the items that can be given; None for all
 
     @cached_property
     def sizes(self) -> Ints:
-        """Each area's number of items."""
-        return np.bincount(self.area_of)
+        """Each area's number of items that can be given."""
+        return np.bincount(self.area_of, self.pool).astype(np.int64)
 
     def bounds(self, longest: int) -> tuple[Ints, Ints, Bools]:
         """Returns the lower and upper bounds as (lengths from 0, areas), and the lengths that can comply."""

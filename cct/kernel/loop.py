@@ -7,17 +7,19 @@ from cct.kernel.answer import answer
 from cct.kernel.blueprint.planning import once_complying, planned_item
 from cct.kernel.blueprint.quotas import once_quotas_met
 from cct.kernel.blueprint.structs import Plan
+from cct.kernel.clock import has_time, run_out
 from cct.kernel.compile import Record, entry_point, step
 from cct.kernel.estimate import absorb_answers, expect_answer, standard_error, start_estimate, update_estimate
 from cct.kernel.exposure import next_item
 from cct.kernel.progress import end_test, expect_simulee, note_answer, note_finished, note_path, start_test
 from cct.kernel.select import locate, move_on, reset_cursors
-from cct.kernel.stop import forced_class, settled_class
+from cct.kernel.stop import class_of_estimate, forced_class, settled_class
 from cct.kernel.structs import (
     NOWHERE,
     TOO_SHALLOW,
     UNSETTLED,
     VECTOR,
+    Clock,
     Estimation,
     Items,
     Lanes,
@@ -70,8 +72,7 @@ def administer(
                     grow_tree(tree, lanes, test)
         for test in lanes.tests:  # answer; a free lane starts the next test, with the answers that it shares
             if test.active:
-                note_answer(items, stopping, lanes, test, answer(items, simulees, lanes, test))
-                expect_answer(estimation, lanes, test)
+                _answer_in_time(items, selection, estimation, stopping, simulees, lanes, test)
             elif started < len(order):
                 start_test(simulees, selection.content, stopping, lanes, test, int(order[started]))
                 start_estimate(estimation, lanes, test)
@@ -80,20 +81,50 @@ def administer(
                 started += 1
                 expect_simulee(simulees, output, int(order[min(started, len(order) - 1)]))
         for test in lanes.tests:  # update; a state that joins the tree must be up to date in any case
-            if test.active and test.length and (estimation.each_step or test.branch != NOWHERE):
+            if (
+                test.active
+                and test.absorbed < test.length
+                and (estimation.each_step or test.branch != NOWHERE)
+            ):
                 absorb_answers(estimation, lanes, test)
         for test in lanes.tests:  # decide
-            if not (test.active and test.length):
+            if not (test.active and (test.length or test.is_cut_off)):
                 continue
-            decision = _decision(selection, estimation, stopping, lanes, test, output)
-            if plan is not None:
-                decision = once_complying(plan, selection, lanes, test, decision)
-            if unplanned is not None and len(unplanned.quotas.rows):
-                decision = once_quotas_met(unplanned.quotas, lanes, test, decision)
-            if _is_over(selection, estimation, stopping, lanes, test, output, decision):
+            decision = UNSETTLED
+            if not test.is_cut_off:
+                decision = _decision(selection, estimation, stopping, lanes, test, output)
+                if plan is not None:
+                    decision = once_complying(plan, selection, lanes, test, decision)
+                if unplanned is not None and len(unplanned.quotas.rows):
+                    decision = once_quotas_met(unplanned.quotas, lanes, test, decision)
+            if _is_over(selection, estimation, stopping, simulees.clock, lanes, test, output, decision):
                 end_test(simulees, lanes, test, output)
                 ended += 1
     return True
+
+
+@step
+def _answer_in_time(
+    items: Items,
+    selection: Selection,
+    estimation: Estimation,
+    stopping: Stopping,
+    simulees: SimuleeArrays,
+    lanes: Lanes,
+    test: Record,
+) -> None:
+    """Once the time is up, the answer is the lowest, or else there is none and the test is cut off."""
+    response = 0
+    if has_time(simulees.clock, items, test, test.current):
+        response = answer(items, simulees, lanes, test)
+    else:
+        run_out(simulees.clock, test)
+        if simulees.clock.cuts_off:
+            test.is_cut_off, test.longest = True, test.length
+            lanes.areas[test.lane, selection.content.area_of[test.current]].given -= 1
+            return
+    note_answer(items, stopping, lanes, test, response)
+    expect_answer(estimation, lanes, test)
 
 
 @step
@@ -121,6 +152,7 @@ def _is_over(
     selection: Selection,
     estimation: Estimation,
     stopping: Stopping,
+    clock: Clock,
     lanes: Lanes,
     test: Record,
     output: Output,
@@ -132,13 +164,15 @@ def _is_over(
             test.switched = True
             reset_cursors(selection, lanes, test)
         return False
-    if not estimation.each_step:
+    if test.length and not estimation.each_step:
         if test.absorbed < test.length:
             absorb_answers(estimation, lanes, test)
         update_estimate(estimation, lanes, test)
-    output.theta_se[test.simulee] = standard_error(estimation, lanes, test)
+    output.theta_se[test.simulee] = standard_error(estimation, lanes, test) if test.length else clock.prior_sd
     output.forced[test.simulee] = decision == UNSETTLED
-    if decision == UNSETTLED:
+    if test.is_cut_off:
+        decision = class_of_estimate(stopping.cuts, test.estimate) if test.length >= clock.fewest_items else 0
+    elif decision == UNSETTLED:
         decision = forced_class(stopping, estimation, lanes, test)
     output.decision[test.simulee] = decision
     if len(output.finished.tests):
@@ -166,7 +200,7 @@ def follow_tree(
     """
     # State 0 stands for none, and its first branch leads to the start of a test.
     known, branch = np.uint64(0), np.uint64(0)
-    while tree.branches[branch]:
+    while tree.branches[branch] and has_time(simulees.clock, items, test, tree.items[tree.branches[branch]]):
         known = np.uint64(tree.branches[branch])
         test.current = tree.items[known]
         prefetch_one(tree.branches, known * np.uint64(tree.categories))
@@ -177,7 +211,8 @@ def follow_tree(
         response = answer(items, simulees, lanes, test)
         note_answer(items, stopping, lanes, test, response)
         branch = known * np.uint64(tree.categories) + np.uint64(response)
-    test.branch = np.int64(branch) if tree.size[0] < len(tree.states) else NOWHERE
+    is_new = not tree.branches[branch]  # or else the time is up
+    test.branch = np.int64(branch) if is_new and tree.size[0] < len(tree.states) else NOWHERE
     if known:
         state = tree.states[known]
         test.rescale, test.min_mass, test.switched = state.rescale, state.min_mass, state.switched

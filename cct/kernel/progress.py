@@ -3,6 +3,7 @@
 import numpy as np
 
 from cct.irt.bank import NO_ANSWER
+from cct.kernel.clock import start_clock
 from cct.kernel.compile import Record, step
 from cct.kernel.draws import mix, to_unit
 from cct.kernel.stop import nearest_cut, start_curtailment, update_curtailment
@@ -26,6 +27,7 @@ def start_test(
     test.own_key = mix(simulees.aberrance.simulee_key, number)
     test.knows_leak = to_unit(test.own_key) < simulees.aberrance.leak_examinees
     start_curtailment(stopping.curtailment, lanes, test)
+    start_clock(simulees.clock, test)
 
 
 @step
@@ -36,10 +38,11 @@ def _free_all_items(
     status, areas = lanes.status[test.lane], lanes.areas[test.lane]
     for place in range(test.put_out):
         status[lanes.put_out[test.lane, place]] = FREE
+    available = 0
     for area in range(len(areas)):
-        areas[area].available = content.starts[area + 1] - content.starts[area]
+        areas[area].available = lanes.pool[area]
         areas[area].given = areas[area].put_out = 0
-    available = len(content.area_of)
+        available += lanes.pool[area]
     if len(simulees.recorded):
         for item in range(len(content.area_of)):
             is_missing = simulees.recorded[simulee, item] == NO_ANSWER
@@ -103,20 +106,23 @@ def note_path(stopping: Stopping, lanes: Lanes, test: Record, output: Output) ->
 def note_finished(lanes: Lanes, test: Record, finished: Finished, decision: int) -> None:
     """Keeps a finished test's answers and decision, to be weighed with the rest of its batch."""
     entry = finished.tests[finished.size[0]]
-    entry.simulee, entry.length, entry.decision = test.simulee, test.length, decision
-    entry.knows_leak = test.knows_leak
+    entry.simulee, entry.length, entry.decision = test.simulee, test.length - test.pretests_missed, decision
+    # The wrong answers that follow the end of the time tell nothing of theta.
+    entry.answered, entry.knows_leak = test.answered if test.timed_out else test.length, test.knows_leak
     kept, rows = finished.rows[finished.size[1] :], lanes.rows[test.lane]
-    for position in range(test.length):
+    for position in range(entry.answered):
         kept[position] = rows[position]
     finished.size[0] += 1
-    finished.size[1] += test.length
+    finished.size[1] += entry.answered
 
 
 @step
 def end_test(simulees: SimuleeArrays, lanes: Lanes, test: Record, output: Output) -> None:
     """Writes a finished test's estimate and length, counts its items' exposure, and frees the lane."""
     output.theta_hat[test.simulee] = test.estimate
-    output.length[test.simulee] = test.length
+    output.length[test.simulee] = test.length - test.pretests_missed
+    if len(output.minutes):
+        output.minutes[test.simulee], output.timed_out[test.simulee] = test.seconds / 60, test.timed_out
     exposure, status = output.exposure[simulees.theta_bin[test.simulee]], lanes.status[test.lane]
     for item in lanes.given[test.lane, : test.length]:
         exposure[item] += 1

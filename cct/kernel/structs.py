@@ -26,6 +26,14 @@ COUNTS = ("n", "length", "length_squared", "length_if_wrong", "forced", "at_boun
 # Powers of theta_hat - theta. Each takes two columns, the whole part and the fraction, so as not to overflow.
 MOMENTS = ("error", "error_squared", "error_fourth")
 COLUMNS = len(COUNTS) + 2 * len(MOMENTS)
+# The sums for the precision of scores, and those for time. They are split as the moments are.
+SCORES = ("theta", "theta_squared", "theta_error", "error_cubed", "theta_se", "theta_se_squared", "covered")
+TIMES = ("minutes", "minutes_squared", "timed_out")
+COVERING = 1.96  # standard errors
+MAX_SE = 1e4  # a larger one, as where no item tells anything, is tallied as this
+
+# The table of normal quantiles has this many octaves below a half, each of 2 ** CELL_BITS cells.
+OCTAVES, CELL_BITS = 52, 6
 
 # For the regression on controls, which cct.simulation.regression describes:
 CONTROLS_PER_SIDE = 6  # of a cut, which has one more at the cut itself
@@ -70,7 +78,9 @@ AREA = np.dtype([("available", "i8"), ("given", "i8"), ("put_out", "i8"), ("room
 QUOTA = np.dtype([("lower", "i4"), ("upper", "i4")])
 
 # A test that is over, and whose posterior under the population is still to be summed.
-FINISHED = np.dtype([("simulee", "u4"), ("length", "u4"), ("decision", "u4"), ("knows_leak", "u4")])
+FINISHED = np.dtype(
+    [("simulee", "u4"), ("length", "i4"), ("answered", "u4"), ("decision", "u2"), ("knows_leak", "u2")]
+)
 
 # What a test knows just before an item.
 STATE = np.dtype(
@@ -96,6 +106,8 @@ TEST = np.dtype(
         ("rescale", "f8"),  # 1 / the posterior's sum
         ("min_mass", "f8"),  # below this sum, the posterior is rebuilt from its logs
         ("within", "f8"),  # how far across its cell the estimate lies
+        ("seconds", "f8"),  # spent so far
+        ("speed", "f8"),
         ("branch", "i8"),  # of the tree: the one just taken, until it leads to a state
         ("gap_left", "i8"),  # no item is free between these places of the line
         ("gap_right", "i8"),
@@ -103,6 +115,7 @@ TEST = np.dtype(
         ("answer_key", "u8"),
         ("random_key", "u8"),
         ("own_key", "u8"),
+        ("time_key", "u8"),
         ("simulee", "u4"),
         ("lane", "u4"),
         ("current", "u4"),  # the item being given
@@ -127,9 +140,13 @@ TEST = np.dtype(
         ("module_end", "u4"),
         ("score", "u4"),  # the sum of the responses
         ("top_score", "u4"),
+        ("answered", "u4"),  # before the time ran out
+        ("pretests_missed", "i4"),
         ("switched", "?"),
         ("active", "?"),
         ("knows_leak", "?"),
+        ("timed_out", "?"),
+        ("is_cut_off", "?"),  # it has timed out, and ends without its current item
     ],
     align=True,
 )
@@ -252,6 +269,7 @@ class ClassNodes(NamedTuple):
 
     starts: Ints  # (classes + 1,)
     control_ends: Ints  # (cuts, controls): a control is the posterior's mass on the nodes before its end
+    theta: Floats  # (nodes,)
     neg_log_weights: Floats  # (nodes,): of their shares of the population
     neg_log_likelihood: Floats  # (rows, nodes), in single precision so that it displaces less from the cache
     with_leak: Floats  # the same, for a simulee who knows the leaked items
@@ -344,6 +362,19 @@ class Aberrance(NamedTuple):
     set_of: Ints  # (items,), or empty without testlet effects
 
 
+class Clock(NamedTuple):
+    """The model of response times, and the time limit. Without [timing] it has no items."""
+
+    items: Floats  # (items, 2): the log of the median seconds, and the SD of log time
+    speeds: Floats  # (simulees,)
+    normal_scores: Floats
+    limit: float  # in seconds; infinite where there is none
+    cuts_off: bool  # or else a test that is out of time goes on, with wrong answers
+    pretest_items: int
+    fewest_items: int  # a test that is cut off sooner gets the lowest class
+    prior_sd: float  # the standard error of a test that is cut off with no answer
+
+
 class SimuleeArrays(NamedTuple):
     """The simulees to test: their true thetas, the keys of their draws, and any recorded answers."""
 
@@ -355,6 +386,7 @@ class SimuleeArrays(NamedTuple):
     recorded: Ints  # (simulees, items), or (0, 0) where answers are simulated
     barred: Ints  # (simulees, any), padded with the number of items; or (0, 0)
     aberrance: Aberrance
+    clock: Clock
 
 
 class Lanes(NamedTuple):
@@ -362,6 +394,7 @@ class Lanes(NamedTuple):
 
     tests: Records  # TEST
     status: Ints  # (lanes, items + 1)
+    pool: Ints  # (areas,): how many of its items these simulees can be given; the others are always TAKEN
     put_out: Ints  # (lanes, items): a stack of the items that have been put out or ruled out
     given: Ints  # (lanes, max_items)
     rows: Ints  # (lanes, max_items)
@@ -410,6 +443,9 @@ class Weighing(NamedTuple):
 
     pretest_items: int
     leak_term: int  # its place among the terms, or NOWHERE
+    # Where speed tells of theta, the square of the difference of these two is its -log likelihood.
+    speeds: Floats  # (simulees,), and otherwise empty
+    node_speeds: Floats  # (nodes,)
     counts: Ints  # (GROUPS, theta bins)
     by_group: Floats  # (GROUPS, terms); there are whole vectors of terms
     by_bin: Floats  # (FOLDS, theta bins, terms)
@@ -429,6 +465,8 @@ class Output(NamedTuple):
     length: Ints
     decision: Ints
     forced: Bools
+    minutes: Floats  # (simulees,), or empty without a clock
+    timed_out: Bools  # likewise
     finished: Finished
     exposure: Ints  # (theta bins, items)
     selections: Ints  # (bands of the estimate, items); a plan counts what it gives, and also its sets
@@ -450,10 +488,13 @@ class Tallied(NamedTuple):
     theta_bin: Ints
     theta: Floats
     theta_hat: Floats
+    theta_se: Floats
     length: Ints
     true_class: Ints
     decision: Ints
     forced: Bools
+    minutes: Floats  # empty without a clock
+    timed_out: Bools
 
 
 class Sums(NamedTuple):
@@ -464,3 +505,5 @@ class Sums(NamedTuple):
     lengths: Ints
     length_powers: Ints
     discordant: Ints
+    scores: Ints
+    times: Ints

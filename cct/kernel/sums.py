@@ -1,11 +1,11 @@
-"""Adds simulees' outcomes to the sums of a tally, in the order of COUNTS and MOMENTS."""
+"""Adds simulees' outcomes to the sums of a tally, in the order of COUNTS, MOMENTS, SCORES and TIMES."""
 
 import numpy as np
 
 from cct.arrays import Floats, Ints
 from cct.kernel.compile import entry_point, step
 from cct.kernel.stop import class_of_estimate
-from cct.kernel.structs import FRACTION, Sums, Tallied
+from cct.kernel.structs import COVERING, FRACTION, MAX_SE, Sums, Tallied
 
 
 @entry_point
@@ -31,6 +31,18 @@ def add_up(simulees: Tallied, low: float, high: float, cuts: Floats, sums: Sums)
         sums.lengths[length] += 1
         sums.discordant[theta_bin] += decision != class_of_estimate(cuts, estimate)
         sums.confusion[theta_bin, true_class, decision] += 1
+        theta, se, scores = simulees.theta[at], min(simulees.theta_se[at], MAX_SE), sums.scores[theta_bin]
+        add_split(scores[0], theta)
+        add_split(scores[1], theta * theta)
+        add_split(scores[2], theta * error)
+        add_split(scores[3], square * error)
+        add_split(scores[4], se)
+        add_split(scores[5], se * se)
+        scores[6, 0] += abs(error) <= COVERING * se
+        if len(simulees.minutes):
+            add_split(sums.times[theta_bin, 0], simulees.minutes[at])
+            add_split(sums.times[theta_bin, 1], simulees.minutes[at] ** 2)
+            sums.times[theta_bin, 2, 0] += simulees.timed_out[at]
 
 
 @step

@@ -45,8 +45,10 @@ def weigh(
             prefetch_one(theta_bin, test.simulee)
             prefetch_one(p_wrong, test.simulee)
             table = nodes.with_leak if test.knows_leak else nodes.neg_log_likelihood
-            _add_answers(nodes, table, rows[: test.length], sums.masses[at])
-            rows = rows[test.length :]
+            _add_answers(nodes, table, rows[: test.answered], sums.masses[at])
+            rows = rows[test.answered :]
+            if len(sums.speeds):
+                _add_speed(sums.node_speeds, sums.speeds[test.simulee], sums.masses[at])
         for at, test in enumerate(tests):
             p_wrong[test.simulee] = _to_masses(nodes, sums.masses[at], test.decision)
         for at in range(len(tests)):
@@ -83,6 +85,13 @@ def _add_answers(nodes: ClassNodes, table: Floats, rows: Ints, logs: Floats) -> 
             second = plus(second, load_singles(table[row], other))
         store(logs, at, first)
         store(logs, other, second)
+
+
+@step
+def _add_speed(node_speeds: Floats, speed: float, logs: Floats) -> None:
+    for at in range(0, len(logs), VECTOR):
+        gaps = plus(load(node_speeds, at), filled(-speed))
+        store(logs, at, plus(load(logs, at), times(gaps, gaps)))
 
 
 @step

@@ -116,7 +116,9 @@ class SimuleeSettings(SettingsTable):
     )
     columns: ColumnMap | None = setting(
         column_map(
-            "id, theta, item, response and scores", "id|theta|item|response|scores", '{ theta = "WLE" }'
+            "id, theta, subgroup, item, response and scores",
+            "id|theta|subgroup|item|response|scores",
+            '{ theta = "WLE" }',
         ),
         None,
         "The file's own headings for our names.",

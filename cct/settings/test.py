@@ -34,7 +34,7 @@ from cct.settings.declare import (
 )
 
 MAX_CUTS = 20
-EXACT, ENFORCE, AUDIT = "exact", "enforce", "audit"
+EXACT, ENFORCE, AUDIT, WRONG = "exact", "enforce", "audit", "wrong"
 
 _PROBABILITY = number(gt=0, lt=1)
 _CHOOSES = When("selector is neither form nor multistage", lambda test: not test.lists_items)
@@ -297,6 +297,15 @@ class TestSettings(SettingsTable):
         "allowed",
         "Whether a retake can hold an item that the simulee has had. With one attempt, it is always allowed.",
     )
+    time_limit: float | None = setting(
+        number(gt=0, le=100_000), None, "The minutes that a simulee has for the test. It needs [timing]."
+    )
+    out_of_time: str = setting(
+        choice("rule for running out of time", ("estimate", WRONG)),
+        "estimate",
+        "Whether a test that runs out of time is classed by its estimate, or goes on with wrong answers.",
+        When("time_limit is given", lambda s: s.time_limit is not None),
+    )
     own: Declared = UNDECLARED  # by the user's functions
 
     @classmethod
@@ -400,6 +409,16 @@ class TestSettings(SettingsTable):
     def shortest(self) -> int:
         """No stopping rule ends a test before this many scored items."""
         return self.longest if self.is_fixed_length else max(1, self.min_items - self.pretest_items)
+
+    @property
+    def can_be_cut_off(self) -> bool:
+        """Whether the time limit can end a test at any length."""
+        return self.time_limit is not None and self.out_of_time != WRONG
+
+    @property
+    def fewest_in_time(self) -> int:
+        """A test that is cut off with fewer scored items than this gets the lowest class."""
+        return max(1, self.min_items - self.pretest_items)
 
     @property
     def estimate_range(self) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from cct.kernel.blueprint import structs
 from cct.kernel.blueprint.structs import Audit, Basis, ByRow, Effort, Matrix, Opening, Plan, Search, Tableau
 from cct.kernel.structs import NOWHERE, VECTOR
 from cct.settings import TestSettings
+from cct.simulation.subgroups import Pool
 
 # This is small, as each test revises its plan often.
 USUAL = Effort(candidates=16, per_loss=4, rounds=1, pivots=150, gap=0.05)
@@ -24,9 +25,9 @@ TABLEAU_CELLS = 2**20  # a search that needs more takes fewer candidates
 NEVER_SEEN = np.iinfo(np.int64).min
 
 
-def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -> Plan:
+def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings, pool: Pool | None) -> Plan:
     """Allocates the plan (the shadow test) that keeps a condition's tests to its blueprint."""
-    form = fitted[FORM]  # a test that complies, and is as long as one can be
+    form = np.array(pool.form) if pool else fitted[FORM]  # a test that complies, and is as long as one can be
     # Copies: arrays from another process can be read-only, which would be compiled for again.
     matrix, items = Matrix(*deepcopy(blueprint.linear)), len(blueprint.set_of)
     variables, rows = len(matrix.starts) - 1, matrix.rows
@@ -59,6 +60,7 @@ def plan(bank: Bank, blueprint: Blueprint, fitted: Fitted, test: TestSettings) -
             progress=records(1, structs.PROGRESS),
         ),
         opening=Opening(_basis(len(rows), NOWHERE), form.astype(np.uint32), np.zeros(2)),
+        pool=np.array(pool.has if pool else (), np.bool_),
         ranks=np.array(blueprint.ranks),
         lowest_ranks=np.empty(blueprint.sets + 1, np.int32),
         handicaps=np.empty(items),

@@ -18,6 +18,8 @@ from cct.irt.panel import Panel
 from cct.methods.method import FITTED, Needs
 from cct.methods.selectors import Selector
 from cct.settings import RealitySettings, TestSettings
+from cct.simulation.subgroups import Makeup, Pool, Subgroup, drawn_members, makeup_of
+from cct.simulation.timing import Timing
 from cct.streams import stream_key, uniforms
 
 # Raised whenever the same condition would give other results; stored chunks of other versions are redone.
@@ -75,7 +77,8 @@ class Simulees:
     true_class: Ints | None = None  # where it is known, and does not follow from theta
     attempt: int = 0  # how many they have made before
     barred: Ints | None = None  # (simulees, any): items that they cannot get, padded with the bank's size
-    rows: Ints | None = None  # of a file, which then number them
+    rows: Ints | None = None  # of a file, or of a subgroup's members, which then number them
+    subgroup: Ints | None = None  # each one's place among the condition's subgroups
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -100,6 +103,19 @@ class Simulees:
     @cached_property
     def _bins(self) -> dict[Distribution | None, Ints]:
         return {}
+
+    @cached_property
+    def by_subgroup(self) -> dict[int, "Simulees"]:
+        """The members of each subgroup that has any, by its place among the condition's."""
+        assert self.subgroup is not None
+
+        def members(places: Ints) -> Simulees:
+            arrays = {name: getattr(self, name) for name in ("theta", "answers", "true_class", "barred")}
+            theirs = {name: None if array is None else array[places] for name, array in arrays.items()}
+            return replace(self, **theirs, rows=self.numbers[places], subgroup=None)  # type: ignore[arg-type]
+
+        found = (np.flatnonzero(self.subgroup == number) for number in range(int(self.subgroup.max()) + 1))
+        return {number: members(places) for number, places in enumerate(found) if len(places)}
 
     def classes(self, cuts: Floats) -> Ints:
         """Each simulee's true class: as it was given, or else the number of cuts at or below their theta."""
@@ -127,6 +143,9 @@ class Condition:
     form: tuple[int, ...] = ()  # as listed; or, where tests are kept to a blueprint, a longest that complies
     panel: Panel | None = None
     boundaries: Floats | None = field(default=None, compare=False)  # a user's stopping rule, tabulated
+    timing: Timing | None = None
+    subgroups: tuple[Subgroup, ...] = ()
+    subgroup: Subgroup | None = None  # in the condition that stands for just one of them
 
     @property
     def selector(self) -> Selector:
@@ -162,15 +181,41 @@ class Condition:
         """Whether a retake may not use the items of the simulee's earlier attempts."""
         return self.attempts > 1 and self.test.repeat_items == "never"
 
+    @property
+    def follows_model(self) -> bool:
+        """Whether simulated answers arise as the test assumes."""
+        has_dif = any(part and part.truth is not None for part in (*self.subgroups, self.subgroup))
+        ends_wrong = self.timing is not None and self.test.time_limit and not self.test.can_be_cut_off
+        return self.reality is None and not has_dif and not ends_wrong
+
+    @property
+    def pool(self) -> Pool | None:
+        return self.subgroup.pool if self.subgroup else None
+
+    def of_subgroup(self, subgroup: Subgroup) -> "Condition":
+        """The condition as one of its subgroups meets it: the same test, and the same random draws."""
+        theta, form = self.theta and subgroup.settings.theta, subgroup.pool.form if subgroup.pool else ()
+        return replace(self, theta=theta, form=form or self.form, subgroups=(), subgroup=subgroup)
+
+    def modelled(self) -> "Condition":
+        """The condition that a programme calibrates on: with its pools, but no departure, DIF or clock."""
+        has_pools = any(subgroup.pool for subgroup in self.subgroups)
+        pooled = tuple(replace(subgroup, truth=None) for subgroup in self.subgroups if has_pools)
+        return replace(self, reality=None, timing=None, subgroups=pooled)
+
     def truth(self, bank: Bank) -> Bank:
         """The parameters that really give the answers to the items of its `bank`."""
+        if self.subgroup and self.subgroup.truth is not None:
+            return self.subgroup.truth
         return self.reality.truth if self.reality else bank
 
     def drawn(self, first: int, stop: int) -> Simulees:
         """Simulees `first` to `stop` - 1, with thetas from its population that are the same in any chunk."""
         assert self.theta is not None
         key = stream_key(self.seed, self._marked("theta"), self.theta, self.draw)
-        return (_remembered if stop - first <= MAX_REMEMBERED else _drawn)(self.theta, key, first, stop)
+        return (_remembered if stop - first <= MAX_REMEMBERED else _drawn)(
+            self.theta, makeup_of(self.subgroups), key, first, stop
+        )
 
     def keys(self, bank: Bank, purpose: str, attempt: int = 0) -> tuple[np.uint64, np.uint64]:
         """The keys of the answers, and of the random draws in selection and exposure control."""
@@ -185,6 +230,10 @@ class Condition:
         """
         return stream_key(*self._shared(purpose), "knows the leak")
 
+    def speed_key(self, purpose: str) -> np.uint64:
+        """The key of each simulee's own speed, which is the same at every attempt too."""
+        return stream_key(*self._shared(purpose), "speed")
+
     def _shared(self, purpose: str) -> tuple[object, ...]:
         # A calibration belongs to the design, so its draws are the same whoever is then tested.
         purpose = self._marked(purpose) if purpose == "test" else purpose
@@ -194,7 +243,10 @@ class Condition:
         return f"held-out {purpose}" if self.is_held_out else purpose
 
 
-def _drawn(population: Distribution, key: np.uint64, first: int, stop: int) -> Simulees:
+def _drawn(population: Distribution, makeup: Makeup, key: np.uint64, first: int, stop: int) -> Simulees:
+    if makeup:
+        theta, subgroup = drawn_members(makeup, population.strata, key, np.arange(first, stop))
+        return Simulees(first, theta, subgroup=subgroup)
     return Simulees(first, population.draw(key, np.arange(first, stop), evenly=True))
 
 

@@ -5,21 +5,24 @@ It also makes the memory that the loop works in and writes to, which the loop ca
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from cct.arrays import Fitted, Ints, aligned_zeros, records
 from cct.errors import InputError
 from cct.irt.bank import NO_ANSWER, Bank
+from cct.irt.content import areas_of
 from cct.kernel import structs
 from cct.kernel.structs import Estimation, Finished, Lanes, Output, Selection, SimuleeArrays, Stopping, Tree
 from cct.methods.method import OR_EXCLUDE, FastPath, Needs
-from cct.methods.selectors import BY_PANEL, BY_POSTERIOR
+from cct.methods.selectors import BEST, BY_PANEL, BY_POSTERIOR
 from cct.settings import TestSettings
 from cct.simulation import blueprints, forms, prepare
 from cct.simulation.condition import Condition, Simulees, bin_count
-from cct.simulation.outcomes import Doubts, Outcomes, Paths
+from cct.simulation.outcomes import Doubts, OfSubgroup, Outcomes, Paths, joined
 from cct.simulation.quotas import counted_blueprint
+from cct.simulation.subgroups import Pool, likely_members, makeup_of
 from cct.simulation.weigher import Weigher
 from cct.tabulation import grids
 from cct.tabulation.cache import CACHE
@@ -44,16 +47,45 @@ def run_tests(
 
     `fitted` comes from cct.simulation.fitting. Each `purpose` has random streams of its own.
     """
-    from cct.kernel.loop import administer  # Numba is slow to import, and a driver never needs it
-
-    test = condition.test
     assert bool(fitted) == condition.needs_fitting
     CACHE.begin_condition()
+    run = partial(
+        _run_alike, bank, fitted=fitted, keep_paths=keep_paths, keep_doubts=keep_doubts, purpose=purpose
+    )
+    if not condition.subgroups:
+        return run(condition, simulees)
+    if simulees.subgroup is None:
+        members = likely_members(makeup_of(condition.subgroups), simulees.theta, simulees.numbers)
+        simulees = replace(simulees, subgroup=members)
+    parts = []
+    for number, subgroup in enumerate(condition.subgroups):
+        theirs = simulees.by_subgroup.get(number)
+        outcomes = None if theirs is None else run(condition.of_subgroup(subgroup), theirs)
+        parts.append(OfSubgroup(subgroup.settings.name, subgroup.settings.share or 0, outcomes))
+    assert simulees.subgroup is not None
+    return joined(parts, simulees.subgroup)
+
+
+def _run_alike(
+    bank: Bank,
+    condition: Condition,
+    simulees: Simulees,
+    *,
+    fitted: Fitted,
+    keep_paths: bool,
+    keep_doubts: bool,
+    purpose: str,
+) -> Outcomes:
+    """For simulees who answer by one model, and have one pool and one time limit."""
+    from cct.kernel.loop import administer  # Numba is slow to import, and a driver never needs it
+
+    test, pool = condition.test, condition.pool
     order = simulees.order
     theta_bin = simulees.bins(condition.theta)
     recorded: Ints = np.zeros((0, 0), np.int8)
     if simulees.answers is not None:
         recorded = forms.answers_in_use(bank, condition, simulees.answers, fitted)
+        recorded = np.where(pool.has, recorded, NO_ANSWER) if pool else recorded
     # Copies: arrays from another process can be read-only, which would compile a second loop.
     arrays = SimuleeArrays(
         np.array(simulees.numbers, np.int64),
@@ -65,6 +97,7 @@ def run_tests(
             np.zeros((0, 0)) if simulees.barred is None else simulees.barred, np.uint32, order="C"
         ),
         aberrance=prepare.aberrance(condition, fitted, purpose),
+        clock=prepare.clock(condition, simulees, purpose),
     )
     stopping = prepare.stopping(bank, condition, fitted)
     bins = bin_count(condition.theta)
@@ -75,13 +108,16 @@ def run_tests(
     earlier_attempts = simulees.attempt if len(arrays.barred) else 0
     counted = counted_blueprint(condition, earlier_attempts) if simulees.answers is None else None
     plan = (
-        blueprints.plan(bank, blueprint, fitted, test)
+        blueprints.plan(bank, blueprint, fitted, test, pool)
         if blueprint and test.is_planned and not counted
         else None
     )
     # Simulees of like theta get like items, so in this order the tables that they read stay in the cache.
     batches = np.array_split(order, math.ceil(len(simulees) / min(BATCH, BATCH_ITEMS // stopping.max_items)))
     used = 1 if plan else test.methods.exposure.items_used(test) + arrays.barred.shape[1]
+    if pool and not plan:
+        used *= math.ceil(len(bank) / pool.has.sum())
+    within_pool = stopping._replace(max_items=len(pool.form)) if pool and pool.form else stopping
     while True:
         selection = prepare.selection(bank, condition, used, fitted, counted)
         wanted = prepare.items_in_reach(bank, test, selection)
@@ -91,12 +127,12 @@ def run_tests(
             wanted,
             keep_paths=keep_paths,
             is_reported=purpose == "test",
-            follows_model=simulees.answers is None and condition.reality is None,
+            follows_model=simulees.answers is None and condition.follows_model,
         )
         weigher = None
         if condition.has_p_wrong and is_first:
             weigher = Weigher(bank, condition, arrays, wanted)
-        lanes = _lanes(bank, test, selection, estimation, stopping)
+        lanes = _lanes(bank, test, selection, estimation, stopping, None if len(recorded) else pool)
         output = _output(
             arrays,
             bins,
@@ -108,7 +144,7 @@ def run_tests(
             keep_doubts=keep_doubts,
             weighed=len(batches[0]) if weigher else 0,
         )
-        setup = grids.item_table(condition.truth(bank)), selection, estimation, stopping, arrays
+        setup = grids.item_table(condition.truth(bank)), selection, estimation, within_pool, arrays
         for batch in batches:
             shared = tree(bank, test, lanes, arrays, batch, output)
             if not administer(*setup, batch, lanes, shared, output, None if plan else selection, plan):
@@ -117,7 +153,7 @@ def run_tests(
                 weigher.add(output.finished)
         else:
             break
-        assert used < len(bank), "a complete ranking always yields an item"
+        assert used < len(bank) * len(selection.content.targets), "a complete ranking always yields an item"
         used *= 4
 
     return Outcomes(
@@ -141,6 +177,8 @@ def run_tests(
         paths=_paths(bank, test, output, arrays.numbers) if keep_paths else None,
         route=output.routes if condition.panel else None,
         doubts=Doubts(output.doubt_classes, output.doubt_errors) if keep_doubts else None,
+        minutes=output.minutes if condition.timing else None,
+        timed_out=output.timed_out if condition.timing else None,
     )
 
 
@@ -191,6 +229,17 @@ def check_answers(bank: Bank, condition: Condition, *, is_recorded: bool) -> Non
         raise InputError(
             "[reality] changes simulated answers, and these are recorded; remove it, or give thetas alone"
         )
+    if is_recorded and (
+        with_dif := [part.settings.name for part in condition.subgroups if part.settings.dif]
+    ):
+        raise InputError(
+            f"subgroup.{with_dif[0]}.dif changes simulated answers, and these are recorded; remove it, or "
+            "give thetas alone"
+        )
+    if condition.test.time_limit is not None and condition.timing is None:
+        raise InputError(
+            "test.time_limit needs response times; add [timing], with seconds, item_sd and speed_sd"
+        )
     if is_recorded and condition.attempts > 1:
         raise InputError(
             "simulees.attempts needs fresh answers, and these are recorded; give only their thetas"
@@ -207,8 +256,31 @@ def check_answers(bank: Bank, condition: Condition, *, is_recorded: bool) -> Non
         )
 
 
+def check_pool(bank: Bank, condition: Condition, pool: Pool) -> None:
+    """Raises InputError unless an accommodated pool has the items that the condition's tests need."""
+    test, size = condition.test, int(pool.has.sum())
+    if test.lists_items:
+        listed = condition.panel.rows if condition.panel else condition.form[: test.longest]
+        if test.form == BEST or not pool.has[list(listed)].all():
+            raise InputError(
+                f"a form or a panel is the same for everyone, so the pool must hold all its items{OR_EXCLUDE}"
+            )
+        return
+    earlier = (condition.attempts - 1) * test.longest if condition.bars_items else 0
+    if size < (needed := earlier + min(test.shortest, len(bank))):
+        raise InputError(f"it leaves {size:,} of the bank's items, and the test needs {needed:,}; widen it")
+    names, area_of, _ = areas_of(bank, test.content)
+    if len(empty := np.flatnonzero(np.bincount(area_of, pool.has) == 0)):
+        raise InputError(f"it leaves no item of the content area {names[empty[0]]}; widen it")
+
+
 def _lanes(
-    bank: Bank, test: TestSettings, selection: Selection, estimation: Estimation, stopping: Stopping
+    bank: Bank,
+    test: TestSettings,
+    selection: Selection,
+    estimation: Estimation,
+    stopping: Stopping,
+    pool: Pool | None,
 ) -> Lanes:
     count = 1 if test.is_planned and not len(selection.quotas.rows) else LANES  # a plan has room for one test
     tests = records(count, structs.TEST)
@@ -223,9 +295,14 @@ def _lanes(
     over_posterior = (
         len(bank) + len(selection.ranking.scores.clusters.after) if selection.way == BY_POSTERIOR else 0
     )
+    status, sizes = np.zeros((count, len(bank) + 1), np.uint8), np.diff(selection.content.starts)
+    if pool:
+        status[:, :-1] = np.where(pool.has, structs.FREE, structs.TAKEN)
+        sizes = np.bincount(selection.content.area_of, pool.has)
     return Lanes(
         tests=tests,
-        status=np.zeros((count, len(bank) + 1), np.uint8),
+        status=status,
+        pool=sizes.astype(np.int64),
         put_out=np.empty((count, len(bank)), np.uint32),
         given=np.empty((count, stopping.max_items), np.uint32),
         rows=np.empty((count, stopping.max_items), np.uint32),
@@ -297,6 +374,8 @@ def _output(
         length=np.empty(simulees, np.int32),
         decision=np.empty(simulees, np.int8),
         forced=np.empty(simulees, np.bool_),
+        minutes=np.empty(len(arrays.clock.speeds)),
+        timed_out=np.empty(len(arrays.clock.speeds), np.bool_),
         finished=Finished(
             np.zeros(2, np.int64),
             records(weighed, structs.FINISHED),

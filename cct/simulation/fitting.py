@@ -59,7 +59,7 @@ def fit(bank: Bank, condition: Condition, given: Floats | None = None) -> Fitted
     assert own_theta is not None
     population = condition.test.calibration_theta
     theta = _evenly_spaced(population) if population else own_theta
-    modelled = replace(condition, reality=None)  # a programme can calibrate only on what it believes
+    modelled = condition.modelled()
     # Each of two fits depends on the other, so both are made again. The cap's comes last, and so holds.
     for method in methods * len(methods):
         fitted = {**fitted, **FITS[method.name](bank, modelled, theta, fitted)}

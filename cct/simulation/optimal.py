@@ -33,7 +33,7 @@ def fit_thresholds(bank: Bank, condition: Condition, theta: Floats, fitted: Fitt
     unstopped = {**fitted, THRESHOLDS: np.full(longest * classes, NEVER)}
     doubts = run_tests(
         bank,
-        replace(condition, theta=None, test=test),
+        replace(condition, theta=None, test=test, subgroups=()),
         Simulees(0, thetas),
         fitted=unstopped,
         purpose="stopping",

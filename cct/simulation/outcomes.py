@@ -1,14 +1,16 @@
 """What a simulation returns."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cct.arrays import Bools, Floats, Ints
 from cct.kernel.blueprint.structs import Audit
-from cct.simulation.regression import Regression, regress
+from cct.simulation.regression import Regression, pooled, regress
 from cct.simulation.terms import TermSums, error_weights, length_weights
 
 
@@ -39,6 +41,14 @@ class Mean(NamedTuple):
     se: float
 
 
+class OfSubgroup(NamedTuple):
+    """A subgroup, with the outcomes of its simulees; those are None if it had none."""
+
+    name: str
+    share: float
+    outcomes: "Outcomes | None"
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """The results of simulated tests, with one entry per simulee, but for the counts by item."""
@@ -65,6 +75,10 @@ class Outcomes:
     paths: Paths | None
     route: Ints | None  # through a panel: its place in Panel.routes
     doubts: Doubts | None
+    minutes: Floats | None  # with [timing]: how long the test took
+    timed_out: Bools | None  # likewise
+    subgroup: Ints | None = None  # with subgroups: each simulee's place among them
+    subgroups: tuple[OfSubgroup, ...] = ()
     retakes: tuple["Outcomes", ...] = ()  # the later attempts
     parallel_decision: Ints | None = None  # with retakes: that of a second attempt at the first theta
 
@@ -86,7 +100,41 @@ class Outcomes:
 
     @cached_property
     def _regression(self) -> Regression | None:
-        if self.terms is None:
+        parts = [part.outcomes for part in self.subgroups] or [self]
+        if not (known := [part for part in parts if part and part.terms]) or len(known) < len(parts):
             return None
-        sums = TermSums(*(part[None] for part in self.terms))
-        return regress(sums, self.length.min(keepdims=True), self.length.max(keepdims=True))
+        sums = TermSums(*map(np.stack, zip(*(part.terms for part in known), strict=True)))
+        found = regress(sums, *np.transpose([(part.length.min(), part.length.max()) for part in known]))
+        return pooled(found, np.array([[part.share for part in self.subgroups]])) if self.subgroups else found
+
+
+def joined(subgroups: Sequence[OfSubgroup], subgroup: Ints) -> Outcomes:
+    """The outcomes of all the simulees, in their order, from those of each subgroup."""
+    parts = [part.outcomes for part in subgroups if part.outcomes]
+    places = np.empty(len(subgroup), np.intp)
+    places[np.argsort(subgroup, kind="stable")] = np.arange(len(subgroup))
+
+    def in_order(records: Sequence[Any], name: str) -> Any:
+        arrays = [getattr(record, name) for record in records]
+        return None if arrays[0] is None else np.concatenate(arrays)[places]
+
+    def total(records: Sequence[Any], name: str) -> Any:
+        return sum(getattr(record, name) for record in records)
+
+    values = {name: total(parts, name) for name in ("exposure", "selections", "areas_missed")}
+    values |= dict.fromkeys(("terms", "audit", "paths", "doubts"))
+    if audits := [part.audit for part in parts if part.audit]:
+        values["audit"] = Audit(
+            in_order(audits, "is_met"),
+            in_order(audits, "sets"),
+            total(audits, "set_exposure"),
+            total(audits, "rule_sums"),
+            np.max([audit.rule_extremes for audit in audits], axis=0),
+        )
+    if paths := [part.paths for part in parts if part.paths]:
+        steps = [np.concatenate([getattr(some, field.name) for some in paths]) for field in fields(Paths)]
+        order = np.argsort(steps[0], kind="stable")
+        values["paths"] = Paths(*(column[order] for column in steps))
+    values |= {"subgroup": subgroup, "subgroups": tuple(subgroups), "retakes": ()}
+    names = (field.name for field in fields(Outcomes) if field.name not in values)
+    return Outcomes(**values, **{name: in_order(parts, name) for name in names})

@@ -10,14 +10,15 @@ from cct.distributions import Distribution
 from cct.errors import InputError
 from cct.irt.bank import Bank
 from cct.irt.content import areas_of
-from cct.kernel.structs import CANDIDATE, Aberrance, Content, Estimation, Ranking, Selection, Stopping
+from cct.kernel.structs import CANDIDATE, Aberrance, Clock, Content, Estimation, Ranking, Selection, Stopping
 from cct.methods.exposure import ESTIMATE_BANDS
 from cct.methods.method import EAP, MAP, MLE, FastPath, Needs
 from cct.methods.selectors import BY_RANK, Criterion
 from cct.settings import TestSettings
-from cct.simulation.condition import Condition, bin_count
+from cct.simulation.condition import Condition, Simulees, bin_count
 from cct.simulation.forms import first_rows, most_items
 from cct.simulation.quotas import NO_QUOTAS, Counted
+from cct.simulation.timing import NO_CLOCK
 from cct.tabulation import grids, ranking
 from cct.tabulation.cache import CACHE
 from cct.tabulation.limits import curtailment, limits, thresholds
@@ -248,6 +249,15 @@ def aberrance(condition: Condition, fitted: Fitted, purpose: str) -> Aberrance:
         testlet_sd=float(settings.testlet_sd),
         set_of=np.array(sets.set_of if sets and settings.testlet_sd else (), np.int32),
     )
+
+
+def clock(condition: Condition, simulees: Simulees, purpose: str) -> Clock:
+    """Builds what the loop needs to time these simulees' tests; inert without [timing]."""
+    if condition.timing is None:
+        return NO_CLOCK
+    factor = condition.subgroup.settings.time_factor if condition.subgroup else 1.0
+    key = condition.speed_key(purpose)
+    return condition.timing.clock(condition.test, simulees.theta, key, simulees.numbers, factor)
 
 
 def stopping(bank: Bank, condition: Condition, fitted: Fitted) -> Stopping:

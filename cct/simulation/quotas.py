@@ -1,5 +1,6 @@
 """Decides whether quotas on areas can keep a condition's tests to its blueprint, and tabulates them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -26,7 +27,7 @@ class Counted(NamedTuple):
     quotas: Quotas
 
 
-_known: WeakKeyDictionary[Blueprint, dict[tuple[int, int, int], Counted | None]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Blueprint, dict[tuple[int, int, int, bytes], Counted | None]] = WeakKeyDictionary()
 
 
 def counted_blueprint(condition: Condition, earlier_attempts: int = 0) -> Counted | None:
@@ -38,15 +39,19 @@ def counted_blueprint(condition: Condition, earlier_attempts: int = 0) -> Counte
     draws_for_all = test.methods.selector.code == AT_RANDOM or test.methods.exposure.code == PROGRESSIVE
     if blueprint is None or not test.is_planned or draws_for_all:
         return None
-    key = blueprint.shortest_within(test.shortest, longest), longest, earlier_attempts
+    pool = condition.pool.has.tobytes() if condition.pool else b""
+    key = blueprint.shortest_within(test.shortest, longest), longest, earlier_attempts, pool
     if key not in (known := _known.setdefault(blueprint, {})):
         known[key] = _counted(blueprint, *key)
     return known[key]
 
 
-def _counted(blueprint: Blueprint, shortest: int, longest: int, earlier_attempts: int) -> Counted | None:
+def _counted(
+    blueprint: Blueprint, shortest: int, longest: int, earlier_attempts: int, pool: bytes
+) -> Counted | None:
     if (areas := areas_of_blueprint(blueprint)) is None:
         return None
+    areas = replace(areas, pool=np.frombuffer(pool, np.bool_) if pool else None)
     lower, upper, is_possible = areas.bounds(longest)
     if areas.can_starve(upper.max(axis=0).clip(0, longest), earlier_attempts):
         return None
@@ -60,8 +65,9 @@ def _counted(blueprint: Blueprint, shortest: int, longest: int, earlier_attempts
 
 
 def needs_plan(condition: Condition) -> bool:
-    """Whether a plan keeps the condition's first attempts to its blueprint, where answers are simulated."""
-    return condition.test.is_planned and counted_blueprint(condition) is None
+    """Whether a plan keeps any first attempt to the condition's blueprint, where answers are simulated."""
+    parts = [condition.of_subgroup(subgroup) for subgroup in condition.subgroups] or [condition]
+    return condition.test.is_planned and any(counted_blueprint(part) is None for part in parts)
 
 
 def _starts(numbers: Ints, count: int) -> Ints:

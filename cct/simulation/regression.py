@@ -111,6 +111,28 @@ def regress(sums: TermSums, shortest: Ints, longest: Ints) -> Regression:
     )
 
 
+def pooled(subgroups: Regression, shares: Floats) -> Regression:
+    """The means of whole populations, from those of one condition's subgroups after another's.
+
+    `shares` is (conditions, subgroups). Each subgroup is a stratum, with slopes of its own.
+    """
+
+    def weighted(values: Floats, power: int = 1) -> Floats:
+        return np.asarray(
+            np.einsum("cs,cs...->c...", shares**power, values.reshape(*shares.shape, *values.shape[1:]))
+        )
+
+    cuts, means, covariance, unseen, floors, by_group = subgroups
+    return Regression(
+        cuts,
+        weighted(means),
+        weighted(covariance, 2),
+        weighted(unseen, 2),
+        weighted(floors),
+        weighted(by_group),
+    )
+
+
 class _Sample(NamedTuple):
     """The sums in the form that the regression takes, with the condition on the first axis.
 

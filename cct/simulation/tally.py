@@ -1,6 +1,6 @@
 """Sums over simulees. They are all integers, so they merge to the same bits however the work was split."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 from cct.arrays import Ints
 from cct.irt.panel import Panel
 from cct.kernel.blueprint.structs import RULE_EXTREMES, RULE_SUMS
-from cct.kernel.structs import COLUMNS, FOLDS, GROUPS, Sums, Tallied
+from cct.kernel.structs import COLUMNS, FOLDS, GROUPS, SCORES, TIMES, Sums, Tallied
 from cct.settings import TestSettings
 from cct.simulation.outcomes import Outcomes
 from cct.simulation.terms import TermSums, carried
 
 BINS, CLASSES = "theta bins", "classes"  # the axes whose sizes all the parts of a tally share
+# Of those who sit an attempt. A non-master is one at that attempt.
+ATTEMPT_SUMS = ("takers", "passes", "non_masters", "false_passes", "length", "length_squared")
 CELLS = "cells"  # the one axis of a part whose size differs between chunks
 Merge = Callable[[Ints, Ints], Ints]
+NOTHING: Ints = np.zeros(0, np.int64)
 
 
 class Part(NamedTuple):
@@ -50,6 +53,32 @@ def _sum_if_known(first: Ints, second: Ints) -> Ints:
 
 def _sum_carried(first: Ints, second: Ints) -> Ints:
     return carried((first + second).reshape(-1, 2)).ravel()
+
+
+def _packed(tallies: Sequence["Tally | None"]) -> Ints:
+    """Tallies as one array: the number of parts, and then each part's length and its values."""
+    pieces: list[Any] = [[len(PARTS)]]
+    for tally in tallies:
+        for name in PARTS:
+            values = getattr(tally, name) if tally else NOTHING
+            pieces += [[len(values)], values]
+    return np.concatenate(pieces)
+
+
+def _unpacked(packed: Ints) -> list["Tally | None"]:
+    """A part that was declared after they were packed is empty, so new parts go last."""
+    tallies, at = [], 1
+    while at < len(packed):
+        parts = dict.fromkeys(PARTS, NOTHING)
+        for name in list(PARTS)[: packed[0]]:
+            parts[name] = packed[at + 1 : (at := at + 1 + int(packed[at]))]
+        tallies.append(Tally(**parts) if len(parts["sums"]) else None)
+    return tallies
+
+
+def _sum_packed(first: Ints, second: Ints) -> Ints:
+    pairs = zip(_unpacked(first), _unpacked(second), strict=True)
+    return _packed([a + b if a and b else a or b for a, b in pairs]) if len(first) else first
 
 
 @dataclass(frozen=True)
@@ -86,6 +115,12 @@ class Tally:
     rule_extremes: Ints = _part("rules", len(RULE_EXTREMES), merge=np.maximum)
     routes: Ints = _part(BINS, "routes", 2)  # by whether the decision is wrong
     discordant: Ints = _part(BINS, merge=_sum_if_known)  # decisions that are not the estimate's class
+    scores: Ints = _part(BINS, len(SCORES), 2, merge=_sum_if_known)
+    times: Ints = _part(BINS, len(TIMES), 2)
+    complied_in_time: Ints = _part(BINS)  # under a blueprint and a clock
+    attempts: Ints = _part(BINS, "attempts", len(ATTEMPT_SUMS), merge=_sum_if_known)
+    subgroup_sizes: Ints = _part("subgroups")
+    packed_subgroups: Ints = _part(CELLS, merge=_sum_packed)  # a whole tally of each one's first attempts
 
     @classmethod
     def of(cls, outcomes: Outcomes, test: TestSettings, panel: Panel | None = None) -> "Tally":
@@ -100,9 +135,14 @@ class Tally:
             lengths=np.zeros(outcomes.length.max() + 1, np.int64),
             length_powers=np.zeros((bins, 2, 2), np.int64),
             discordant=np.zeros(bins, np.int64),
+            scores=np.zeros((bins, len(SCORES), 2), np.int64),
+            times=np.zeros((0 if outcomes.minutes is None else bins, len(TIMES), 2), np.int64),
         )
+        tallied = {name: getattr(outcomes, name) for name in Tallied._fields}
+        if outcomes.minutes is None:
+            tallied |= {"minutes": np.zeros(0), "timed_out": np.zeros(0, np.bool_)}
         add_up(
-            Tallied(*(getattr(outcomes, name) for name in Tallied._fields)),
+            Tallied(**tallied),
             float(low),
             float(high),
             np.array(test.all_cuts),
@@ -118,15 +158,23 @@ class Tally:
             areas_missed=outcomes.areas_missed.ravel(),
             length_powers=sums.length_powers.ravel(),
             **_terms(outcomes.terms),
-            p_wrong_sums=np.zeros(0, np.int64),
+            p_wrong_sums=NOTHING,
             **_over_attempts(outcomes, bins, classes),
             leaks_seen=_sums_by_bin(
                 outcomes, [] if seen is None else [seen, np.square(seen, dtype=np.int64)]
             ),
             **_audited(outcomes),
             discordant=sums.discordant,
-            routes=_by_route(outcomes, panel.route_count) if panel else np.zeros(0, np.int64),
+            routes=_by_route(outcomes, panel.route_count) if panel else NOTHING,
+            scores=sums.scores.ravel(),
+            times=sums.times.ravel(),
+            **_by_subgroup(outcomes, test),
         )
+
+    @property
+    def subgroups(self) -> list["Tally | None"]:
+        """The tally of each subgroup; None for one that had no simulee."""
+        return _unpacked(self.packed_subgroups)
 
     def __add__(self, other: "Tally") -> "Tally":
         cells, place = np.unique(np.append(self.exposure_cells, other.exposure_cells), return_inverse=True)
@@ -152,19 +200,43 @@ class Tally:
 
 def _terms(sums: TermSums | None) -> dict[str, Ints]:
     if sums is None:
-        return dict.fromkeys(TermSums._fields, np.zeros(0, np.int64))
+        return dict.fromkeys(TermSums._fields, NOTHING)
     return {name: part.ravel() for name, part in sums._asdict().items()}
 
 
 def _over_attempts(outcomes: Outcomes, bins: int, classes: int) -> dict[str, Ints]:
     if outcomes.parallel_decision is None:
-        return dict.fromkeys(("decision_pairs", "passes_any"), np.zeros(0, np.int64))
+        return dict.fromkeys(("decision_pairs", "passes_any", "attempts"), NOTHING)
     attempts, theta_bin = (outcomes, *outcomes.retakes), outcomes.theta_bin.astype(np.intp)
     pairs = (theta_bin * classes + outcomes.decision) * classes + outcomes.parallel_decision
     is_master, passed = np.any([(attempt.true_class, attempt.decision) for attempt in attempts], axis=0)
     return {
         "decision_pairs": np.bincount(pairs, minlength=bins * classes**2),
         "passes_any": np.bincount((theta_bin * 2 + is_master) * 2 + passed, minlength=bins * 4),
+        "attempts": _sums_by_bin(outcomes, list(_attempt_terms(attempts))),
+    }
+
+
+def _attempt_terms(attempts: Sequence[Outcomes]) -> Iterator[NDArray[Any]]:
+    """Only those who have failed every earlier attempt sit again."""
+    sits = np.ones(len(attempts[0].theta), np.bool_)
+    for attempt in attempts:
+        passed, is_below, length = (
+            attempt.decision > 0,
+            attempt.true_class == 0,
+            attempt.length.astype(np.int64),
+        )
+        yield from (sits * term for term in (True, passed, is_below, passed & is_below, length, length**2))
+        sits = sits & ~passed
+
+
+def _by_subgroup(outcomes: Outcomes, test: TestSettings) -> dict[str, Ints]:
+    parts = [part.outcomes for part in outcomes.subgroups]
+    return {
+        "subgroup_sizes": np.array([len(part.theta) if part else 0 for part in parts], np.int64),
+        "packed_subgroups": _packed([Tally.of(part, test) if part else None for part in parts])
+        if parts
+        else NOTHING,
     }
 
 
@@ -179,9 +251,16 @@ def _by_route(outcomes: Outcomes, routes: int) -> Ints:
 def _audited(outcomes: Outcomes) -> dict[str, Ints]:
     by_kind = ("set_exposure", "rule_sums", "rule_extremes")
     if (audit := outcomes.audit) is None:
-        return dict.fromkeys(("audit_sums", *by_kind), np.zeros(0, np.int64))
+        return dict.fromkeys(("audit_sums", "complied_in_time", *by_kind), NOTHING)
     sums = _sums_by_bin(outcomes, [audit.is_met, audit.sets, audit.sets**2])
-    return {"audit_sums": sums, **{name: getattr(audit, name).ravel() for name in by_kind}}
+    in_time = _sums_by_bin(
+        outcomes, [] if outcomes.timed_out is None else [audit.is_met & ~outcomes.timed_out]
+    )
+    return {
+        "audit_sums": sums,
+        "complied_in_time": in_time,
+        **{name: getattr(audit, name).ravel() for name in by_kind},
+    }
 
 
 def _sums_by_bin(outcomes: Outcomes, terms: Sequence[NDArray[Any]]) -> Ints:

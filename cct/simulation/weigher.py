@@ -1,5 +1,7 @@
 """Weighs a range of simulees' finished tests batch by batch, and holds the memory in which that is done."""
 
+import math
+
 import numpy as np
 
 from cct.arrays import Ints, aligned_zeros
@@ -22,7 +24,10 @@ class Weigher:
         """Only the `wanted` items can be given; None stands for all."""
         assert condition.theta is not None
         test, leak_share = condition.test, simulees.aberrance.leak_examinees
-        self._simulees, self._span = simulees, test.longest - test.shortest
+        self._simulees, self._span = (
+            simulees,
+            test.max_items if test.can_be_cut_off else test.longest - test.shortest,
+        )
         self._nodes = nodes = class_nodes(
             bank, condition.truth(bank), test, condition.theta, simulees.aberrance, wanted
         )
@@ -32,9 +37,16 @@ class Weigher:
         self._means = np.append(below[nodes.control_ends] / below[-1], [leak_share] if some_know else [])
         self._terms = terms = target_count(len(test.all_cuts)) + len(self._means)
         width, bins = whole_vectors(terms), bin_count(condition.theta)
+        speeds = node_speeds = np.zeros(0)
+        # Speed decides who runs out of time, so the posterior must take in what it tells of theta.
+        if (timing := condition.timing) and test.time_limit and timing.usual_speeds(nodes.theta).any():
+            unit = math.sqrt(2) * timing.own_speed_sd
+            speeds, node_speeds = simulees.clock.speeds / unit, timing.usual_speeds(nodes.theta) / unit
         self._weighing = Weighing(
             pretest_items=test.pretest_items,
             leak_term=terms - 1 if some_know else NOWHERE,
+            speeds=speeds,
+            node_speeds=node_speeds,
             counts=np.zeros((GROUPS, bins), np.int64),
             by_group=aligned_zeros(GROUPS, width),
             by_bin=aligned_zeros(FOLDS * bins, width).reshape(FOLDS, bins, width),

@@ -61,7 +61,7 @@ def class_nodes(
             truth,
             wanted,
         )
-    return ClassNodes(starts, _control_ends(starts), neg_log_weights, table, with_leak)
+    return ClassNodes(starts, _control_ends(starts), nodes, neg_log_weights, table, with_leak)
 
 
 def _fineness(bank: Bank, truth: Bank, cuts: tuple[float, ...], aberrance: Aberrance) -> int:

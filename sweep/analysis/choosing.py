@@ -13,8 +13,8 @@ from cct.errors import InputError
 from sweep.analysis.conditional import with_designs
 from sweep.analysis.designs import BANK_LUCK, ResultsByDesign
 from sweep.analysis.intervals import TAIL
-from sweep.analysis.limits import BLUEPRINT, Limit
-from sweep.analysis.verdicts import Status, Verdict, first_beyond_doubt, rests_on_one_draw
+from sweep.analysis.limits import Limit
+from sweep.analysis.verdicts import Status, Verdict, first_beyond_doubt, rests_on_one_draw, tightest
 from sweep.metrics.strata import shares_below_cuts
 from sweep.metrics.summary import MASTERS, NON_MASTERS
 from sweep.text.quantities import counted, rounded_up
@@ -30,6 +30,17 @@ WITHDRAWN_TEXT = "The winner of an earlier search is withdrawn: the latest sweep
 ONE_DRAW = (
     "These results are for one random draw of the departure, and another could give other verdicts. Give "
     "bank.draw several levels, such as [1, 2, 3, 4, 5, 6, 7, 8]."
+)
+
+
+ROBUST = (
+    "A design must meet the limits in every scenario. A column with a limit shows the scenario in which that "
+    "is tightest, and `binds` names the tightest of all. mean_length and the other columns are means over "
+    "the scenarios."
+)
+DRAWS_BREAKING = (
+    "The limits are on the mean over the draws of the departure. A `_draws_breaking` column is the share of "
+    "those draws whose own estimates break that limit."
 )
 
 
@@ -73,15 +84,17 @@ def choose(designs: ResultsByDesign, require: Sequence[str]) -> Choice:
     """Ranks by mean length the designs that meet the limits, for each cut and population.
 
     The shortest that meets them beyond doubt comes first. `require` has texts such as "error_rate<=0.04".
-    Designs that select items at the true theta are left out.
+    Designs that select items at the true theta are left out. Where `designs` is robust, there is one ranking
+    for each cut, of designs that meet the limits in every scenario.
     """
     limits = designs.limits(require)
     class_shares = _class_shares(designs)
     rows, remarks, leaders, is_lucky = [], {}, {}, False
-    for within, members in designs.populations().items():
+    for within, members in designs.rivals().items():
         if usable := list(filter(designs.is_usable, members)):
             shortlist = _Shortlist(designs, usable, limits)
-            shares, leaders[within] = class_shares.loc[usable].mean(), shortlist.leader
+            everywhere = [other for design in usable for other in designs.in_scenarios(design)]
+            shares, leaders[within] = class_shares.loc[everywhere].mean(), shortlist.leader
             remarks[within] = "\n".join([*shortlist.remarks(), *_context(designs, usable[0], shares)])
             rows += [
                 {"within": within, **row, "no_test_error_rate": 1 - shares.max()} for row in shortlist.rows()
@@ -96,6 +109,10 @@ def choose(designs: ResultsByDesign, require: Sequence[str]) -> Choice:
         pd.DataFrame(rows).astype({"to_settle": "Int64"}).rename(columns={"to_settle": f"{unit}_to_settle"})
     )
     notes = [_legend(designs, unit)] if table["doubt"].notna().any() else []
+    if designs.is_robust:
+        notes.insert(0, ROBUST)
+    if any(str(name).endswith("_draws_breaking") for name in table):
+        notes.append(DRAWS_BREAKING)
     if table["pass_rate"].notna().any():
         passes, fails = NON_MASTERS.text, MASTERS.text
         notes.append(f"false_pass_rate is a share of {passes}, and false_fail_rate of {fails}.")
@@ -115,30 +132,51 @@ class _Shortlist:
     def __init__(self, designs: ResultsByDesign, members: list[int], limits: Sequence[Limit]) -> None:
         self._designs, self._limits = designs, limits
         self._verdicts = cache(lambda design, tail: designs.verdicts(design, limits, tail))
-        self._twins = self._with_equal_results(designs.distinct(members))
-        self._by_length = sorted(self._twins, key=lambda design: designs.means("mean_length")[design])
-        self._winner, self._tail = first_beyond_doubt(self._by_length, designs.sample, limits)
-        self._has_one_draw = any(rests_on_one_draw(designs.sample(design)) for design in self._by_length)
+        self._scenarios = {design: designs.in_scenarios(design) for design in designs.distinct(members)}
+        self._lengths = {
+            design: designs.means("mean_length")[same].mean() for design, same in self._scenarios.items()
+        }
+        self._twins = self._with_equal_results()
+        self._by_length = sorted(self._twins, key=self._lengths.__getitem__)
+        self._winner, self._tail = first_beyond_doubt(self._by_length, designs.samples_of, limits)
+        self._has_one_draw = any(
+            rests_on_one_draw(designs.sample(other))
+            for design in self._by_length
+            for other in self._scenarios[design]
+        )
         self._is_any_possible = any(map(self._may_meet, self._by_length))
         meeting = [design for design in self._by_length if all(v.meets for v in self._verdicts(design, TAIL))]
         self.meeting = sorted(meeting, key=lambda design: design != self._winner)
 
-    def _with_equal_results(self, members: list[int]) -> dict[int, list[int]]:
+    def _with_equal_results(self) -> dict[int, list[int]]:
         """For the first of each set of designs with the same results, the others."""
         metrics = (*OUTCOMES, *(limit.metric for limit in self._limits))
-        results = np.nan_to_num(np.hstack([self._designs.by_draw(name)[members] for name in metrics]), nan=-1)
+        results = np.nan_to_num(np.hstack([self._designs.by_draw(name) for name in metrics]), nan=-1)
         sets: dict[bytes, list[int]] = {}
-        for design, outcomes in zip(members, results, strict=True):
-            sets.setdefault(outcomes.tobytes(), []).append(design)
+        for design, same in self._scenarios.items():
+            sets.setdefault(results[same].tobytes(), []).append(design)
         return {first: others for first, *others in sets.values()}
 
     def _may_meet(self, design: int) -> bool:
         return all(verdict.status is not Status.BROKEN for verdict in self._verdicts(design, TAIL))
 
     def remarks(self) -> list[str]:
+        if not self._designs.is_robust:
+            return self._on_designs()
+        names, leader = list(self._designs.scenarios(self._listed[0])), self.leader
+        unmet = [judged for judged in leader.verdicts if not judged.is_met]
+        lines = [
+            *self._on_designs(),
+            f"The scenarios are: {'; '.join(names)}." if len(names) > 1 else "There is only one scenario.",
+        ]
+        if binding := tightest(unmet):
+            lines.append(f"For the first row, {binding.limit.placed} binds. {' '.join(map(str, unmet))}")
+        return lines
+
+    def _on_designs(self) -> list[str]:
         total = len(self._by_length) + sum(map(len, self._twins.values()))
         if not self.meeting:
-            names = dict.fromkeys(limit.metric for limit in self._limits if limit.metric != BLUEPRINT.metric)
+            names = dict.fromkeys(limit.metric for limit in self._limits if not limit.is_on_blueprint)
             nulls = (name for name in names if np.isnan(self._designs.means(name)[self._by_length]).all())
             doubt = " by its estimates, though that is in doubt" if self._is_any_possible else ""
             subject = f"none of the {total} designs meets" if total > 1 else "the only design does not meet"
@@ -164,7 +202,7 @@ class _Shortlist:
             return [*lines, ONE_DRAW]
         shorter = self._by_length[: self._by_length.index(self.meeting[0])]
         close = [design for design in shorter if design not in self.meeting and self._may_meet(design)]
-        labels = (self._designs.label(design, self._designs.design_factors) for design in close[:NEAREST])
+        labels = (self._designs.label(design, self._factors) for design in close[:NEAREST])
         return [*lines, *(f"Shorter, and over a limit only by sampling error: {label}" for label in labels)]
 
     @property
@@ -190,10 +228,16 @@ class _Shortlist:
     def _row(self, design: int) -> dict[str, Any]:
         designs, meets = self._designs, design in self.meeting
         row: dict[str, Any] = {"rank": self.meeting.index(design) + 1 if meets else None, "meets": meets}
-        row |= {name: designs.level_if_applied(design, name) for name in designs.design_factors}
+        row |= {name: designs.level_if_applied(design, name) for name in self._factors}
         limited = (limit.metric for limit in self._limits)
         for metric in dict.fromkeys([*WITH_ERRORS, *SHOWN_RATES, *limited]):
-            row[metric], row[f"{metric}_se"], *_ = designs.mean([design], metric)
+            row[metric], row[f"{metric}_se"], *_ = designs.mean(self._shown_for(design, metric), metric)
+        found = self._verdicts(design, TAIL)
+        for judged in (judged for judged in found if not math.isnan(judged.draws_breaking)):
+            name = f"{judged.limit.metric}_draws_breaking"
+            row[name] = max(judged.draws_breaking, row.get(name, 0))
+        if designs.is_robust:
+            row["binds"] = binding.limit.placed if (binding := tightest(found)) else None
         doubts = self._doubts(design)
         units = designs.draws if designs.draws > 1 else int(designs.settings["n"].iloc[design])
         needed = units * max(doubts.values(), default=math.inf)
@@ -204,18 +248,34 @@ class _Shortlist:
             or None,
         }
 
+    @property
+    def _factors(self) -> list[str]:
+        return self._designs.chosen_factors if self._designs.is_robust else self._designs.design_factors
+
+    def _shown_for(self, design: int, metric: str) -> list[int]:
+        """The scenarios whose mean a design's row shows: all, or the one in which a limit is tightest."""
+        worst = tightest(judged for judged in self._verdicts(design, TAIL) if judged.limit.metric == metric)
+        there = (
+            self._designs.scenarios(design)[worst.limit.scenario]
+            if worst and metric != "mean_length"
+            else None
+        )
+        return self._scenarios[design] if there is None else [there]
+
     def _doubts(self, design: int) -> dict[str, float]:
         """Each with how many times the present units would settle it."""
         doubts: dict[str, float] = {}
         for verdict in self._verdicts(design, self._tail):
             doubts[verdict.limit.metric] = max(verdict.growth, doubts.get(verdict.limit.metric, 0))
         # The first row's lead is over the longer designs. A shorter one is kept from first place by a limit.
-        lengths = self._designs.means("mean_length")
+        lengths = self._lengths
         longer = [other for other in self.meeting[1:] if lengths[other] >= lengths[self.meeting[0]]]
         if longer and design in (self.meeting[0], *longer):
             is_first = design == self.meeting[0]
             rival = longer[0] if is_first else self.meeting[0]
-            gap = self._designs.average([[(design, 1.0), (rival, -1.0)]], "mean_length")
+            sides = (self._scenarios[design], 1.0), (self._scenarios[rival], -1.0)
+            contrast = [(other, sign / len(same)) for same, sign in sides for other in same]
+            gap = self._designs.average([contrast], "mean_length")
             doubts["leads" if is_first else "trails"] = _growth_to_settle(gap.value, gap.high - gap.value)
         return {name: growth for name, growth in doubts.items() if growth > 1}
 

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from cct.errors import InputError
-from sweep.analysis import equal_accuracy
+from sweep.analysis import equal_accuracy, subgroups
 from sweep.analysis.designs import BANK_LUCK, Contrast, ResultsByDesign
 from sweep.analysis.equal_accuracy import Pair, Target
 from sweep.analysis.limits import listed_names, short_name
 from sweep.analysis.lookup import Named, level_named, texts_of
 from sweep.analysis.sampling import UNKNOWN
+from sweep.metrics.settings import SUBGROUP
+from sweep.metrics.subgroups import in_subgroup
 from sweep.metrics.summary import CLASS_RATES, METRICS
 from sweep.text.tables import Printed, short_table
 
@@ -69,8 +71,16 @@ def compare(
     """Gives each other level's difference from a baseline such as "selector=fi-bound".
 
     `metric` names the result columns to compare, in place of length and error. With `at`, such as
-    "error_rate=0.05", they are read at that value off curves along the factors in `along`.
+    "error_rate=0.05", they are read at that value off curves along the factors in `along`. The baseline
+    can also be a subgroup, as in "subgroup=reference".
     """
+    for key, _, name in (text.partition("=") for text in texts_of(baseline)):
+        if key.strip() == SUBGROUP and SUBGROUP not in designs.all_factors:
+            if at or along or len(texts_of(baseline)) > 1:
+                raise InputError(
+                    "subgroups take one test, so compare them without --at or another --baseline"
+                )
+            return _of_subgroups(designs, designs.subgroup_named(name.strip()), listed_names(metric))
     base = _baseline_levels(designs, baseline)
     target = equal_accuracy.parse_target(at, along)
     metrics = _metrics(designs, metric, target)
@@ -104,6 +114,42 @@ def compare(
     if target:
         notes += (MISFIT if table[f"{short_name(metrics[0])}_misfit"].notna().any() else NO_MISFIT,)
     return Comparison(table, heading, notes)
+
+
+def _of_subgroups(designs: ResultsByDesign, base: str, asked: Sequence[str]) -> Comparison:
+    """Each other subgroup's differences from `base`, within each design."""
+    for name in asked:
+        designs.column_named(in_subgroup(name, base))
+    metrics = list(asked) or subgroups.usual_columns(designs)
+
+    def row(scope: str, subgroup: str, members: list[int]) -> dict[str, Any]:
+        levels = {
+            name: designs.level_if_applied(members[0], name) if scope == CELL else None
+            for name in designs.factors
+        }
+        found: dict[str, Any] = {"scope": scope, SUBGROUP: subgroup, **levels, "pairs": len(members)}
+        for metric in metrics:
+            known = subgroups.with_both(designs, members, metric, subgroup, base) or members
+            found[f"baseline_{short_name(metric)}"] = designs.means(in_subgroup(metric, base))[known].mean()
+            found |= subgroups.difference(designs, members, metric, subgroup, base).as_difference(
+                short_name(metric)
+            )
+        return found
+
+    others = {
+        name: subgroups.with_both(designs, designs.all_distinct, "share", name, base)
+        for name in designs.subgroups
+        if name != base
+    }
+    if not (others := {name: members for name, members in others.items() if members}):
+        raise InputError(f"no finished design has simulees of both {base} and another subgroup")
+    rows = [row(OVERALL, name, members) for name, members in others.items()]
+    rows += [row(CELL, name, [design]) for name, members in others.items() for design in members]
+    notes = (
+        subgroups.READING,
+        *designs.notes,
+    )
+    return Comparison(pd.DataFrame(rows), f"{designs.partial_warning}Each subgroup minus {base}.", notes)
 
 
 def _metrics(designs: ResultsByDesign, asked: Sequence[str], target: Target | None) -> list[str]:

@@ -15,9 +15,9 @@ MIN_SIMULEES = 10  # in a bin; a grid's points are always kept
 CURVES = ("mean_length", "error_rate", "pass_rate")
 
 
-def by_theta(designs: ResultsByDesign) -> pd.DataFrame:
-    """Gives the CURVES by theta: a row per design, draw and finite bin, with its middle as `theta`."""
-    columns = ["condition", "theta_low", "theta_high", "n", *CURVES, *(f"{name}_mcse" for name in CURVES)]
+def by_theta(designs: ResultsByDesign, curves: Sequence[str] = CURVES) -> pd.DataFrame:
+    """Gives these results by theta: a row per design, draw and finite bin, whose middle is `theta`."""
+    columns = ["condition", "theta_low", "theta_high", "n", *curves, *(f"{name}_mcse" for name in curves)]
     bins = designs.results.arrow("conditional", columns=columns).to_pandas()
     bins["theta"] = ((bins["theta_low"] + bins["theta_high"]) / 2).round(10)
     is_point = bins["theta_low"] == bins["theta_high"]

@@ -17,12 +17,14 @@ def consistency_of_neighbours(designs: ResultsByDesign, design: int) -> Estimate
 
     Two simulees of all but the same theta are like one who takes the test twice, with fresh answers.
 
-    That fails for recorded answers, whose theta is an estimate, and under leaks and testlet effects. The
+    That fails for recorded answers, whose theta is an estimate, and where more than theta tells
+    simulees apart: under leaks, testlet effects, DIF, accommodated pools and a time limit. The
     estimate is then UNKNOWN, as it is where simulees are few or their rows were not kept.
     """
     results, settings = designs.results, designs.settings.iloc[design]
-    reality = designs.sample(design).premises.reality
-    is_personal = reality.has_leak or reality.testlet_sd > 0
+    premises = designs.sample(design).premises
+    is_personal = premises.reality.has_leak or premises.reality.testlet_sd > 0
+    is_personal |= premises.has_dif or premises.has_pools or premises.can_be_cut_off or premises.ends_wrong
     if (
         results.keep < Keep.SIMULEES
         or settings["n"] < MIN_SIMULEES

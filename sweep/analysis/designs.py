@@ -10,12 +10,14 @@ import pandas as pd
 from cct.arrays import Ints
 from cct.errors import InputError, unknown
 from cct.methods.combination import selector_named
-from sweep.analysis.intervals import TAIL
+from sweep.analysis.intervals import TAIL, Sample
 from sweep.analysis.limits import BLUEPRINT, Limit, metric_named, with_blueprint
 from sweep.analysis.sampling import Estimate, Sampling, Term
-from sweep.analysis.verdicts import Verdict, verdict
+from sweep.analysis.scenarios import Scenarios, check_one_test
+from sweep.analysis.verdicts import Samples, Verdict, verdicts
 from sweep.design.study import Wording
 from sweep.metrics.settings import ALL_KEYS, value_text
+from sweep.metrics.subgroups import split_name
 from sweep.metrics.summary import AGREEMENT, EXPECTED, METRICS
 from sweep.metrics.tables import Keep
 from sweep.results import Results
@@ -25,12 +27,6 @@ from sweep.text.quantities import counted
 # Designs with their weights, such as [(3, 1), (0, -1)]. They are compared on the units that all of them have.
 Contrast = Sequence[tuple[int, float]]
 
-REALITY_COLUMNS = [key.column for key in ALL_KEYS if key.table == "reality"]
-# What a test's designer is given, and cannot choose.
-POPULATION_COLUMNS = (
-    *("cut", "cuts", "simulees_theta", "simulees_file", "simulees_where", "simulees_truth"),
-    *("simulees_attempts", "simulees_retake_gain", *REALITY_COLUMNS),
-)
 BANK_COLUMNS = [key.column for key in ALL_KEYS if key.table == "bank"]
 BANK_LUCK = (
     "Banks that are generated or sampled differ by luck as well as by their settings, and one draw cannot "
@@ -42,7 +38,7 @@ SOME_LACK_EXPECTED = (
     "a grid or a file of examinees. Leave those out of the study for far smaller errors."
 )
 DEPARTURE_LUCK = (
-    " They also leave out the luck of which items drifted, leaked or were badly estimated; "
+    " They also leave out the luck of which items drifted, leaked, had DIF or were badly estimated; "
     "several levels of bank.draw would cover it."
 )
 
@@ -53,12 +49,19 @@ class ResultsByDesign:
     Designs are numbered by their row in `levels` and `settings`. `means(column)` has a value for each design,
     and `by_draw(column)` has the shape (designs, draws). `factors` names those with several finished levels,
     and `all_factors` has the labels of every factor but the draw.
+
+    With `robust`, or for the winners of a robust search, a design is judged in all its scenarios.
     """
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, *, robust: bool = False) -> None:
         if results.summary.empty:
             raise InputError(f"{results.folder} has no finished condition yet; see sweep status")
-        self.results = results
+        self.results, goal = results, results.record.tuned_for
+        self.is_robust = robust or bool(goal and goal.is_robust)
+        of_subgroups = (key for factor in results.record.factors for key in factor.keys if key.subgroup)
+        keys = sorted([*ALL_KEYS, *of_subgroups], key=lambda key: key.is_of_scenario)
+        self.given_columns = [key.column for key in keys if key.is_given]  # which a designer cannot choose
+        self._departure_columns = [key.column for key in keys if key.is_departure]
         replicates = [factor.name for factor in results.record.factors if factor.is_draw]
         self.all_factors = {
             name: labels for name, labels in results.factors.items() if name not in replicates
@@ -161,12 +164,12 @@ class ResultsByDesign:
 
     @property
     def _has_drawn_departure(self) -> bool:
-        realities = self.settings.drop_duplicates(REALITY_COLUMNS).index
-        return any(self.sample(design).premises.reality.is_drawn for design in realities)
+        realities = self.settings.drop_duplicates(self._departure_columns).index
+        return any(self.sample(design).premises.is_drawn for design in realities)
 
     def departs(self, design: int) -> bool:
         """Whether a design's answers arise in another way than its test assumes."""
-        return self.sample(design).premises.reality.departs
+        return self.sample(design).premises.departs
 
     def limits(self, require: Sequence[str]) -> tuple[Limit, ...]:
         """Gives the limits in `require`, or else those that these results were tuned to.
@@ -177,11 +180,53 @@ class ResultsByDesign:
         limits = tuple(map(Limit.parse, [require] if isinstance(require, str) else require or tuned))
         for limit in limits:
             self.column_named(limit.metric)
-        return limits if np.isnan(self.means(BLUEPRINT.metric)).all() else with_blueprint(limits)
+        if np.isnan(self.means(BLUEPRINT.metric)).all():
+            return limits
+        return with_blueprint(limits, can_be_cut_off=bool((self.settings["out_of_time"] == "estimate").any()))
+
+    @cached_property
+    def _scenarios(self) -> Scenarios:
+        return Scenarios(self.results.record, self.results.cells, self.levels)
+
+    def scenarios(self, design: int) -> dict[str, int | None]:
+        """The designs that stand for this one in each scenario in which it is judged, by its name.
+
+        That is the design alone, with no name, unless the results are read as robust.
+        """
+        if not (self.is_robust and self.all_factors):
+            return {"": design}
+        check_one_test(self.sample(design).premises, self._scenarios.varied(design))
+        found = self._scenarios.of(design)
+        distinct = self.distinct(other for other in found.values() if other is not None)
+        return {name: other for name, other in found.items() if other is None or other in distinct}
+
+    def in_scenarios(self, design: int) -> list[int]:
+        """Those of them that were run."""
+        return [other for other in self.scenarios(design).values() if other is not None]
+
+    def one_of_each_test(self, designs: Iterable[int]) -> list[int]:
+        """Of the designs that are one test in several scenarios, keeps the first that has no departure."""
+        if not self.is_robust:
+            return list(designs)
+        found: dict[int, int] = {}
+        for design in sorted(designs, key=self.departs):
+            found.setdefault(self.in_scenarios(design)[0], design)
+        return sorted(found.values())
+
+    def samples_of(self, design: int, draw: int | None = None) -> Samples:
+        """A design's sample in each of its scenarios: of all its draws, or of the one at this place."""
+
+        def sample(other: int | None) -> Sample | None:
+            if other is None or draw is None:
+                return None if other is None else self.sample(other)
+            is_finished = self.members[other] >= 0
+            return self.sample(other).only(int(is_finished[:draw].sum())) if is_finished[draw] else None
+
+        return {name: sample(other) for name, other in self.scenarios(design).items()}
 
     def verdicts(self, design: int, limits: Iterable[Limit], tail: float = TAIL) -> list[Verdict]:
         """Judges a design against each limit, by intervals with the chance `tail` on each side."""
-        return [verdict(self.sample(design), limit, tail) for limit in limits]
+        return verdicts(self.samples_of(design), limits, tail)
 
     def differ_by_luck(self, designs: Collection[int]) -> bool:
         """Whether these designs' banks differ by the luck of one draw, which no standard error covers."""
@@ -233,7 +278,7 @@ class ResultsByDesign:
         return [
             name
             for name, levels in self.all_factors.items()
-            if len(levels) > 1 and name not in POPULATION_COLUMNS
+            if len(levels) > 1 and name not in self.given_columns
         ]
 
     @property
@@ -243,8 +288,9 @@ class ResultsByDesign:
 
     @cached_property
     def departure_factors(self) -> list[str]:
-        """The factors that vary nothing but [reality]."""
-        return [name for name in self.factors if self.results.record.factor(name).tables <= {"reality"}]
+        """The factors that vary nothing but [reality] and DIF."""
+        factors = map(self.results.record.factor, self.factors)
+        return [factor.name for factor in factors if all(key.is_departure for key in factor.keys)]
 
     def level_if_applied(self, design: int, factor: str) -> str | None:
         """Gives the label of a design's level, or None if the factor's setting does not apply to it."""
@@ -265,12 +311,31 @@ class ResultsByDesign:
 
     def column_named(self, name: str) -> str:
         """Returns the name if it is a result column that some design has, or raises InputError."""
-        metric = METRICS[metric_named(name)]
-        if np.isnan(self.means(name)).all():
+        metric = METRICS[name := metric_named(name)]
+        column, subgroup = split_name(name)
+        if subgroup is not None:  # which may be null only for want of simulees
+            self.subgroup_named(subgroup)
+        if np.isnan(
+            self.means(column if column in METRICS else "pass_rate" if metric.needs_one_cut else "n")
+        ).all():
             if metric.needs_one_cut and self.settings["cut"].isna().all():
                 raise InputError(f"{name} needs a test with one cut; with several, use error_rate")
             instead = f"; use {metric.sharpens}" if metric.sharpens else ""
             raise InputError(f"{name} is null in every condition of this study{instead}")
+        return name
+
+    @cached_property
+    def subgroups(self) -> list[str]:
+        """The names of the subgroups that any design has."""
+        records = (self.results.conditions[condition] for condition in self._conditions)
+        return list(dict.fromkeys(subgroup.name for record in records for subgroup in record.subgroups))
+
+    def subgroup_named(self, name: str) -> str:
+        """Returns the name if it is that of a subgroup, or raises InputError."""
+        if not self.subgroups:
+            raise InputError(f"this study has no subgroups, so none is named {name}")
+        if name not in self.subgroups:
+            raise unknown("subgroup", name, self.subgroups)
         return name
 
     def groups(self, factors: Sequence[str]) -> dict[tuple[str, ...], list[int]]:
@@ -309,12 +374,28 @@ class ResultsByDesign:
 
     def populations(self) -> dict[str, list[int]]:
         """The designs that face the same cuts and examinees, and so can be ranked against each other."""
-        columns = self.settings[[name for name in POPULATION_COLUMNS if name in self.settings]]
         shown = [
-            name for name in columns if name in ("cut", "cuts") or columns[name].nunique(dropna=False) > 1
+            name
+            for name in self.given_columns
+            if name in ("cut", "cuts") or self.settings[name].nunique(dropna=False) > 1
         ]
+        if self.subgroups and not any(
+            "simulees_theta" in factor.columns for factor in self.results.record.factors
+        ):
+            shown = [name for name in shown if name != "simulees_theta"]  # their own columns say it better
+        return self._by_given(shown)
+
+    def rivals(self) -> dict[str, list[int]]:
+        """The designs among which one is to be chosen: for each population, or if robust for each cut."""
+        if not self.is_robust:
+            return self.populations()
+        return {
+            cuts: self.one_of_each_test(members) for cuts, members in self._by_given(["cut", "cuts"]).items()
+        }
+
+    def _by_given(self, shown: list[str]) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
-        for design, values in enumerate(columns[shown].itertuples(index=False)):
+        for design, values in enumerate(self.settings[shown].itertuples(index=False)):
             parts = (self._given(design, n, v) for n, v in zip(shown, values, strict=True) if pd.notna(v))
             found.setdefault(", ".join(dict.fromkeys(parts)), []).append(design)
         return found
@@ -331,7 +412,7 @@ class ResultsByDesign:
         for factor in self.results.record.factors:
             columns = factor.columns
             is_named = f"{factor.name}_label" in self.settings or factor.name not in columns
-            if is_named and set(columns) <= set(POPULATION_COLUMNS):
+            if is_named and set(columns) <= set(self.given_columns):
                 found |= dict.fromkeys(columns, factor.name)
         return found
 

@@ -15,7 +15,7 @@ import numpy as np
 from cct.arrays import Floats
 from cct.errors import InputError
 from cct.methods.stopping import STOPPING_RULES
-from sweep.analysis.designs import POPULATION_COLUMNS, ResultsByDesign
+from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import efficient
 from sweep.analysis.limits import listed_names, metric_named, short_name
 from sweep.analysis.sampling import UNKNOWN, Estimate, Term
@@ -122,7 +122,7 @@ def parse_target(at: str | None, along: Sequence[str]) -> Target | None:
         value = math.nan
     if not math.isfinite(value):
         raise InputError(f"--at {at}: write it as error_rate=0.05, or as error_rate=baseline")
-    if METRICS[metric_named(name)].share_of and not 0 < value < 1:
+    if METRICS[name := metric_named(name)].share_of and not 0 < value < 1:
         raise InputError(f"--at {at}: {name} is a share; give a number between 0 and 1, or add a % sign")
     return Target(name, value)
 
@@ -142,7 +142,7 @@ def curve_factors(designs: ResultsByDesign, along: Sequence[str], compared: Coll
     if not factors:
         raise InputError(f"--at and --along go together, as in {EXAMPLE}")
     for factor in factors:
-        if factor in compared or factor in POPULATION_COLUMNS:
+        if factor in compared or factor in designs.given_columns:
             raise InputError(
                 f"--along {factor}: a curve needs a setting that trades length for accuracy, such as alpha"
             )

@@ -12,7 +12,7 @@ from cct.errors import InputError, unknown
 from sweep.analysis.choosing import choose
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.intervals import TAIL
-from sweep.metrics.settings import ALL_KEYS, value_text
+from sweep.metrics.settings import value_text
 from sweep.results import Results
 from sweep.store.runs import TUNED_FILE, TUNED_FOLDER, WINNER
 from sweep.text.quantities import counted
@@ -57,7 +57,7 @@ def level_named(designs: ResultsByDesign, text: str, option: str) -> tuple[str, 
         if label in labels:
             return factor, label
     record = designs.results.record.factor(factor)
-    for setting in (declared for declared in ALL_KEYS if declared.column == factor):
+    for setting in (key for key in record.keys if key.column == factor):
         for candidate in (written, pd.to_numeric(written, errors="coerce")):
             with suppress(InputError, ValueError, KeyError):
                 values = [value_text(level[str(setting)]) for level in record.values]
@@ -98,7 +98,7 @@ def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] 
             f"--design {' '.join(texts)}: no finished design matches. Give a condition's id, as in summary, "
             f"or KEY=VALUE for the factors: {', '.join(designs.factors) or '(none)'}"
         )
-    left = [design for design in left if not designs.departs(design)] or left
+    left = designs.one_of_each_test([design for design in left if not designs.departs(design)] or left)
     is_chosen = CHOSEN in texts and bool(require) and len(designs.all_distinct) > 1
     tails = _winners(designs, require, left) if is_chosen else dict.fromkeys(left, TAIL)
     left = designs.distinct(tails)
@@ -130,7 +130,12 @@ def _has_level(designs: ResultsByDesign, text: str) -> Bools:
 
 def _winners(designs: ResultsByDesign, require: Sequence[str], among: list[int]) -> dict[int, float]:
     """What `choose` puts first for each cut and population, where that meets the limits; with its `tail`."""
-    leaders = [leader for leader in choose(designs, require).leaders.values() if leader.design in among]
+    leaders = [
+        leader._replace(design=design)
+        for leader in choose(designs, require).leaders.values()
+        for design in among
+        if design == leader.design or (designs.is_robust and design in designs.in_scenarios(leader.design))
+    ]
     if found := {
         leader.design: leader.tail for leader in leaders if all(verdict.meets for verdict in leader.verdicts)
     }:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import stdtrit
 
@@ -21,12 +22,19 @@ from cct.simulation.condition import MIN_STRATUM, sampling_order
 from sweep.analysis.intervals import NO_SPREAD, TAIL, Sample, measure, unseen_share
 from sweep.metrics.by_simulee import BySimulee
 from sweep.metrics.cap import HOLDS
+from sweep.metrics.subgroups import split_name
 from sweep.metrics.summary import EXPECTED, METRICS
 from sweep.metrics.tables import Keep
 from sweep.results import Results
 
 # A large study has tens of millions of rows.
-SMALL_TYPES = {"length": np.int32, "true_class": np.int8, "decision": np.int8, "forced": np.bool_}
+SMALL_TYPES = {
+    "length": np.int32,
+    "true_class": np.int8,
+    "decision": np.int8,
+    "subgroup": np.int8,
+    "forced": np.bool_,
+}
 
 
 class Estimate(NamedTuple):
@@ -72,7 +80,7 @@ class Sampling:
         self.strata = [theta.strata if theta else 1 for theta in thetas]
         populations = (results.conditions[condition].size_rule.population for condition in self._conditions)
         self._is_even = [
-            is_spread and theta is not None and theta.is_random for theta, _, is_spread in populations
+            is_spread and theta is not None and theta.is_random for theta, _, is_spread, _ in populations
         ]
         # The winners of a search are judged as the search judged them.
         goal = results.record.tuned_for
@@ -85,7 +93,7 @@ class Sampling:
         # Each filter of a file takes a sample of its own.
         self.files = (settings["simulees_file"].fillna("") + settings["simulees_where"].fillna("")).tolist()
         self._populations = list(zip(self.files, thetas, strict=True))
-        self.by_draw = cache(self._by_draw)
+        self.by_draw, self._rows_of = cache(self._by_draw), cache(self._subgroup_rows)
         self._sizes = np.nanmin(self.by_draw("n"), axis=1).astype(int).tolist()
         self.means = cache(lambda column: pd.DataFrame(self.by_draw(column)).mean(axis=1).to_numpy())
 
@@ -96,11 +104,20 @@ class Sampling:
 
     def sharpest(self, column: str) -> str:
         """Gives the column of `summary` to read for this one: its `expected_` twin, where those are used."""
-        return f"expected_{column}" if column.removesuffix("_mcse") in self.sharpened else column
+        return (
+            f"expected_{column}" if split_name(column)[0].removesuffix("_mcse") in self.sharpened else column
+        )
 
     def _by_draw(self, column: str) -> Floats:
-        values = self._results.summary[self.sharpest(column)].to_numpy(np.float64, na_value=np.nan)
+        name, subgroup = split_name(self.sharpest(column))
+        rows = self._results.summary if subgroup is None else self._rows_of(subgroup)
+        values = rows[name].to_numpy(np.float64, na_value=np.nan)
         return np.where(self._members >= 0, values[self._members], np.nan)
+
+    def _subgroup_rows(self, subgroup: str) -> pd.DataFrame:
+        """In the order of the summary, and null for a condition that lacks the subgroup."""
+        rows: pd.DataFrame = self._results.arrow("subgroups", where={"subgroup": [subgroup]}).to_pandas()
+        return rows.set_index("condition").reindex(self._ids)
 
     def _sample(self, design: int) -> Sample:
         results, is_finished = self._results, self._members[design] >= 0
@@ -174,7 +191,10 @@ class Sampling:
     def _is_in_groups(self, term: Term) -> bool:
         is_expected = METRICS[self.sharpest(term.metric)].sharpens is not None
         has_value = not math.isnan(self.means(term.metric)[term.design])
-        return is_expected and has_value and self._conditions[term.design] in self._groups()
+        return is_expected and has_value and self._whose(term) in self._groups()
+
+    def _whose(self, term: Term) -> tuple[str, str | None]:
+        return self._conditions[term.design], split_name(term.metric)[1]
 
     def _is_in_rows(self, term: Term) -> bool:
         """A metric that needs one cut has no value where a test has several, whatever the rows would give."""
@@ -206,7 +226,7 @@ class Sampling:
         if self._is_in_groups(term):
             column = METRICS[self.sharpest(term.metric)].weighted_sum
             assert column
-            errors = self._groups()[self._conditions[term.design]]
+            errors = self._groups()[self._whose(term)]
             return errors.influences(column), errors.least_error(column)
         n = self._sizes[term.design]
         by_simulee = influences(self._simulee_values(term, n), self._strata_of(term.design, n))
@@ -271,8 +291,8 @@ class Sampling:
         return value, sum(math.hypot(*pair) for pair in sides)
 
     def _own_error(self, term: Term) -> float:
-        column = f"{term.metric}_mcse"
-        return float(self.means(column)[term.design]) if column in self._results.summary else math.nan
+        has_error = METRICS[term.metric].has_error
+        return float(self.means(f"{term.metric}_mcse")[term.design]) if has_error else math.nan
 
     @cached_property
     def quantile(self) -> float:
@@ -316,10 +336,16 @@ class _SimuleeRows:
         by_condition = {id: np.empty(n, SMALL_TYPES.get(column, np.float64)) for id, n in sizes}
         filled = dict.fromkeys(by_condition, 0)
         for batch in self._results.dataset("simulees").to_batches(columns=["condition", column]):
-            runs, values = pc.run_end_encode(batch["condition"]), batch[column].to_numpy(zero_copy_only=False)
+            runs = pc.run_end_encode(batch["condition"])
             ends = runs.run_ends.to_pylist()
             for id, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False):
-                by_condition[id][filled[id] : filled[id] + end - start] = values[start:end]
+                values = batch[column][start:end]
+                if column == "subgroup":
+                    names = self._results.conditions[id].size_rule.population.subgroup_names
+                    values = pc.index_in(values, pa.array(names, pa.string())).fill_null(-1)
+                by_condition[id][filled[id] : filled[id] + end - start] = values.to_numpy(
+                    zero_copy_only=False
+                )
                 filled[id] += end - start
         return by_condition | {id: by_condition[id][order] for id, order in self._orders.items()}
 

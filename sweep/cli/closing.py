@@ -14,7 +14,13 @@ from sweep.text.quantities import counted
 
 MAX_ROWS = 12
 MAX_LEVELS = 15
-OF_SOME_STUDIES = ("consistency", "false_pass_rate_any", "blueprint_met_rate")
+OF_SOME_STUDIES = (
+    "consistency",
+    "false_pass_rate_any",
+    "blueprint_met_rate",
+    "timeout_rate",
+    "lowest_impact_ratio",
+)
 DECIMALS = {"mean_length": 2, "error_rate": 4, "forced_rate": 3, "max_exposure": 3}
 COUNTS = "These are counts. The answers and the report use the expected_ columns, which are far more precise."
 

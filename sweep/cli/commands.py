@@ -37,6 +37,9 @@ Require = Annotated[
     list[str] | None,
     typer.Option(metavar="LIMIT", help='A limit in double quotes, as in "error_rate<=0.04".'),
 ]
+Robust = Annotated[
+    bool, typer.Option("--robust", help="One design must meet the limits in every reality and population.")
+]
 Design = Annotated[
     list[str] | None,
     typer.Option(
@@ -155,6 +158,7 @@ def status(folder: Folder) -> None:
 def report(
     folder: Folder,
     require: Require = None,
+    robust: Robust = False,
     design: Design = None,
     x: Annotated[str | None, _factor("along the x axis")] = None,
     color: Annotated[str | None, _factor("that sets the colours")] = None,
@@ -163,7 +167,9 @@ def report(
     """Write DIR/report/index.html, or with --design one design's page, with figures and tables as files."""
     from sweep import api
 
-    page = api.report(folder, require=require or (), design=design or None, x=x, color=color, panel=panel)
+    page = api.report(
+        folder, require=require or (), robust=robust, design=design or None, x=x, color=color, panel=panel
+    )
     print(f"The report is {page}")
 
 
@@ -172,7 +178,8 @@ def compare(
     baseline: Annotated[
         list[str],
         typer.Option(
-            metavar="KEY=VALUE", help="The level to compare the others with; repeat it for several factors."
+            metavar="KEY=VALUE",
+            help="The level, or subgroup=NAME, to compare the others with; repeat it for several factors.",
         ),
     ],
     metric: Annotated[
@@ -199,12 +206,13 @@ def compare(
 def choose(
     folder: Folder,
     require: Require = None,
+    robust: Robust = False,
     csv: Csv = False,
 ) -> None:
     """List the designs that meet some limits, shortest test first."""
     from sweep import api
 
-    _show(api.choose(folder, require or ()), csv)
+    _show(api.choose(folder, require or (), robust=robust), csv)
 
 
 def tune(
@@ -222,11 +230,12 @@ def export(
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where to write the files.")],
     design: Design = None,
     require: Require = None,
+    robust: Robust = False,
 ) -> None:
     """Write all that a delivery system needs to give one design's test."""
     from sweep import api
 
-    print(api.export(folder, out, design=design or (), require=require or ()))
+    print(api.export(folder, out, design=design or (), require=require or (), robust=robust))
 
 
 def prune(folder: Folder, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False) -> None:

@@ -10,18 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cct.arrays import Ints
+from cct.arrays import Bools, Ints
 from cct.blueprint.assembly import LISTED_RULES, longest_form, rules_against
 from cct.blueprint.blueprint import NO_SET, Blueprint, Rule
 from cct.errors import InputError, located
 from cct.irt.bank import Bank
 from cct.irt.content import PROPORTIONAL
 from cct.settings import BankSettings, TestSettings
+from cct.simulation.subgroups import Subgroup
 from sweep.design.study_file import StudyFile
 from sweep.inputs.banks import USUAL_SET_COLUMN, BankFile, read_set_attributes
 from sweep.inputs.blueprints import Units, own_length, read_lines, rules_of
 from sweep.inputs.cells import Column
-from sweep.inputs.filters import Lookup
+from sweep.inputs.filters import Filter, Lookup
 from sweep.inputs.table import find_column, named_column
 from sweep.text.quantities import counted
 
@@ -82,6 +83,20 @@ class Blueprints:
                 "shorter than max_items."
             )
         return blueprint, form
+
+    def within_pool(
+        self, subgroup: Subgroup, blueprint: Blueprint, test: TestSettings, longest: int
+    ) -> Subgroup:
+        """Gives the subgroup a longest test from its pool that meets the blueprint, or raises InputError."""
+        if subgroup.pool is None:
+            return subgroup
+        place = f"subgroup.{subgroup.settings.name}.items"
+        form = self._form(blueprint, min(test.shortest, longest), longest, place, subgroup.pool.has.tobytes())
+        if len(form) < longest:
+            self._note(
+                f"{place}: no test of these that meets the blueprint has over {counted(len(form), 'item')}."
+            )
+        return replace(subgroup, pool=subgroup.pool._replace(form=form))
 
     def _check_own_length(self, sources: _Sources, whole: BankSettings) -> None:
         """Counts that contradict each other would otherwise pass, once they are rounded outward."""
@@ -178,6 +193,14 @@ def item_columns(bank: Bank, file: BankFile | None) -> Lookup:
     return column
 
 
+def items_meeting(text: str, bank: Bank, file: BankFile | None) -> Bools:
+    """Which items meet a filter on those columns. It raises InputError if none does."""
+    meets = np.array(Filter.parse(text).keeps(item_columns(bank, file), len(bank)))
+    if not meets.any():
+        raise InputError(f'no item meets "{text}"')
+    return meets
+
+
 def _sets_of(column: Column) -> tuple[Ints, list[str]]:
     """Each item's set, or -1 where its cell is empty; and the sets' names."""
     if not (names := column.levels()):
@@ -185,6 +208,9 @@ def _sets_of(column: Column) -> tuple[Ints, list[str]]:
     return column.ranks(), names
 
 
-def _form(blueprint: Blueprint, shortest: int, longest: int, file: str | None) -> tuple[int, ...]:
-    with located(file):
-        return tuple(longest_form(blueprint, shortest, longest).tolist())
+def _form(
+    blueprint: Blueprint, shortest: int, longest: int, place: str | None, pool: bytes = b""
+) -> tuple[int, ...]:
+    with located(place):
+        has = np.frombuffer(pool, np.bool_) if pool else None
+        return tuple(longest_form(blueprint, shortest, longest, has).tolist())

@@ -12,12 +12,21 @@ from typing import Any, TypeVar
 
 from cct.blueprint.quotas import most_areas
 from cct.errors import InputError, located
-from cct.settings import HELD_OUT, BankSettings, RealitySettings, SimuleeSettings, TestSettings
+from cct.settings import (
+    HELD_OUT,
+    BankSettings,
+    RealitySettings,
+    SimuleeSettings,
+    SubgroupSettings,
+    TestSettings,
+    TimingSettings,
+)
 from cct.settings.declare import SettingsTable
 from cct.settings.reality import AT_RANDOM, MOST_EXPOSED
 from cct.simulation.condition import Condition
 from cct.simulation.forms import most_items
 from cct.simulation.prepare import check_table_size, table_size
+from cct.simulation.subgroups import Subgroup
 from sweep.design import identity
 from sweep.design.loader import Listed, Loader
 from sweep.design.planned import Cell, PlannedCondition, check_planned, check_same_sources
@@ -75,6 +84,8 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
     )
     test_of = _section_by_cell(study, TestSettings, identity.test_part, loader.own_rules.declared)
     reality_of = _section_by_cell(study, RealitySettings, lambda settings: settings.departs)
+    timing_of = _section_by_cell(study, TimingSettings, lambda settings: None)
+    subgroups_of = _subgroups_by_cell(study)
     conditions: dict[str, PlannedCondition] = {}
     simulees: dict[tuple[int, int], tuple[Examinees | None, int, str]] = {}
     for cell in cells:
@@ -87,9 +98,9 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
         if test.content_column is not None:
             bank = loader.with_areas(bank_settings, test.content_column)
             bank_part += bank.digest
-        blueprint, form = loader.blueprint(test, bank, bank_settings) if test.is_audited else (None, ())
+        blueprint, form = loader.blueprints.of(test, bank, bank_settings) if test.is_audited else (None, ())
         test_part += blueprint.digest if blueprint else ""
-        (reality_settings, departs), reality = reality_of(cell), None
+        (reality_settings, departs), reality, as_given = reality_of(cell), None, bank
         if departs:
             bank, reality, reality_part = loader.departure(reality_settings, bank, bank_settings)
             bank_part += reality_part
@@ -98,13 +109,36 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
             simulees[pair] = loader.simulees(who, bank_settings)
         examinees, n, simulees_part = simulees[pair]
         theta = None if examinees else who.theta
+        written, subgroups, timing_settings, timing = (
+            subgroups_of(cell),
+            tuple[Subgroup, ...](),
+            timing_of(cell)[0],
+            None,
+        )
+        if written or (examinees and examinees.subgroup is not None):
+            banks = as_given, reality.truth if reality else bank
+            subgroups, theta, part = loader.candidates.subgroups(
+                written, examinees or who.theta, banks, bank_settings
+            )
+            simulees_part += part
+            if blueprint and test.is_planned:
+                subgroups = tuple(
+                    loader.blueprints.within_pool(each, blueprint, test, len(form)) for each in subgroups
+                )
+        if timing_settings.seconds is not None:
+            timing, part = loader.candidates.timing(
+                timing_settings, examinees or theta, as_given, bank_settings
+            )
+            simulees_part += part
         is_recorded = examinees is not None and examinees.answers is not None
         areas = (
             most_areas(blueprint)
             if blueprint and test.is_planned
             else len(loader.areas(bank, test.content).names)
         )
-        size = table_size(bank, test, theta, areas=areas, follows_model=not (is_recorded or departs))
+        size = table_size(
+            bank, test, theta, areas=areas, follows_model=not (is_recorded or departs or written or timing)
+        )
         check_table_size(size.bytes, bank)
         rule = loader.own_rules.selector(bank, test) if test.has_own_rule else None
         listed = loader.listed(test, bank, bank_settings) if test.lists_items else Listed((), None, "")
@@ -128,9 +162,23 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
             form=form,
             panel=listed.panel,
             boundaries=boundaries,
+            timing=timing,
+            subgroups=subgroups,
         )
         planned = PlannedCondition(
-            condition, n, bank, examinees, rule, scaling, size, who, bank_settings, reality_settings, []
+            condition,
+            n,
+            bank,
+            examinees,
+            rule,
+            scaling,
+            size,
+            who,
+            bank_settings,
+            reality_settings,
+            timing_settings,
+            written,
+            [],
         )
         if (first := conditions.setdefault(key, planned)) is planned:
             check_planned(planned)
@@ -177,11 +225,12 @@ def _section_by_cell(
     section: type[Settings],
     derive: Callable[[Settings], Any],
     other_fields: Callable[[dict[str, Any]], Mapping[str, Any]] = lambda values: {},
+    table: str | None = None,
 ) -> Callable[[Cell], tuple[Settings, Any]]:
     """Builds a section, and what derives from it, once for each combination of the factors that touch it."""
 
     def of_section(values: dict[Any, Any]) -> dict[str, Any]:
-        return {key.name: value for key, value in values.items() if key.table == section.table}
+        return {key.name: value for key, value in values.items() if key.table == (table or section.table)}
 
     fixed = of_section(study.fixed)
     levels = {
@@ -198,6 +247,25 @@ def _section_by_cell(
         return settings, derive(settings)
 
     return lambda cell: build(tuple([cell[at] for at in touching]))
+
+
+def _subgroups_by_cell(study: Study) -> Callable[[Cell], tuple[SubgroupSettings, ...]]:
+    """A cell has the subgroups to which it gives any setting."""
+
+    def by_cell(table: str, name: str) -> Callable[[Cell], SubgroupSettings]:
+        of_cell = _section_by_cell(
+            study, SubgroupSettings, str, lambda given: {"name": name if given else ""}, table
+        )
+
+        def settings(cell: Cell) -> SubgroupSettings:
+            with located(table):
+                return of_cell(cell)[0]
+
+        return settings
+
+    tables = {key.table: key.subgroup for key in study.keys if key.subgroup}
+    sections = [by_cell(table, name) for table, name in tables.items()]
+    return lambda cell: tuple(settings for section in sections if (settings := section(cell)).name)
 
 
 def _notes_on(study: Study, conditions: list[PlannedCondition]) -> list[str]:
@@ -220,7 +288,7 @@ def _check_leak_levels(study: Study) -> None:
 
 
 def _idle_settings(study: Study, conditions: list[PlannedCondition]) -> Iterator[str]:
-    written = [*study.fixed, *(key for factor in study.factors for key in sorted(factor.keys))]
+    written = study.keys
     for key, factor in product(study.fixed, study.factors):
         if all(key in level.values for level in factor.levels):
             yield f"{key} has no effect here: every level of {factor.name} sets it."
@@ -232,13 +300,18 @@ def _idle_settings(study: Study, conditions: list[PlannedCondition]) -> Iterator
         planned.condition.has_sets for planned in conditions
     ):
         yield "bank.set_attributes has no effect here. It applies when: a blueprint has rules on sets."
-    for key in dict.fromkeys(written):
+    if not any(planned.condition.test.time_limit for planned in conditions):
+        for key in (key for key in written if key.name == "time_factor"):
+            yield f"{key} has no effect here. It applies when: test.time_limit is given."
+    for key in written:
         if key.setting.when and not any(planned.applies(key) for planned in conditions):
             if key.name == "curtail" and study.fixed.get(key, True) is not None:
                 raise InputError(
                     f"{study.file.place}: {key} applies only when {key.setting.when.description}; "
                     "remove it, or change stop"
                 )
+            if key.table == "timing" and Key("timing", "seconds") not in written:
+                raise InputError(f"{study.file.place}: {key} needs timing.seconds, each item's median time")
             is_changed = study.fixed.get(key) != key.setting.default
             if key.name.startswith("leak_") and is_changed and Key("reality", "leak_share") not in written:
                 raise InputError(

@@ -5,17 +5,19 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from cct.blueprint.blueprint import Blueprint
 from cct.settings import TestSettings
 from cct.settings.declare import SettingsTable
+from cct.simulation.condition import Condition
 from sweep.design.crossing import CrossedStudy
 from sweep.design.own_rules import OwnRule
 from sweep.design.planned import PlannedCondition
 from sweep.design.study import FILE_FACTORS, Factor
 from sweep.inputs.examinees import Examinees
-from sweep.metrics.settings import ALL_KEYS, SETTING_TYPES, Key, value_text
+from sweep.metrics.settings import ALL_KEYS, Key, value_text
 from sweep.metrics.tables import UNPUBLISHED_COLUMNS
 from sweep.store.encoding import (
     StoredFile,
@@ -25,6 +27,7 @@ from sweep.store.encoding import (
     panel_table,
     scores_table,
     stored,
+    subgroups_text,
 )
 from sweep.store.runs import Description, FactorRecord
 
@@ -38,6 +41,7 @@ def describe(crossed: CrossedStudy) -> Description:
     study, conditions = crossed.study, crossed.conditions
     columns = {"condition": pa.array([planned.condition.id for planned in conditions], pa.string())}
     columns |= {key.column: values for key, values in _all_settings(conditions).items()}
+    columns |= {key.column: _of_subgroup(key, conditions) for key in study.keys if key.subgroup}
     for position, factor in enumerate(study.factors):
         if factor.is_named:
             label = _labeller(factor, position)
@@ -86,9 +90,24 @@ def _unpublished(
         "set_names": names(sets, lambda set_names: pa.table({"set": set_names})),
         "_blueprint_rows": names(blueprints, blueprint_table),
         "_own_scores": [planned.own_rule.key if planned.own_rule else None for planned in conditions],
+        "_pools": names((_pools(planned.condition) for planned in conditions), _pool_table),
+        "_subgroups": [
+            subgroups_text([part.settings for part in planned.condition.subgroups]) for planned in conditions
+        ],
         "_exact_settings": [_exact_settings(planned.condition.test) for planned in conditions],
         "_needs_fitting": [planned.condition.needs_fitting for planned in conditions],
     }
+
+
+def _pools(condition: Condition) -> tuple[tuple[str, bytes], ...] | None:
+    return (
+        tuple((part.settings.name, part.pool.has.tobytes()) for part in condition.subgroups if part.pool)
+        or None
+    )
+
+
+def _pool_table(pools: tuple[tuple[str, bytes], ...]) -> pa.Table:
+    return pa.table({name: np.frombuffer(has, np.bool_) for name, has in pools})
 
 
 def _exact_settings(test: TestSettings) -> str:
@@ -113,6 +132,7 @@ def _all_settings(conditions: Sequence[PlannedCondition]) -> dict[Key, pa.Array]
         **_setting_columns([planned.bank_settings for planned in conditions]),
         **_setting_columns([planned.reality_settings for planned in conditions]),
         **_setting_columns([planned.simulee_settings for planned in conditions]),
+        **_setting_columns([planned.timing_settings for planned in conditions]),
     }
     found: dict[Key, list[Any]] = {
         Key("bank", "size"): [len(planned.bank) for planned in conditions],
@@ -120,10 +140,13 @@ def _all_settings(conditions: Sequence[PlannedCondition]) -> dict[Key, pa.Array]
         Key("simulees", "truth"): [
             planned.examinees.truth if planned.examinees else "theta" for planned in conditions
         ],
+        Key("simulees", "theta"): [
+            (theta := planned.condition.theta) and str(theta) for planned in conditions
+        ],
         Key("simulees", "n"): [planned.n for planned in conditions],
         Key("simulees", "max_n"): [planned.size_rule.max_n for planned in conditions],
     }
-    return settings | {key: pa.array(values, SETTING_TYPES[key.column]) for key, values in found.items()}
+    return settings | {key: pa.array(values, key.type) for key, values in found.items()}
 
 
 def _setting_columns(sections: Sequence[SettingsTable]) -> dict[Key, pa.Array]:
@@ -135,10 +158,20 @@ def _setting_columns(sections: Sequence[SettingsTable]) -> dict[Key, pa.Array]:
         if kind is str:
             text = cache(value_text)
             values = [None if value is None else text(value) for value in values]
-        column = pa.array(values, SETTING_TYPES[key.column])
+        column = pa.array(values, key.type)
         # Most settings apply nowhere in a study, and those columns can share their memory.
         columns[key] = nulls(column.type) if column.null_count == len(column) else column
     return columns
+
+
+def _of_subgroup(key: Key, conditions: Sequence[PlannedCondition]) -> pa.Array:
+    """Only the settings that a study gives its subgroups have columns."""
+    sections = (planned.sections.get(key.table) for planned in conditions)
+    values = [section and section.applied().get(key.name) for section in sections]
+    is_text = key.setting.kind.column is str
+    return pa.array(
+        [value_text(value) if is_text and value is not None else value for value in values], key.type
+    )
 
 
 def _labeller(factor: Factor, position: int) -> Callable[[PlannedCondition], str | None]:

@@ -1,16 +1,19 @@
 """Condition ids: hashes of what a condition is, never of where it stands in a study."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cct.arrays import Bools
-from cct.irt.bank import Bank
+from cct.irt.bank import DECIMALS, Bank
 from cct.methods.own import is_own
 from cct.settings import BankSettings, RealitySettings, SimuleeSettings, TestSettings
 from cct.settings.declare import SettingsTable
+from cct.simulation.subgroups import Subgroup
+from cct.simulation.timing import Timing
 from cct.streams import digest
 from sweep.inputs.examinees import Examinees
 
@@ -20,7 +23,7 @@ FIRST_SETTINGS = {
     "simulees": {"n", "precision", "max_n", "theta", "responses", "file", "truth", "first_score"},
     "bank": {"file", "scaling", "model", "size", "attributes", "sample", "draw"}
     | {"a", "b", "c", "upper", "categories", "steps"},
-    "reality": set(),
+    **{table: set() for table in ("reality", "timing", "subgroup")},
     "test": {"selector", "cut", "cuts", "max_items", "stop", "min_items", "delta", "alpha", "beta"}
     | {"forced_decision", "confidence", "target_se", "curtail", "content", "content_column"}
     | {"estimator", "prior", "start_theta", "theta_min", "theta_max", "switch_se"}
@@ -63,6 +66,26 @@ def reality_part(settings: RealitySettings, bank: Bank, truth: Bank, may_leak: B
         settings.file and truth.digest,
         settings.calibration_n and bank.models.tolist(),  # which say what is estimated
         None if may_leak is None else np.flatnonzero(may_leak).tolist(),
+    )
+
+
+def timing_part(timing: Timing) -> str:
+    """The part of a condition's id for its response times. A column of the bank counts by its values."""
+    settings = timing.settings
+    has_column = any(isinstance(value, str) for value in (settings.seconds, settings.item_sd))
+    return _digest(settings, timing.items.round(DECIMALS).tolist() if has_column else None)
+
+
+def subgroups_part(subgroups: Sequence[Subgroup]) -> str:
+    """The part of a condition's id for its subgroups, with the items that their filters give."""
+    return "".join(
+        _digest(
+            subgroup.settings,
+            subgroup.settings.name,
+            subgroup.pool and np.flatnonzero(subgroup.pool.has).tolist(),
+            subgroup.dif_items is not None and np.flatnonzero(subgroup.dif_items).tolist(),
+        )
+        for subgroup in subgroups
     )
 
 

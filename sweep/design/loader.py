@@ -1,15 +1,13 @@
 """Gathers a study's inputs, reading or generating each once.
 
 `Loader` gives the banks, examinees, blueprints and own rules. It leaves what [reality] needs to `Departures`,
-and forms and panels to `Lists`.
+subgroups and response times to `Candidates`, and forms and panels to `Lists`.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
-
-import numpy as np
 
 from cct.arrays import Bools
 from cct.errors import InputError, located, unknown
@@ -25,12 +23,12 @@ from cct.simulation.condition import Reality, check_no_other_items, matched_trut
 from cct.streams import digest
 from cct.tabulation.routing import cuts_by_stage, easiest_first
 from sweep.design import identity
-from sweep.design.blueprints import Blueprints, item_columns
+from sweep.design.blueprints import Blueprints, items_meeting
+from sweep.design.candidates import Candidates
 from sweep.design.own_rules import OwnRules
 from sweep.design.study_file import StudyFile
 from sweep.inputs.banks import BankFile, read_bank
 from sweep.inputs.examinees import Examinees, read_examinees
-from sweep.inputs.filters import Filter
 from sweep.inputs.forms import read_form, read_panel
 from sweep.inputs.layouts import Naming
 from sweep.text.quantities import counted
@@ -58,7 +56,7 @@ class Listed(NamedTuple):
 class Loader:
     """Reads or generates each input of a study once, however many conditions use it.
 
-    Its attributes `bank`, `simulees`, `with_areas`, `areas`, `departure` and `blueprint` are functions that
+    Its attributes `bank`, `simulees`, `with_areas`, `areas` and `departure` are functions that
     remember their results.
     """
 
@@ -72,7 +70,8 @@ class Loader:
         self._generate, self.own_rules = cache(BankSettings.generate), OwnRules(file)
         self.with_areas, self.areas = cache(self._with_areas), cache(areas_of)
         self.departure = Departures(seed, self.bank_file, self.notes).of
-        self.blueprint = Blueprints(file, self._whole_bank, self.bank_file, self.notes).of
+        self.blueprints = Blueprints(file, self._whole_bank, self.bank_file, self.notes)
+        self.candidates = Candidates(seed, self.bank_file)
         self._lists = Lists(file, self.notes)
 
     def _read_bank(self, settings: BankSettings) -> BankFile:
@@ -157,7 +156,7 @@ class Departures:
         file, draw = self._bank_file(bank_settings), bank_settings.draw
         truth = bank if settings.file is None else self._truth(settings, bank, bank_settings, file)
         with located("reality.leak_items"):
-            may_leak = _meeting(text, bank, file) if (text := settings.leak_filter) else None
+            may_leak = _may_leak(text, bank, file) if (text := settings.leak_filter) else None
         reality = Reality.of(settings, truth, may_leak, seed=self._seed, draw=draw)
         with located("[reality]"):
             used = self._estimated(bank, n, self._seed, draw) if (n := settings.calibration_n) else bank
@@ -202,14 +201,10 @@ def _check_ids_are_real(true_file: BankFile, file: BankFile | None) -> None:
             raise InputError(doubt.replace("the bank's", "its") if table == "reality" else doubt)
 
 
-def _meeting(text: str, bank: Bank, file: BankFile | None) -> Bools:
-    """Which items meet a filter on the file's other columns, or on the bank's own parameters."""
+def _may_leak(text: str, bank: Bank, file: BankFile | None) -> Bools:
     if text.replace("-", "").replace("_", "").replace(" ", "").isalpha():
         raise unknown("choice", text, (AT_RANDOM, MOST_EXPOSED, "a filter such as \"content == 'algebra'\""))
-    meets = np.array(Filter.parse(text).keeps(item_columns(bank, file), len(bank)))
-    if not meets.any():
-        raise InputError(f'no item meets "{text}"')
-    return meets
+    return items_meeting(text, bank, file)
 
 
 class Lists:

@@ -5,10 +5,10 @@ from operator import attrgetter
 
 from cct.errors import InputError, located, unknown
 from cct.irt.bank import Bank
-from cct.settings import BankSettings, RealitySettings, SimuleeSettings
+from cct.settings import BankSettings, RealitySettings, SimuleeSettings, SubgroupSettings, TimingSettings
 from cct.settings.declare import SettingsTable
 from cct.simulation.condition import Condition
-from cct.simulation.engine import check_answers
+from cct.simulation.engine import check_answers, check_pool
 from cct.simulation.fitting import check_population
 from cct.simulation.forms import first_rows, form_of, opening_rows
 from cct.simulation.prepare import TableSize
@@ -38,25 +38,32 @@ class PlannedCondition:
     simulee_settings: SimuleeSettings
     bank_settings: BankSettings
     reality_settings: RealitySettings
+    timing_settings: TimingSettings
+    subgroup_settings: tuple[SubgroupSettings, ...]  # as they were written
     cells: list[Cell]
 
     @property
     def size_rule(self) -> SizeRule:
-        who, population = (
-            self.simulee_settings,
-            Population(self.condition.theta, self.condition.test.all_cuts),
-        )
+        who, condition = self.simulee_settings, self.condition
+        population = Population(condition.theta, condition.test.all_cuts, subgroups=self._subgroups)
         most = min(who.max_n, len(self.examinees)) if self.examinees else who.max_n
         return SizeRule(self.n, most if who.precision else None, who.precision, population)
 
     @property
-    def _sections(self) -> dict[str, SettingsTable]:
-        sections = self.simulee_settings, self.bank_settings, self.reality_settings, self.condition.test
-        return {section.table: section for section in sections}
+    def _subgroups(self) -> tuple[SubgroupSettings, ...]:
+        return tuple(subgroup.settings for subgroup in self.condition.subgroups)
+
+    @property
+    def sections(self) -> dict[str, SettingsTable]:
+        """Its settings, by their table of the study file."""
+        sections = self.simulee_settings, self.bank_settings, self.reality_settings, self.timing_settings
+        by_table: dict[str, SettingsTable] = {each.table: each for each in (*sections, self.condition.test)}
+        return by_table | {f"{each.table}.{each.name}": each for each in self.subgroup_settings}
 
     def applies(self, key: Key) -> bool:
         """Whether a setting has any effect in this condition, given its other settings."""
-        return key.setting.when is None or key.setting.when.holds(self._sections[key.table])
+        section, when = self.sections.get(key.table), key.setting.when
+        return section is not None and (when is None or when.holds(section))
 
     def ready_to_run(self) -> Condition:
         """Its condition, with the table of any own selector."""
@@ -82,6 +89,7 @@ class PlannedCondition:
             len(self.bank),
             condition.panel,
             is_recorded=self.is_recorded,
+            subgroups=self._subgroups,
         )
 
 
@@ -90,6 +98,10 @@ def check_planned(planned: PlannedCondition) -> None:
     check_population(planned.condition)
     first_rows(planned.bank, planned.condition.test)
     check_answers(planned.bank, planned.condition, is_recorded=planned.is_recorded)
+    for subgroup in planned.condition.subgroups:
+        if subgroup.pool:
+            with located(f"subgroup.{subgroup.settings.name}.items"):
+                check_pool(planned.bank, planned.condition, subgroup.pool)
     if planned.reality_settings.testlet_sd and not planned.condition.has_sets:
         raise InputError("reality.testlet_sd needs sets; name their column in test.set_column")
     if precision := planned.simulee_settings.precision:

@@ -7,12 +7,24 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cct.errors import InputError, located, unknown
+from cct.settings import SubgroupSettings
 from cct.settings.declare import integer, number, text
 from sweep.design.study_file import StudyFile
-from sweep.metrics.settings import ALL_KEYS, SETTINGS_TABLES, Key, value_text
+from sweep.metrics.settings import ALL_KEYS, SETTINGS_TABLES, SUBGROUP, Key, section_of, value_text
 from sweep.metrics.tables import RESERVED_COLUMNS, Keep
 
-TOP_KEYS = ("name", "seed", "keep", "partition_by", *SETTINGS_TABLES, "factor", "exclude", "tune", "report")
+TOP_KEYS = (
+    "name",
+    "seed",
+    "keep",
+    "partition_by",
+    *SETTINGS_TABLES,
+    SUBGROUP,
+    "factor",
+    "exclude",
+    "tune",
+    "report",
+)
 # Natural names for a [factor.*] table. Its labels then take the place of the file's name in the tables.
 FILE_FACTORS = ("blueprint", "form", "panel")
 
@@ -56,6 +68,13 @@ class Study:
     exclusions: tuple[dict[int, set[int]], ...]  # each: by a factor's position, the levels that match
     file: StudyFile
 
+    @property
+    def keys(self) -> list[Key]:
+        """The settings that it gives a value, in some cell or in all."""
+        return list(
+            dict.fromkeys([*self.fixed, *(key for factor in self.factors for key in sorted(factor.keys))])
+        )
+
 
 class _Settings(NamedTuple):
     fixed: dict[Key, Any]
@@ -84,7 +103,7 @@ def parse_study(file: StudyFile) -> Study:
             name=_checked_name(content["name"]),
             seed=seed,
             keep=Keep.parse(content.get("keep", "simulees")),
-            partition_by=_partition_by(content.get("partition_by", []), settings.factors),
+            partition_by=_partition_by(content.get("partition_by", []), settings),
             fixed=settings.fixed,
             factors=tuple(settings.factors),
             exclusions=tuple(
@@ -94,10 +113,12 @@ def parse_study(file: StudyFile) -> Study:
         )
 
 
-def _partition_by(written: object, factors: list[Factor]) -> tuple[str, ...]:
+def _partition_by(written: object, settings: _Settings) -> tuple[str, ...]:
     """A setting can be named though it is no factor, as it is after a --set that leaves it one value."""
+    factors = settings.factors
     known = {factor.name: factor.name for factor in factors}
-    known |= {spelling: key.column for key in ALL_KEYS for spelling in (str(key), key.column)}
+    keys = [*ALL_KEYS, *settings.fixed, *(key for factor in factors for key in factor.keys)]
+    known |= {spelling: key.column for key in keys for spelling in (str(key), key.column)}
     names = [written] if isinstance(written, str) else written
     with located("partition_by"):
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
@@ -124,17 +145,33 @@ def _table(value: object, place: str) -> Mapping[str, Any]:
 def _misplaced(name: str) -> InputError | None:
     if name in ("name", "seed", "keep", "partition_by"):
         return InputError(f"{name} belongs at the top of the file, above every [table]; move it there")
-    homes = " or ".join(f'"{key}" (under [{key.table}])' for key in ALL_KEYS if key.name == name)
+    keys = [*ALL_KEYS, *(Key(f"{SUBGROUP}.NAME", setting) for setting in SubgroupSettings.declared())]
+    homes = " or ".join(f'"{key}" (under [{key.table}])' for key in keys if key.name == name)
     return InputError(f"{name} is not known here; did you mean {homes}?") if homes else None
 
 
 def _key(table: str, name: str) -> Key:
-    if table not in SETTINGS_TABLES:
+    if table == SUBGROUP:
+        subgroup, _, name = name.rpartition(".")
+        table = _subgroup_table(subgroup)
+    elif table not in SETTINGS_TABLES:
         raise _misplaced(table) or unknown("table", table, SETTINGS_TABLES)
-    if name not in SETTINGS_TABLES[table].declared() and (error := _misplaced(name)):
+    if name not in section_of(table).declared() and (error := _misplaced(name)):
         raise error
-    SETTINGS_TABLES[table].lookup(name)
+    section_of(table).lookup(name)
     return Key(table, name)
+
+
+def _subgroup_table(name: str) -> str:
+    """The name becomes a part of those of columns and folders."""
+    if not name:
+        raise InputError("give each subgroup a table of its own, with its name, as in [subgroup.focal]")
+    if not re.fullmatch(r"\w([\w -]{0,38}\w)?", name) or name.lower().endswith("_dif"):
+        raise InputError(
+            f"{name!r} cannot name a subgroup; use up to 40 letters, digits, spaces, _ and -, "
+            "and do not end in _dif"
+        )
+    return f"{SUBGROUP}.{name}"
 
 
 def _parsed(key: Key, value: Any) -> Any:
@@ -149,8 +186,8 @@ def _is_several(key: Key | None, value: Any) -> bool:
 
 def _settings(content: Mapping[str, Any]) -> _Settings:
     fixed, factors = {}, []
-    for table in (name for name in content if name in SETTINGS_TABLES):
-        for name, value in _table(content[table], table).items():
+    for table in (name for name in content if name in (*SETTINGS_TABLES, SUBGROUP)):
+        for name, value in _entries(table, _table(content[table], table)):
             key = _key(table, name)
             if key.setting.is_factor and isinstance(value, Mapping):
                 levels = [Level(str(label), {key: _parsed(key, entry)}) for label, entry in value.items()]
@@ -184,16 +221,30 @@ def by_key(table: object, place: str) -> dict[Key, Any]:
 def _dotted(table: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
     """Entries by dotted name, whether they were written as test.cut or as "test.cut"."""
     for name, value in table.items():
-        if name in SETTINGS_TABLES and isinstance(value, Mapping):
-            yield from ((f"{name}.{inner}", setting_value) for inner, setting_value in value.items())
+        if name in (*SETTINGS_TABLES, SUBGROUP) and isinstance(value, Mapping):
+            yield from ((f"{name}.{inner}", setting_value) for inner, setting_value in _entries(name, value))
         else:
             yield name, value
+
+
+def _entries(table: str, content: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+    """A table's entries. Those of the subgroups are named as in focal.share."""
+    for name, value in content.items():
+        if table != SUBGROUP or not isinstance(value, Mapping):
+            yield name, value
+        elif value:
+            yield from ((f"{name}.{inner}", setting_value) for inner, setting_value in value.items())
+        else:
+            raise InputError(f"[subgroup.{name}] is empty; give its share, or remove it")
 
 
 def _joint_factor(name: str, table: object) -> Factor:
     columns = {key.column + ending for key in ALL_KEYS for ending in ("", "_label")} | RESERVED_COLUMNS
     columns -= set(FILE_FACTORS)
-    if name.lower() in columns or not re.fullmatch(r"[^\W\d_][\w -]*", name):
+    is_of_subgroup = re.fullmatch(
+        rf"subgroup_.+_({'|'.join(SubgroupSettings.declared())})(_label)?", name.lower()
+    )
+    if name.lower() in columns or is_of_subgroup or not re.fullmatch(r"[^\W\d_][\w -]*", name):
         raise InputError(f"factor.{name}: that name is taken, or is no plain word; choose another")
     levels = []
     for label, entries in _table(table, f"factor.{name}").items():

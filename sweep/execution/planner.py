@@ -37,6 +37,7 @@ SECONDS_PER_CHUNK = 1e-3
 SECONDS_PER_SIMULEE = 4e-7
 SECONDS_PER_FIXED_ITEM = 6e-8
 SECONDS_PER_ADAPTIVE_ITEM = 1.5e-7
+SECONDS_PER_TIMED_ITEM = 1.5e-8
 SECONDS_PER_SCORE = 5e-10  # most items are passed over
 SECONDS_PER_PLANNED_ITEM, SECONDS_PER_PRICE = 2e-6, 1e-9  # under a plan
 SECONDS_PER_ITEM_OF_SET = 8e-6
@@ -65,6 +66,8 @@ def seconds_per_simulee(condition: Condition, bank: Bank) -> float:
         per_item += SECONDS_PER_FIXED_ITEM
     if Needs.ALL_SCORES in test.methods.needs:
         per_item += SECONDS_PER_SCORE * len(bank)
+    if condition.timing:
+        per_item += SECONDS_PER_TIMED_ITEM
     if needs_plan(condition):
         per_item += SECONDS_PER_PLANNED_ITEM + SECONDS_PER_PRICE * len(bank)
         per_item += SECONDS_PER_ITEM_OF_SET * condition.has_sets

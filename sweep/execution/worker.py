@@ -204,13 +204,17 @@ def _simulate(task: Task, chunk: Chunk, first: int, stop: int) -> Batch:
 def _columns(table: str, outcomes: Outcomes, bank: Bank, condition: Condition) -> Columns:
     """A batch's rows in one table, without the columns that are null."""
     source = outcomes.paths if table == "paths" else outcomes
-    columns = {name: pa.array(getattr(source, name)) for name in ROW_COLUMNS[table]}
+    found = {name: getattr(source, name) for name in ROW_COLUMNS[table]}
+    columns = {name: pa.array(values) for name, values in found.items() if values is not None}
     if table == "paths":
         columns["item"] = pa.DictionaryArray.from_arrays(columns["item"].cast(pa.int32()), _item_ids(bank))
         if "delta" not in condition.test.applied():
             del columns["llr"]
     elif not condition.has_p_wrong:
         del columns["p_wrong"]
+    if "subgroup" in columns:
+        names = [subgroup.name for subgroup in outcomes.subgroups]
+        columns["subgroup"] = pa.DictionaryArray.from_arrays(columns["subgroup"].cast(pa.int32()), names)
     return columns
 
 

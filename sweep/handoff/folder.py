@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from cct.errors import InputError
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.intervals import Sample
 from sweep.analysis.limits import BLUEPRINT, Limit
 from sweep.analysis.lookup import CHOSEN, Chosen, Named, design_named
-from sweep.analysis.verdicts import Verdict, first_beyond_doubt, verdict
+from sweep.analysis.verdicts import Samples, Verdict, first_beyond_doubt, verdicts
 from sweep.handoff.cases import MAX_TREE_TESTS, cases, draws_at_random, tree
-from sweep.handoff.specification import FORMAT, own_scores, specification
+from sweep.handoff.specification import FORMAT, accommodations, own_scores, specification
 from sweep.store.conditions import ConditionRecord, Delivered, NotDelivered
 from sweep.store.index import Index
 from sweep.store.runs import Run, versions
@@ -53,15 +52,15 @@ def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str]
     chosen = design_named(designs, named or CHOSEN, require)
     id = _draw_within_limits(designs, chosen, limits)
     test = _delivered(results.run, results.conditions[id or chosen.condition])
-    verdicts = [judged for judged in designs.verdicts(chosen.design, limits, chosen.tail) if judged.applies]
-    _check_limits(chosen.condition, verdicts)
+    found = [judged for judged in designs.verdicts(chosen.design, limits, chosen.tail) if judged.applies]
+    _check_limits(chosen.condition, found)
     if id is None:
         raise InputError(
             f"the design {chosen.condition} was not exported. It meets the limits on average over its draws, "
             "but each has another bank, and none that could be meant meets them beyond doubt by itself"
         )
     texts = {"bank.csv": bank_csv(test.bank), "cases.csv": csv_text(cases(test))}
-    notes = list(map(str, verdicts))
+    notes = list(map(str, found))
     notes += (
         f"Run the study again: {why}." for why in dict.fromkeys(results.conditions[id].outdated.values())
     )
@@ -74,9 +73,11 @@ def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str]
     else:
         notes.append(f"There is no tree.csv, because {reason or f'over {MAX_TREE_TESTS:,} tests can occur'}.")
     heading = {"format": FORMAT, "cct-sweep": versions()["cct-sweep"], "study": results.name, "condition": id}
-    files = {DESIGN: _json(heading | specification(test, designs.wording)).encode()} | {
-        name: text.encode("utf-8-sig") for name, text in texts.items()
-    }
+    files = {
+        DESIGN: _json(
+            heading | specification(test, designs.wording) | accommodations(results.conditions[id])
+        ).encode()
+    } | {name: text.encode("utf-8-sig") for name, text in texts.items()}
     _write(folder, files)
     return Export(folder, id, tuple(files), tuple(notes))
 
@@ -100,26 +101,27 @@ def _delivered(run: Run, condition: ConditionRecord) -> Delivered:
 
 def _draw_within_limits(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit]) -> str | None:
     """Only one bank is handed over. Where the draws have other banks, that one must meet the limits too."""
-    sample, ids = designs.sample(chosen.design), designs.conditions_of(chosen.design)
+    ids = designs.conditions_of(chosen.design)
+    draws = dict(zip(ids, (designs.members[chosen.design] >= 0).nonzero()[0].tolist(), strict=True))
     if len({designs.results.conditions[id].inputs.bank for id in ids}) == 1:
         return chosen.condition
 
-    def alone(id: str) -> Sample:
-        return sample.only(ids.index(id))
+    def alone(id: str) -> Samples:
+        return designs.samples_of(chosen.design, draws[id])
 
-    if not sample.premises.reality.is_drawn:
+    if not any(designs.sample(design).premises.is_drawn for design in designs.in_scenarios(chosen.design)):
         return first_beyond_doubt(chosen.conditions, alone, limits)[0]
     # One draw of a departure is never beyond doubt, so its estimates are all that can be asked.
     return next(
-        (id for id in chosen.conditions if all(verdict(alone(id), limit).meets for limit in limits)), None
+        (id for id in chosen.conditions if all(judged.meets for judged in verdicts(alone(id), limits))), None
     )
 
 
-def _check_limits(id: str, verdicts: Sequence[Verdict]) -> None:
-    if not (unmet := [judged for judged in verdicts if not judged.is_met]):
+def _check_limits(id: str, found: Sequence[Verdict]) -> None:
+    if not (unmet := [judged for judged in found if not judged.is_met]):
         return
     advice = "Loosen the limits, or settle a doubt with more simulees or draws"
-    if any(judged.limit == BLUEPRINT for judged in unmet):
+    if any(judged.limit.is_blueprint for judged in unmet):
         advice += f'; "{BLUEPRINT.metric}>=0" waives the blueprint'
     raise InputError(f"the design {id} was not exported. {' '.join(map(str, unmet))} {advice}")
 

@@ -18,7 +18,7 @@ from cct.simulation.forms import first_rows
 from cct.tabulation.own_rules import NodeTable, RuleTable
 from cct.tabulation.routing import stage_rules
 from sweep.design.study import Wording
-from sweep.store.conditions import Delivered
+from sweep.store.conditions import ConditionRecord, Delivered
 from sweep.text.paths import file_name
 
 FORMAT = 1
@@ -60,6 +60,21 @@ def specification(test: Delivered, wording: Wording) -> dict[str, Any]:
         else None,
         "ties": TIES,
     }
+
+
+def accommodations(record: ConditionRecord) -> dict[str, Any]:
+    """The part of design.json for the subgroups that get a pool or a time limit of their own, if any do."""
+    limit, pools = record.test.time_limit, record.pools
+    listed = [
+        {
+            "subgroup": subgroup.name,
+            "rows": _rows(np.flatnonzero(pools[subgroup.name])) if subgroup.name in pools else None,
+            "time_limit": limit and round(limit * subgroup.time_factor, 9),
+        }
+        for subgroup in record.subgroups
+        if subgroup.name in pools or (limit and subgroup.time_factor != 1)
+    ]
+    return {"accommodations": listed} if listed else {}
 
 
 def own_scores(test: Delivered) -> pd.DataFrame | None:
@@ -132,6 +147,8 @@ def _stopping(test: Delivered) -> dict[str, Any]:
         found["target"] = test.test.target_se
     elif rule.rule != stopping.FIXED:
         found |= {name: _finite(rule.limits[name][1:]) for name in ("lower", "upper", "middle")}
+    if test.test.can_be_cut_off:
+        found["fewest_in_time"] = test.test.fewest_in_time
     if test.test.curtail is not None:
         found["curtail_z"] = None if test.test.curtail == 1 else rule.curtailment.z
     return found

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from cct.arrays import Floats
+from cct.kernel.structs import COVERING, MAX_SE
 from sweep.metrics.expected import Means, WeightedSum, by_decision
 from sweep.metrics.statistics import kappa_and_influence
 from sweep.metrics.strata import Population
@@ -20,7 +21,7 @@ class BySimulee:
     """Stands in for `Statistics` in a metric's formula, which then gives a value for each simulee."""
 
     def __init__(self, column: Callable[[str], Any], population: Population) -> None:
-        """`column` gives a column of `simulees`."""
+        """`column` gives a column of `simulees`, with each subgroup as its place among the population's."""
         self._column, self._population = column, population
 
     @cached_property
@@ -36,10 +37,14 @@ class BySimulee:
         return self._column("decision") > 0
 
     def mean(self, term: str, square: str) -> Floats:
-        """Each simulee's value of a term: a column of `simulees`, or the estimate's error or its square."""
-        if term not in ("error", "error_squared"):
+        """Each simulee's value of a term: a column of `simulees`, or one that the estimate's error gives."""
+        if term == "theta_se":
+            return np.asarray(np.minimum(self._column(term), MAX_SE))
+        if term not in ("error", "error_squared", "covered"):
             return np.asarray(self._column(term), np.float64)
         error = self._column("theta_hat") - self._column("theta")
+        if term == "covered":
+            return np.asarray(np.abs(error) <= COVERING * self._column("theta_se"), np.float64)
         return np.asarray(error if term == "error" else error**2)
 
     def root_mean(self, term: str, square: str) -> Floats:
@@ -69,6 +74,22 @@ class BySimulee:
         table = np.bincount(cells, minlength=classes**2).reshape(classes, classes) / len(cells)
         (kappa,), (influence,) = kappa_and_influence(table[None])
         return np.asarray(kappa + influence.take(cells) - (influence * table).sum())
+
+    def reliability(self) -> Floats:
+        """The squared correlation of the estimate and theta, plus each simulee's influence on it."""
+        x, y = (
+            (values - values.mean()) / values.std() for values in map(self._column, ("theta", "theta_hat"))
+        )
+        r = (x * y).mean()
+        return np.asarray(r**2 + 2 * r * x * y - r**2 * (x**2 + y**2))
+
+    def in_subgroup(self, name: str, formula: Callable[[Any], Floats]) -> Floats:
+        """A formula's value in one subgroup, plus each simulee's influence on it. Only members have any."""
+        is_member = self._column("subgroup") == self._population.subgroup_names.index(name)
+        theirs = formula(BySimulee(lambda column: self._column(column)[is_member], self._population))
+        values = np.full(len(is_member), mean := theirs.sum() / is_member.sum())
+        values[is_member] += (theirs - mean) / is_member.mean()
+        return values
 
     def loss(self, penalty: int) -> Floats:
         """Each simulee's test length, plus `penalty` items if their decision is wrong."""

@@ -70,7 +70,7 @@ class Metric(Column):
     better: Literal["lower", "higher", "nearer 0"] | None = None
     needs_one_cut: bool = False  # with several cuts it is null
     needs: Prerequisite | None = None
-    also_in: tuple[str, ...] = ()  # conditional, by_cut or both
+    also_in: tuple[str, ...] = ()  # of conditional, by_cut and subgroups
     takes_precision: bool = True  # whether a study can run until its standard error is small
     is_in_rows: bool = (
         True  # whether `simulees` holds all that it is made of, so that its errors can be paired
@@ -78,6 +78,9 @@ class Metric(Column):
     # For an `expected_` column: the one that it estimates with less error, and that answers replace by it.
     sharpens: str | None = None
     weighted_sum: WeightedSum | None = None
+    subgroup: str | None = None  # for a column of one subgroup, as in false_fail_rate[focal]
+    # For one that rests on a subgroup: that one's share of the simulees, from a row of the summary.
+    part: Callable[[Premises, Any], float] | None = None
 
     def check_applies(self, condition: Condition) -> None:
         """Raises InputError if the condition lacks this column's prerequisite, so that it would be null."""

@@ -52,6 +52,14 @@ def met_rate(statistics: Statistics) -> WithError:
     return statistics.mean_of(met, met)
 
 
+def met_in_time_rate(statistics: Statistics) -> WithError:
+    """The share that met every rule of the blueprint, of the tests that did not run out of time."""
+    if not (tallies := statistics.tallies).has("complied_in_time"):
+        return met_rate(statistics)
+    met = tallies.by_bin("complied_in_time")
+    return statistics.mean_among(met, met, tallies.sums["n"] - tallies.sums["timed_out"])
+
+
 def mean_sets(statistics: Statistics) -> WithError:
     """The mean number of sets, such as passages, that a test drew on."""
     if not statistics.tallies.has("set_exposure"):
@@ -132,6 +140,21 @@ def false_pass_rate_any(statistics: Statistics) -> WithError:
     influence = (np.array([0, 1]) - rate[:, None]) * (statistics.n / base)[:, None]
     sums, squares = ((below * term[:, None]).sum(axis=2) for term in (influence, influence**2))
     return rate, statistics.mean_of(sums, squares)[1]
+
+
+def by_attempt(statistics: Statistics) -> dict[str, Any]:
+    """The columns of `attempts`, as (conditions, attempts)."""
+    attempts = []
+    for sums in statistics.tallies.by_bin("attempts").transpose(2, 3, 0, 1):
+        takers, passes, non_masters, false_passes, length, length_squared = sums
+        attempts.append(
+            with_error("takers", statistics.mean_of(takers, takers))
+            | with_error("pass_rate", statistics.mean_among(passes, passes, takers))
+            | with_error("false_pass_rate", statistics.mean_among(false_passes, false_passes, non_masters))
+            | with_error("mean_length", statistics.mean_among(length, length_squared, takers))
+        )
+    columns = {name: np.column_stack([attempt[name] for attempt in attempts]) for name in attempts[0]}
+    return {"attempt": np.arange(1, len(attempts) + 1), **columns}
 
 
 def leaked_items_seen(statistics: Statistics) -> WithError:

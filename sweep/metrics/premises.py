@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cct.distributions import Distribution
 from cct.irt.panel import Panel
-from cct.settings import RealitySettings, TestSettings
+from cct.settings import RealitySettings, SubgroupSettings, TestSettings
 
 
 class Premises(NamedTuple):
@@ -24,6 +24,10 @@ class Premises(NamedTuple):
     is_cap_conditional: bool
     has_reserve: bool
     is_calibrated_on_others: bool
+    is_calibrated_on_own: bool  # on its simulees, so that another population would get another cap
+    can_be_cut_off: bool  # by the time limit
+    ends_wrong: bool  # where the time runs out
+    subgroups: tuple[SubgroupSettings, ...]
 
     @classmethod
     def of(
@@ -35,10 +39,14 @@ class Premises(NamedTuple):
         panel: Panel | None = None,
         *,
         is_recorded: bool = False,
+        subgroups: tuple[SubgroupSettings, ...] = (),
     ) -> "Premises":
         """Works out the premises of one condition. `theta` is None where its simulees come from a file."""
         applied = test.applied()
-        never_stops_early = test.is_fixed_length or test.min_items == test.max_items
+        never_stops_early = (
+            test.is_fixed_length or test.min_items == test.max_items
+        ) and not test.can_be_cut_off
+        has_pools = any(subgroup.items for subgroup in subgroups)
         has_equal_routes = panel is None or panel.shortest == panel.longest
         return cls(
             reality=reality,
@@ -46,7 +54,9 @@ class Premises(NamedTuple):
             is_recorded=is_recorded,
             bank_size=bank_size,
             max_items=test.max_items,
-            has_fixed_length=never_stops_early and has_equal_routes and not is_recorded,  # answers have gaps
+            has_fixed_length=never_stops_early
+            and has_equal_routes
+            and not (is_recorded or has_pools),  # with gaps
             gives_form=test.gives_form,
             is_enforced=test.is_enforced,
             balances_content="content" in applied,
@@ -55,7 +65,29 @@ class Premises(NamedTuple):
             is_cap_conditional=applied.get("exposure") == "conditional-sympson-hetter",
             has_reserve=bool(applied.get("reserve_items")),
             is_calibrated_on_others=applied.get("calibration_theta") not in (None, theta),
+            is_calibrated_on_own="exposure_cap" in applied and test.calibration_theta is None,
+            can_be_cut_off=test.can_be_cut_off,
+            ends_wrong=test.time_limit is not None and not test.can_be_cut_off,
+            subgroups=subgroups,
         )
+
+    @property
+    def has_dif(self) -> bool:
+        return any(subgroup.dif for subgroup in self.subgroups)
+
+    @property
+    def has_pools(self) -> bool:
+        return any(subgroup.items for subgroup in self.subgroups)
+
+    @property
+    def departs(self) -> bool:
+        """Whether any answers arise in another way than the test assumes."""
+        return self.reality.departs or self.has_dif
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the draw decides which items depart from the model, or how far."""
+        return self.reality.is_drawn or any(subgroup.is_drawn for subgroup in self.subgroups)
 
     @property
     def calibration_doubt(self) -> str | None:
@@ -64,6 +96,10 @@ class Premises(NamedTuple):
             "it was calibrated on another population": self.is_calibrated_on_others,
             "it was calibrated on the model, and the answers are recorded": self.is_recorded,
             "it was calibrated without the departure from the model": self.reality.departs,
+            "it was calibrated without the DIF": self.has_dif,
+            "it was calibrated without the wrong answers of those who run out of time": self.ends_wrong,
+            "it was calibrated as if the accommodated had everyone's thetas": self.has_pools
+            and self.is_from_file,
         }
         return ", and ".join(reason for reason, applies in reasons.items() if applies) or None
 

@@ -6,7 +6,7 @@ Where a denominator is 0 the result is NaN, which is published as null.
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
@@ -14,7 +14,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cct.arrays import Fitted, Floats, Ints
+from cct.kernel.structs import COVERING
 from cct.simulation.condition import MIN_STRATUM, joined_bins
+from cct.simulation.regression import Regression, pooled
 from cct.simulation.tally import Tally
 from sweep.metrics.expected import Means, WeightedSum, by_decision
 from sweep.metrics.premises import Premises
@@ -29,6 +31,7 @@ from sweep.metrics.tallies import Counts, Tallies
 WithError = tuple[Any, Any]  # values and their standard errors
 # A band of theta holds this many simulees and this share of them, or else it is joined to the next.
 MIN_BAND, MIN_BAND_SHARE = 100, 0.01
+MIN_AT_CUT = 30  # simulees in a bin beside a cut, for its SD to speak for the cut
 
 
 class Facts(NamedTuple):
@@ -79,11 +82,18 @@ class Statistics:
 
     def mean(self, term: str, square: str) -> WithError:
         """The mean of a term over simulees; `term` and `square` name the sums of it and of its square."""
-        return self.mean_of(self._bins[term], self._bins[square])
+        return self.mean_of(self._bins[term], self._bins[square]) if term in self._bins else self.null()
 
     def mean_of(self, sums: Floats, squares: Floats) -> WithError:
         """The mean over simulees of a term, from the sums of it and of its square by condition and bin."""
         return self._strata.mean(sums, squares)
+
+    def mean_among(self, sums: Floats, squares: Floats, counts: Floats) -> WithError:
+        """The mean of a term over only some simulees, whose `counts` are by condition and bin too."""
+        among = counts.sum(axis=1, keepdims=True)
+        mean, weight = sums.sum(axis=1, keepdims=True) / among, self.n[:, None] / among
+        about_mean = (squares - 2 * mean * sums + mean**2 * counts) * weight**2
+        return mean[:, 0], self.mean_of((sums - mean * counts) * weight, about_mean)[1]
 
     def discordance(self) -> WithError:
         """The share whose decision is not the class of their final estimate; NaN if that was not tallied."""
@@ -110,9 +120,9 @@ class Statistics:
 
     def expected(self, column: WeightedSum, highest: float = 1) -> WithError:
         """An `expected_` column, from 0 up to `highest`; NaN where the tallies have no posteriors."""
-        if self.tallies.has("group_terms"):
+        if self.regression is not None:
             weights = column(self.means)
-            value, error = self.tallies.regression.estimate(weights[:, :-1])
+            value, error = self.regression.estimate(weights[:, :-1])
             value += weights[:, -1]
         elif self.tallies.has("p_wrong_sums"):
             wanted = by_decision(column(self.means), self.tallies.classes - 1)[:, None, :, None]
@@ -121,6 +131,79 @@ class Statistics:
         else:
             return self.null()
         return np.clip(value, 0, highest), error
+
+    @cached_property
+    def regression(self) -> Regression | None:
+        """The means that the controls correct; None where there are none, or a subgroup had no simulee."""
+        if not self.tallies.has("subgroup_sizes"):
+            return self.tallies.regression if self.tallies.has("group_terms") else None
+        if not self.by_subgroup.is_present.all() or (regression := self.by_subgroup.regression) is None:
+            return None
+        shares = [[subgroup.share for subgroup in facts.population.subgroups] for facts in self.conditions]
+        return pooled(regression, np.array(shares))
+
+    @cached_property
+    def by_subgroup(self) -> "StatisticsBySubgroup":
+        return StatisticsBySubgroup(self)
+
+    def in_subgroup(self, name: str, formula: Callable[["Statistics"], Any]) -> Any:
+        """What a formula gives for the subgroup of this name, which the conditions must all have."""
+        at = self.conditions[0].population.subgroup_names.index(name)
+        return self.by_subgroup.spread(formula(self.by_subgroup))[..., at]
+
+    def lowest_impact_ratio(self) -> WithError:
+        """The lowest subgroup's pass rate over the highest's."""
+        if not self.tallies.has("subgroup_sizes"):
+            return self.null()
+        ratios, errors = self.by_subgroup.spread(self.by_subgroup.impact_ratio(self.passed))
+        at = np.arange(len(ratios)), np.nan_to_num(ratios, nan=np.inf).argmin(axis=1)
+        return ratios[at], errors[at]
+
+    def reliability(self) -> WithError:
+        """The squared correlation of the estimate and theta.
+
+        For its error, each simulee has the mean theta of their bin, so their influence on it is a quadratic
+        in the error of their estimate.
+        """
+        if "theta" not in (sums := self._bins):
+            return self.null()
+        means = {name: values.sum(axis=1, keepdims=True) / self.n[:, None] for name, values in sums.items()}
+        theta, bias = means["theta"], means["error"]
+        true_variance, together = means["theta_squared"] - theta**2, means["theta_error"] - theta * bias
+        variance = true_variance + 2 * together + means["error_squared"] - bias**2
+        true_sd, sd = (np.sqrt(np.where(v > 1e-6, v, np.nan)) for v in (true_variance, variance))
+        r, centres = (true_variance + together) / (true_sd * sd), sums["theta"] / np.maximum(sums["n"], 1)
+        x, y = (centres - theta) / true_sd, (centres - theta - bias) / sd
+        a, b, c = 2 * r * x * y - r**2 * (x**2 + y**2), 2 * r * (x - r * y) / sd, -((r / sd) ** 2)
+        quadratics = (a, b, c), (a * a, 2 * a * b, b * b + 2 * a * c, 2 * b * c, c * c)
+        totals = (np.sum(list(map(np.multiply, terms, self._error_powers)), axis=0) for terms in quadratics)
+        return np.minimum(r[:, 0] ** 2, 1), self.mean_of(*totals)[1]
+
+    def csem(self) -> WithError:
+        """The SD of the estimate's error at the cut: that of the two bins round it, interpolated."""
+        if "theta" not in self._bins:
+            return self.null()
+        (variances, errors), counts = self._error_variances, self._bins["n"]
+        cuts = np.array([[facts.population.cuts[self._cut or 0]] for facts in self.conditions])
+        gaps, rows = self._bins["theta"] / counts - cuts, np.arange(len(counts))[:, None]
+        above = (gaps > -1e-6).argmax(axis=1)[:, None]
+        is_on_cut = np.abs(gaps[rows, above]) < 1e-6
+        pair = rows, np.hstack([np.maximum(above - ~is_on_cut, 0), above])
+        weights = np.where(is_on_cut, [0, 1], gaps[pair][:, ::-1] * [1, -1] / np.diff(gaps[pair]))
+        weights[(counts[pair] < MIN_AT_CUT).any(axis=1) | ~np.isfinite(weights).all(axis=1)] = np.nan
+        return _root(((weights * variances[pair]).sum(axis=1), np.hypot(*(weights * errors[pair]).T)))
+
+    @property
+    def _error_powers(self) -> list[Floats]:
+        """The sums of each power of the estimate's error from 0 to 4, by theta bin."""
+        return [self._bins[name] for name in ("n", "error", "error_squared", "error_cubed", "error_fourth")]
+
+    @cached_property
+    def _error_variances(self) -> WithError:
+        """Within each bin."""
+        powers, n = self._error_powers, self._bins["n"]
+        variance, error = _means(n, *(_about(powers[1] / n, powers[: power + 1]) for power in (2, 4)))
+        return np.maximum(variance, 0) * n / np.where(n > 1, n - 1, np.nan), error
 
     @cached_property
     def means(self) -> Means:
@@ -293,6 +376,50 @@ class StatisticsByTheta(Statistics):
         most = np.zeros(self.n.size, np.int64)
         np.maximum.at(most, self._exposure_by_bin.row, self._exposure_by_bin.simulees)
         return shares(most.reshape(self.n.shape), self.n)
+
+    def csem(self) -> WithError:
+        """The SD of the estimate's error within each bin."""
+        return _root(self._error_variances) if "theta" in self._bins else self.null()
+
+
+class StatisticsBySubgroup(Statistics):
+    """Has one condition's subgroups after another's on its first axis, but for any that had no simulee."""
+
+    def __init__(self, whole: Statistics) -> None:
+        self.sizes = whole.tallies.whole("subgroup_sizes")
+        self.is_present = self.sizes > 0
+        parts = [
+            Facts(tally, facts.population.of_subgroup(name))
+            for facts in whole.conditions
+            for name, tally in zip(facts.population.subgroup_names, facts.tally.subgroups, strict=True)
+            if tally
+        ]
+        super().__init__(parts, whole.items)
+
+    def spread(self, values: Any) -> Floats:
+        """Turns the last axis of some results into (conditions, subgroups), with NaN for an empty one."""
+        found = np.full((*np.shape(values)[:-1], *self.sizes.shape), np.nan)
+        found[..., self.is_present] = values
+        return found
+
+    def part(self) -> Floats:
+        """Each subgroup's share of its condition's simulees."""
+        return np.asarray((self.sizes / self.sizes.sum(axis=1, keepdims=True))[self.is_present])
+
+    def impact_ratio(self, cells: Any) -> WithError:
+        """Each subgroup's share in these cells of the confusion table, over the highest subgroup's.
+
+        The highest has an error too, as far as luck may have put it above the next.
+        """
+        rates, errors = self.spread(self.share(cells))
+        errors = np.fmax(errors, 1 / self.sizes)  # a few simulees can all be alike
+        others = np.where(np.eye(rates.shape[1], dtype=np.bool_), -1, np.nan_to_num(rates, nan=-1)[:, None])
+        rival = np.arange(len(rates))[:, None], others.argmax(axis=2)
+        highest = np.fmax(rates, rates[rival])
+        ratios, rivals = rates / highest, rates[rival] / highest
+        error = np.hypot(rivals * errors, ratios * errors[rival]) / highest
+        error = np.where(others.max(axis=2) < 0, np.nan, np.maximum(error - (1 - rivals) / COVERING, 0))
+        return ratios[self.is_present], error[self.is_present]
 
 
 def kappa_and_influence(tables: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cct.arrays import Floats, Ints
 from cct.distributions import Distribution
+from cct.settings import SubgroupSettings
 from cct.streams import even_count_variance
 from sweep.metrics.tallies import Counts
 
@@ -17,6 +18,15 @@ class Population(NamedTuple):
     theta: Distribution | None  # None where they come from a file
     cuts: tuple[float, ...]
     is_stratified: bool = True  # whether drawn thetas are spread evenly, and not independent
+    subgroups: tuple[SubgroupSettings, ...] = ()  # each with its share, and its thetas if they are drawn
+
+    @property
+    def subgroup_names(self) -> tuple[str, ...]:
+        return tuple(subgroup.name for subgroup in self.subgroups)
+
+    def of_subgroup(self, name: str) -> "Population":
+        """The population of one of its subgroups."""
+        return self._replace(theta=self.subgroups[self.subgroup_names.index(name)].theta, subgroups=())
 
 
 class Strata:

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from sweep.metrics import formulas
 from sweep.metrics.cap import cap_statuses, caps_met
 from sweep.metrics.column import Denominator, Errors, Metric, Prerequisite
 from sweep.metrics.expected import WeightedSum
 from sweep.metrics.premises import Premises
 from sweep.metrics.statistics import MIN_BAND, MIN_BAND_SHARE
+from sweep.metrics.subgroups import Metrics, split_name
 
 EVERYONE = Denominator("all simulees", lambda row: 1)
 MASTERS = Denominator("those truly at or above the cut", lambda row: row["base_rate"])
@@ -22,6 +25,8 @@ P_WRONG = Prerequisite(
 RETAKES = Prerequisite("two attempts or more", lambda condition: condition.attempts > 1)
 LEAK = Prerequisite("a leak", lambda condition: condition.has_leak)
 AUDIT = Prerequisite("a blueprint or sets", lambda condition: condition.blueprint is not None)
+TIMING = Prerequisite("[timing]", lambda condition: condition.timing is not None)
+SUBGROUPS = Prerequisite("subgroups", lambda condition: bool(condition.subgroups))
 SETS = Prerequisite("sets", lambda condition: condition.has_sets)
 
 
@@ -40,6 +45,10 @@ def _loss_errors(penalty: int) -> Callable[[Any, float], Errors]:
     return lambda row, loss: Errors((loss - row["mean_length"]) / penalty, penalty)
 
 
+def _smallest_share(premises: Premises, row: Any) -> float:
+    return min((row[f"share[{subgroup.name}]"] for subgroup in premises.subgroups), default=1)
+
+
 _COUNTED = (
     Metric("n", "The number of simulees.", "count", formula=lambda s: s.n, has_error=False),
     Metric(
@@ -48,7 +57,7 @@ _COUNTED = (
         formula=lambda s: s.mean("length", "length_squared"),
         reach=_length_reach,
         better="lower",
-        also_in=("conditional",),
+        also_in=("conditional", "subgroups"),
     ),
     Metric(
         "sd_length",
@@ -56,6 +65,7 @@ _COUNTED = (
         formula=lambda s: s.sd_length(),
         reach=lambda premises, _: 0 if premises.has_fixed_length else math.nan,
         takes_precision=False,
+        also_in=("subgroups",),
     ),
     Metric(
         "error_rate",
@@ -63,7 +73,7 @@ _COUNTED = (
         formula=lambda s: s.share(s.is_wrong),
         share_of=EVERYONE,
         better="lower",
-        also_in=("conditional", "by_cut"),
+        also_in=("conditional", "by_cut", "subgroups"),
     ),
     Metric(
         "false_positive_share",
@@ -72,7 +82,7 @@ _COUNTED = (
         share_of=EVERYONE,
         better="lower",
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
     ),
     Metric(
         "false_negative_share",
@@ -81,7 +91,7 @@ _COUNTED = (
         share_of=EVERYONE,
         better="lower",
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
     ),
     Metric(
         "false_pass_rate",
@@ -90,7 +100,7 @@ _COUNTED = (
         share_of=NON_MASTERS,
         better="lower",
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
     ),
     Metric(
         "false_fail_rate",
@@ -99,7 +109,7 @@ _COUNTED = (
         share_of=MASTERS,
         better="lower",
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
     ),
     Metric(
         "base_rate",
@@ -107,7 +117,7 @@ _COUNTED = (
         formula=lambda s: s.share(s.is_master),
         share_of=EVERYONE,
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
         takes_precision=False,
     ),
     Metric(
@@ -116,7 +126,7 @@ _COUNTED = (
         formula=lambda s: s.share(s.passed),
         share_of=EVERYONE,
         needs_one_cut=True,
-        also_in=("conditional", "by_cut"),
+        also_in=("conditional", "by_cut", "subgroups"),
     ),
     Metric(
         "sensitivity",
@@ -125,7 +135,7 @@ _COUNTED = (
         share_of=MASTERS,
         better="higher",
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
     ),
     Metric(
         "specificity",
@@ -134,7 +144,7 @@ _COUNTED = (
         share_of=NON_MASTERS,
         better="higher",
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
     ),
     Metric(
         "ppv",
@@ -143,7 +153,7 @@ _COUNTED = (
         share_of=Denominator("those who pass", lambda row: row["pass_rate"]),
         better="higher",
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
     ),
     Metric(
         "npv",
@@ -152,7 +162,7 @@ _COUNTED = (
         share_of=Denominator("those who fail", lambda row: 1 - row["pass_rate"]),
         better="higher",
         needs_one_cut=True,
-        also_in=("by_cut",),
+        also_in=("by_cut", "subgroups"),
     ),
     Metric(
         "kappa",
@@ -216,10 +226,11 @@ _COUNTED = (
     ),
     Metric(
         "forced_rate",
-        "The share of tests that ended unsettled, at `max_items` or with no item left.",
+        "The share of tests that ended unsettled, at `max_items`, out of time or with no item left.",
         formula=lambda s: s.mean("forced", "forced"),
         share_of=EVERYONE,
         better="lower",
+        also_in=("subgroups",),
     ),
     Metric(
         "discordant_rate",
@@ -252,14 +263,78 @@ _COUNTED = (
         "The mean of the final estimate minus true theta.",
         formula=lambda s: s.mean("error", "error_squared"),
         better="nearer 0",
-        also_in=("conditional",),
+        also_in=("conditional", "subgroups"),
     ),
     Metric(
         "rmse",
         "The root mean square error of the final estimate of theta.",
         formula=lambda s: s.root_mean("error_squared", "error_fourth"),
         better="lower",
-        also_in=("conditional",),
+        also_in=("conditional", "subgroups"),
+    ),
+    Metric(
+        "csem",
+        "The conditional SEM: the SD of the final estimate's error, where theta is at the cut.",
+        formula=lambda s: s.csem(),
+        possible=(0, math.inf),
+        better="lower",
+        needs_one_cut=True,
+        also_in=("conditional", "by_cut"),
+        is_in_rows=False,
+        takes_precision=False,
+    ),
+    Metric(
+        "reliability",
+        "The squared correlation of the final estimate and true theta.",
+        formula=lambda s: s.reliability(),
+        possible=(0, 1),
+        better="higher",
+        takes_precision=False,
+    ),
+    Metric(
+        "mean_se",
+        "The mean standard error of the final estimate.",
+        formula=lambda s: s.mean("theta_se", "theta_se_squared"),
+        possible=(0, math.inf),
+        better="lower",
+        also_in=("conditional", "subgroups"),
+    ),
+    Metric(
+        "coverage",
+        "The share of simulees whose true theta lies within 1.96 standard errors of their estimate.",
+        formula=lambda s: s.mean("covered", "covered"),
+        share_of=EVERYONE,
+        also_in=("subgroups",),
+    ),
+    Metric(
+        "mean_minutes",
+        "The mean time that a test took, in minutes.",
+        formula=lambda s: s.mean("minutes", "minutes_squared"),
+        possible=(0, math.inf),
+        better="lower",
+        needs=TIMING,
+        also_in=("subgroups",),
+    ),
+    Metric(
+        "timeout_rate",
+        "The share of simulees who ran out of time.",
+        formula=lambda s: s.mean("timed_out", "timed_out"),
+        share_of=EVERYONE,
+        better="lower",
+        needs=TIMING,
+        also_in=("conditional", "subgroups"),
+    ),
+    Metric(
+        "lowest_impact_ratio",
+        "The lowest pass rate of any subgroup, over the highest.",
+        formula=lambda s: s.lowest_impact_ratio(),
+        reach=lambda premises, _: 1,
+        possible=(0, 1),
+        better="higher",
+        needs_one_cut=True,
+        needs=SUBGROUPS,
+        is_in_rows=False,
+        part=_smallest_share,
     ),
     Metric(
         "at_bound_rate",
@@ -277,7 +352,7 @@ _COUNTED = (
         is_in_rows=False,
         share_of=EVERYONE,
         better="lower",
-        also_in=("conditional",),
+        also_in=("conditional", "subgroups"),
         takes_precision=False,
     ),
     Metric(
@@ -299,6 +374,18 @@ _COUNTED = (
         better="higher",
         needs=AUDIT,
         is_in_rows=False,
+    ),
+    Metric(
+        "blueprint_met_in_time_rate",
+        "The share that met every rule, of the tests that did not run out of time.",
+        formula=formulas.met_in_time_rate,
+        share_of=Denominator(
+            "the tests that end in time", lambda row: 1 - np.nan_to_num(row["timeout_rate"])
+        ),
+        better="higher",
+        needs=AUDIT,
+        is_in_rows=False,
+        takes_precision=False,
     ),
     Metric(
         "mean_sets",
@@ -384,7 +471,7 @@ def _expected(counted: Metric) -> Metric:
         weighted_sum=weighted_sum,
         sharpens=counted.name,
         needs=P_WRONG,
-        also_in=tuple(table for table in counted.also_in if table == "by_cut"),
+        also_in=tuple(table for table in counted.also_in if table != "conditional"),
     )
 
 
@@ -395,14 +482,21 @@ SUMMARY = (
     *_COUNTED[_LAST_RATE:],
 )
 
+
 # The columns that can be averaged, compared and given a limit.
-METRICS = {metric.name: metric for metric in SUMMARY if metric.type == "float"}
+METRICS = Metrics(SUMMARY)
 PRECISION_METRICS = {
     name: metric for name, metric in METRICS.items() if metric.has_error and metric.takes_precision
 }
 CONDITIONAL = tuple(metric for metric in SUMMARY if "conditional" in metric.also_in)
 BY_CUT = tuple(metric for metric in SUMMARY if "by_cut" in metric.also_in)
 EXPECTED = {metric.sharpens: metric.name for metric in SUMMARY if metric.sharpens}  # by the counted column
+
+
+def twin_of(name: str) -> str | None:
+    """The `expected_` column that sharpens this one, also for one subgroup; None if there is none."""
+    return f"expected_{name}" if split_name(name)[0] in EXPECTED else None
+
 
 AGREEMENT = (
     "True classes are unknown here. An error is a disagreement with the class that the full bank gives, so "

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cct.settings.declare import choice
 from sweep.metrics.column import Column
-from sweep.metrics.summary import BY_CUT, CONDITIONAL, SUMMARY
+from sweep.metrics.summary import BY_CUT, CONDITIONAL, METRICS, SUMMARY
 
 ROW_TABLES = ("simulees", "paths")
 
@@ -20,6 +20,14 @@ _DECISION = Column("decision", "The class that the test decided on.", "small")
 _LENGTH = Column("length", "The number of items given, with any pretest items.", "small")
 _COUNT = Column("count", "The number of simulees.", "count")
 _ITEM = Column("item", "The item's id.", "text")
+
+
+_WHERE_THEY_APPLY = (
+    Column("subgroup", "Their subgroup, where there are any.", "text"),
+    Column("minutes", "With `[timing]`, the time that the test took.", "float"),
+    Column("timed_out", "With `[timing]`, whether they ran out of time.", "flag"),
+)
+NULLABLE_IN_ROWS = ("examinee", "p_wrong", "llr", *(column.name for column in _WHERE_THEY_APPLY))
 
 
 class ResultTable(NamedTuple):
@@ -111,6 +119,24 @@ TABLES = {
             Column("error_rate", "The share of them who were put in the wrong class.", has_error=True),
         ),
     ),
+    "subgroups": ResultTable(
+        "subgroup",
+        (
+            Column("subgroup", "The subgroup's name.", "text"),
+            Column("n", "The number of its simulees.", "count"),
+            *METRICS.by_subgroup.values(),
+        ),
+    ),
+    "attempts": ResultTable(
+        "attempt at a test with one cut, where simulees make several",
+        (
+            Column("attempt", "Its number, from 1. Only those who failed every earlier one sit it.", "small"),
+            Column("takers", "Their share of all simulees.", has_error=True),
+            Column("pass_rate", "The share of them who passed.", has_error=True),
+            Column("false_pass_rate", "That share, of those who were then non-masters.", has_error=True),
+            Column("mean_length", "The mean number of items that they were given.", has_error=True),
+        ),
+    ),
     "simulees": ResultTable(
         'simulee, unless `keep = "summary"`',
         (
@@ -124,6 +150,7 @@ TABLES = {
             _DECISION,
             Column("forced", "Whether the test ended unsettled.", "flag"),
             Column("p_wrong", "The probability that the decision is wrong, given their answers."),
+            *_WHERE_THEY_APPLY,
         ),
     ),
     "paths": ResultTable(
@@ -152,7 +179,8 @@ UNPUBLISHED_COLUMNS = {
     **dict.fromkeys(
         ("bank", "bank_id", "examinees", "blueprint_rules", "panel_modules", "set_names"), pa.string()
     ),
-    **dict.fromkeys(("_blueprint_rows", "_own_scores"), pa.string()),
+    **dict.fromkeys(("_blueprint_rows", "_own_scores", "_pools"), pa.string()),
+    "_subgroups": pa.string(),  # as JSON: each one's name and settings, with its share and thetas
     "_exact_settings": pa.string(),  # as JSON: those that their columns may not give back
     "_needs_fitting": pa.bool_(),
 }
@@ -161,8 +189,9 @@ UNPUBLISHED_COLUMNS = {
 RESERVED_COLUMNS = {
     *(
         name
-        for table in TABLES.keys() - {"blueprint", "routes", "sets"}
+        for table in TABLES.keys() - {"blueprint", "routes", "sets", "subgroups", "attempts"}
         for column in TABLES[table].columns
+        if column not in _WHERE_THEY_APPLY
         for name in column.names
     ),
     *UNPUBLISHED_COLUMNS,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cct.arrays import Floats, Ints
-from cct.kernel.structs import COLUMNS, COUNTS, FRACTION, MOMENTS
+from cct.kernel.structs import COLUMNS, COUNTS, FRACTION, MOMENTS, SCORES, TIMES
 from cct.simulation.regression import Regression, regress
 from cct.simulation.tally import CELLS, PARTS, Tally
 from cct.simulation.terms import TermSums
@@ -56,12 +56,17 @@ class Tallies:
 
     @cached_property
     def sums(self) -> dict[str, Floats]:
-        """The sum of each of COUNTS and MOMENTS by its name, as (conditions, theta bins)."""
+        """Each sum of COUNTS, MOMENTS, SCORES and TIMES that they hold, as (conditions, theta bins)."""
         columns = np.moveaxis(self.by_bin("sums"), 2, 0).copy()
         wholes, fractions = columns[len(COUNTS) :: 2], columns[len(COUNTS) + 1 :: 2]
-        return dict(
+        sums = dict(
             zip(COUNTS + MOMENTS, [*columns[: len(COUNTS)], *(wholes + fractions / FRACTION)], strict=True)
         )
+        for part, names in (("scores", SCORES), ("times", TIMES)):
+            if self.has(part):
+                wholes, fractions = self.by_bin(part).transpose(3, 2, 0, 1).copy()
+                sums |= zip(names, wholes + fractions / FRACTION, strict=True)
+        return sums
 
     @cached_property
     def confusion(self) -> Floats:

@@ -126,7 +126,11 @@ class _Items:
         n = int(self._row["n"])
         met = round(self._row["blueprint_met_rate"] * n)
         loose = " An earlier release counted them, and rounded the shares outward." if self._is_loose else ""
-        return f"Of its {counted(n, 'test')}, {met:,} meet every rule.{loose}{self._draw}"
+        text = f"Of its {counted(n, 'test')}, {met:,} meet every rule."
+        if in_time := round(n * (1 - self._row["timeout_rate"])) if self._row["timeout_rate"] > 0 else 0:
+            met = round(self._row["blueprint_met_in_time_rate"] * in_time)
+            text += f" Of the {in_time:,} that end in time, {met:,} do."
+        return f"{text}{loose}{self._draw}"
 
     def to_write(self) -> Iterator[Block]:
         table = supply(self._items, self._items["difficulty"].to_numpy(), self._cap, is_held=self._is_held)

@@ -1,10 +1,10 @@
 """One design's page, for a technical report: the design in words, its accuracy and its test lengths.
 
-The sections on its items are in `design_items`.
+The sections on its candidates are in `design_candidates`, and those on its items in `design_items`.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,11 +18,19 @@ from sweep.analysis.consistency import consistency_of_neighbours
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
 from sweep.analysis.lookup import Chosen
+from sweep.analysis.sampling import Estimate
 from sweep.metrics.summary import CLASS_RATES, METRICS
-from sweep.reporting import design_items, figures, findings
+from sweep.reporting import design_candidates, design_items, figures, findings
 from sweep.reporting.blocks import Block, Chart, Notice, Points, Section, Table
 from sweep.reporting.drawing import series_chart
-from sweep.reporting.methods import DEPARTURES, paragraph, provenance_section, values_in_words
+from sweep.reporting.methods import (
+    DEPARTURES,
+    TIMING,
+    paragraph,
+    provenance_section,
+    subgroups_in_words,
+    values_in_words,
+)
 from sweep.reporting.notices import cautions, for_one
 from sweep.reporting.page import drawn, write_page
 from sweep.reporting.sections import DATA, LENGTH, error_title, theta_words
@@ -34,6 +42,8 @@ ACCURACY = (
     *("error_rate", *CLASS_RATES, "pass_rate", "base_rate", "ppv", "npv", "kappa", "consistency"),
     *("consistency_kappa", "pass_rate_any", "false_pass_rate_any", "forced_rate", "discordant_rate", "rmse"),
 )
+PRECISION = ("reliability", "csem", "mean_se", "coverage")
+TIME = ("mean_minutes", "timeout_rate")
 UNDER_DEPARTURES = ("mean_length", "error_rate", *CLASS_RATES)
 PERCENTILES = (5, 25, 50, 75, 95)
 # The design in words, as templates for `paragraph`.
@@ -69,11 +79,13 @@ PARAGRAPHS = (
         "[, where a wrong decision costs as much as {error_cost} items].",
         "It is curtailed once its decision would stand with probability {curtail}.",
         "Candidates whose tests end unsettled are classified by {forced_decision}.",
+        "The time limit is {time_limit} minutes, and a test that runs out of time {out_of_time}.",
     ),
     (
         "The results below come from {n} simulees[ with true theta from {simulees_theta}][ from "
         "{simulees_file}][, in each of {draws} independent draws].",
         "Their true classes came from {simulees_truth}.",
+        *TIMING,
         *DEPARTURES,
     ),
 )
@@ -105,7 +117,11 @@ def _sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit])
     yield Section("Take care", [Notice(text) for text in warnings])
     yield Section("Accuracy and consistency", list(_accuracy(designs, design)))
     yield Section("Results by theta", list(_by_theta(designs, design)))
+    yield Section("Precision of scores", list(_precision(designs, design)))
     yield Section("Test length", list(_lengths(designs, design)))
+    yield Section("Time", list(_time(designs, design)))
+    yield Section("Subgroups", list(design_candidates.subgroup_blocks(designs, design)))
+    yield Section("Attempts", list(design_candidates.attempt_blocks(designs, design)))
     yield Section("If the model is wrong", list(_departures(designs, design)))
     yield from design_items.sections(designs, chosen, limits)
     yield provenance_section(designs, condition=chosen.condition)
@@ -126,6 +142,7 @@ def design_in_words(designs: ResultsByDesign, design: int) -> list[str]:
     texts = [paragraph(sentences, values) for sentences in PARAGRAPHS]
     if designs.results.has_recorded_answers:
         texts[-1] += " Their recorded answers were replayed."
+    texts[-1] += subgroups_in_words([designs.sample(design).premises.subgroups])
     return texts
 
 
@@ -133,6 +150,20 @@ def _own_rows(designs: ResultsByDesign, design: int, table: str) -> pd.DataFrame
     """Of all its draws."""
     rows: pd.DataFrame = designs.results.arrow(table, designs.conditions_of(design)).to_pandas()
     return rows
+
+
+def _with_intervals(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "result": name,
+            "meaning": METRICS[name].meaning.replace("`", ""),
+            "estimate": estimate.value,
+            "95% from": estimate.low,
+            "to": estimate.high,
+        }
+        for name, estimate in estimates.items()
+        if not math.isnan(estimate.value)
+    )
 
 
 def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
@@ -144,17 +175,6 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
             if math.isnan(by_neighbours.value)
             else " Simulees made one attempt, so consistency compares pairs of them with neighbouring thetas."
         )
-    rows = [
-        {
-            "result": name,
-            "meaning": METRICS[name].meaning.replace("`", ""),
-            "estimate": estimate.value,
-            "95% from": estimate.low,
-            "to": estimate.high,
-        }
-        for name, estimate in estimates.items()
-        if not math.isnan(estimate.value)
-    ]
     names = designs.wording.class_names(len(designs.cuts[design]))
     masters = (
         f" A master is truly in the class {names[1]}, and to pass is to be put there."
@@ -162,7 +182,7 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         else ""
     )
     yield Table(
-        "accuracy", f"Each result with its 95% interval.{masters}{note}", pd.DataFrame(rows), labels=1
+        "accuracy", f"Each result with its 95% interval.{masters}{note}", _with_intervals(estimates), labels=1
     )
     yield " ".join(designs.notes)
     counts = _own_rows(designs, design, "confusion").pivot_table("count", "true_class", "decision", "sum")
@@ -170,7 +190,7 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
     shares.insert(0, "true class", names)
     yield Table("confusion", "The counted share of all simulees with each true class and decision.", shares)
     if len(names) > 2:
-        columns = ["error_rate", *CLASS_RATES, "base_rate", "pass_rate"]
+        columns = ["error_rate", *CLASS_RATES, "base_rate", "pass_rate", "csem"]
         by_cut = designs.rows_of("by_cut")
         by_cut = by_cut[by_cut["condition"].isin(designs.conditions_of(design))]
         by_cut = by_cut.groupby("cut", as_index=False)[columns].mean()
@@ -179,9 +199,27 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
 
 
 def _by_theta(designs: ResultsByDesign, design: int) -> Iterator[Block]:
-    rows, wording = conditional.by_theta(designs).query(f"design == {design}"), designs.wording
-    titles = {"pass_rate": f"Share {wording.passed}", "mean_length": LENGTH}
+    titles = {"pass_rate": f"Share {designs.wording.passed}", "mean_length": LENGTH}
     titles["error_rate"] = error_title(designs).replace("all simulees", "simulees at theta")
+    return _curves(designs, design, titles)
+
+
+def _precision(designs: ResultsByDesign, design: int) -> Iterator[Block]:
+    if len(table := _with_intervals({name: designs.mean([design], name) for name in PRECISION})):
+        caption = "How well the final estimate measures theta, on the theta scale, with 95% intervals."
+        yield Table("precision", caption, table, labels=1)
+        yield from _curves(designs, design, {"csem": "Conditional SEM (theta)"})
+
+
+def _time(designs: ResultsByDesign, design: int) -> Iterator[Block]:
+    if len(table := _with_intervals({name: designs.mean([design], name) for name in TIME})):
+        yield Table("time", "The time that tests took, with 95% intervals.", table, labels=1)
+    if designs.means("timeout_rate")[design] > 0:
+        yield from _curves(designs, design, {"timeout_rate": "Share who ran out of time"})
+
+
+def _curves(designs: ResultsByDesign, design: int, titles: Mapping[str, str]) -> Iterator[Block]:
+    rows, wording = conditional.by_theta(designs, list(titles)).query(f"design == {design}"), designs.wording
     options: dict[str, Any] = {"x": "theta", "color": None, "panel": None, "styles": {}}
     for metric, title in titles.items():
         frame = conditional.averaged(designs, rows, ["theta"], metric).dropna(subset="value")

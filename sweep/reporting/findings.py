@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sweep.analysis import effects
+from sweep.analysis import effects, subgroups
 from sweep.analysis.choosing import WITHDRAWN_TEXT, Choice
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import Swing
 from sweep.analysis.limits import limits_text
+from sweep.metrics.summary import CLASS_RATES
 from sweep.reporting.blocks import Points, Section
 from sweep.reporting.methods import in_words
 from sweep.text.quantities import counted, listed
@@ -132,6 +133,7 @@ def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator
     """Yields a finding for each cut and population: the design to use, and how sure that is."""
     if designs.results.record.is_withdrawn:
         return
+    limits += " in every scenario" if designs.is_robust else ""
     for within, leader in list(choice.leaders.items())[:MAX_ANSWERS]:
         row = choice.table[choice.table["within"] == within].iloc[0]
         name = designs.label(leader.design, designs.chosen_factors) or "the only design"
@@ -139,7 +141,9 @@ def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator
         needed = row.filter(like="_to_settle").dropna()
         unit = "draws" if designs.draws > 1 else "simulees"
         settle = "".join(f" About {int(count):,} {unit} would settle that." for count in needed)
-        outcome = f"{outcome_text(designs, leader.design)} Its id is {designs.condition_of(leader.design)}."
+        outcome = (
+            f"{_scenario_outcome(designs, leader.design)} Its id is {designs.condition_of(leader.design)}."
+        )
         doubts = " ".join(str(verdict) for verdict in leader.verdicts if not verdict.is_met)
         if not row["meets"]:
             on_estimates = " by its estimates, though that is in doubt" if leader.is_any_possible else ""
@@ -165,6 +169,58 @@ def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator
         yield f"The table of choices below answers for {counted(more, 'more population')}."
 
 
+def _scenario_outcome(designs: ResultsByDesign, design: int) -> str:
+    """A robust design's results differ by scenario, so this names the one that it speaks of."""
+    scenarios, text = designs.scenarios(design), outcome_text(designs, design)
+    if len(scenarios) == 1:
+        return text
+    name = next((name for name, other in scenarios.items() if other == design), next(iter(scenarios)))
+    return f"The scenarios are: {'; '.join(scenarios)}. Where {name}, i{text[1:]}"
+
+
+def on_time(designs: ResultsByDesign) -> Iterator[str]:
+    """Yields a finding on how many run out of time, where some design has a time limit."""
+    rates = designs.means("timeout_rate")[designs.settings["time_limit"].notna()]
+    if len(rates):
+        share = _span(percent(rates.min()), percent(rates.max()))
+        yield f"Under the time limit, {share} of simulees run out of time."
+
+
+def on_subgroups(designs: ResultsByDesign) -> Iterator[str]:
+    """Yields a finding on the widest gap in wrong decisions between a subgroup and the largest one."""
+    members = (
+        [design for design in designs.all_distinct if designs.sample(design).premises.subgroups]
+        if designs.subgroups
+        else []
+    )
+    if not members:
+        return
+    base = subgroups.largest(designs, members[0])
+    gaps = {
+        (name, metric): subgroups.difference(designs, members, metric, name, base)
+        for name in designs.subgroups
+        if name != base
+        for metric in (CLASS_RATES if not np.isnan(designs.means("pass_rate")).all() else ("error_rate",))
+        if subgroups.is_large_enough(designs, members, metric, name, base)
+    }
+    if not (gaps := {key: gap for key, gap in gaps.items() if gap.se > 0}):
+        return
+    # The widest of many gaps is partly luck.
+    margin = designs.quantile_for(0.025 / len(gaps))
+    clear = {key: gap for key, gap in gaps.items() if abs(gap.value) > margin * gap.se}
+    over = "On average over the designs, " if len(members) > 1 else "In this design, "
+    if not clear:
+        names = listed(dict.fromkeys(name for name, _ in gaps))
+        yield f"{over}wrong decisions are not clearly more or less common for {names} than for {base}."
+        return
+    (name, metric), gap = max(clear.items(), key=lambda entry: abs(entry[1].value))
+    yield (
+        f"{over}the subgroup {name} has {'an' if metric[0] == 'e' else 'a'} {metric.replace('_', ' ')} "
+        f"{100 * abs(gap.value):.2g} percentage points {'above' if gap.value > 0 else 'below'} that of "
+        f"{base} (standard error {100 * gap.se:.1g})."
+    )
+
+
 def on_tuning(winners: ResultsByDesign) -> Iterator[str]:
     """Yields a finding for each winner of `sweep tune`; nothing if these results are not of winners."""
     record = winners.results.record
@@ -175,12 +231,14 @@ def on_tuning(winners: ResultsByDesign) -> Iterator[str]:
         return
     tuned_to = winners.limits(())
     limits = f" with {limits_text(tuned_to)}" if tuned_to else ""
-    for design in range(min(len(winners), MAX_ANSWERS)):
+    limits += " in every scenario" if limits and winners.is_robust else ""
+    for design in winners.one_of_each_test(range(len(winners)))[:MAX_ANSWERS]:
         settings = winners.settings.iloc[design]
         found = ", ".join(
             f"{name} = {settings[name]:g}" for name in goal.searched if np.isfinite(settings[name])
         )
-        cell = "".join(f" for {label}" for label in winners.levels.iloc[design])
+        labels = (goal.scenarios.get(label, (label,))[0] for label in winners.levels.iloc[design])
+        cell = "".join(f" for {label}" for label in labels if label)
         name, simulees = f"{found or 'the design in tuned.toml'}{cell}", winners.sample(design).simulees
         if doubts := [str(verdict) for verdict in winners.verdicts(design, tuned_to) if not verdict.is_met]:
             yield f"An earlier release's search found {name}; run sweep tune again. {' '.join(doubts)}"
@@ -193,5 +251,5 @@ def on_tuning(winners: ResultsByDesign) -> Iterator[str]:
             sure += f", on average over {winners.draws} draws"
         yield (
             f"Use {name}: it won a search by sweep tune for the least {goal.minimize}{limits}. "
-            f"{tested}{sure}. {outcome_text(winners, design)}"
+            f"{tested}{sure}. {_scenario_outcome(winners, design)}"
         )

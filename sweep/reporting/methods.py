@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from cct.methods.combination import METHODS
+from cct.settings import SubgroupSettings
 from sweep.analysis.designs import ResultsByDesign
 from sweep.metrics.settings import value_text
 from sweep.reporting.blocks import Block, Section, Table
@@ -36,6 +37,10 @@ UNSAID = {
     ("simulees_attempts", "1"),
     ("simulees_retake_gain", "0"),
 }
+OUT_OF_TIME = {
+    "estimate": "is classified by its estimate, or in the lowest class if it is still short of min_items",
+    "wrong": "goes on with wrong answers",
+}
 # A sentence is said where its first setting applies; a part in [brackets] likewise.
 DEPARTURES = (
     "Where answers came from other parameters than the test's, those were read from {reality_file}.",
@@ -48,6 +53,18 @@ DEPARTURES = (
     "Each simulee's theta shifted from set to set, with an SD of {reality_testlet_sd}.",
     "Each simulee made {simulees_attempts} attempts[, gaining {simulees_retake_gain} in theta after each]"
     "[, with repeated items {repeat_items}]. Results describe the first, unless they are about retakes.",
+)
+SUBGROUP = (
+    "The subgroup {name} had a share of {share}[, with true theta from {theta}].",
+    "Its DIF was {dif}[, in {dif_items}], which was added to the items' locations.",
+    "It was given only the items with {items}.",
+    "Its time limit was {time_factor} times the usual one.",
+)
+TIMING = (
+    "Response times were lognormal, with median seconds {timing_seconds} and an SD of log time "
+    "{timing_item_sd}.",
+    "Simulees' speeds had an SD of {timing_speed_sd}, and a correlation with theta of "
+    "{timing_speed_correlation}.",
 )
 PARAGRAPHS = (
     (
@@ -85,6 +102,7 @@ PARAGRAPHS = (
         "Sympson-Hetter cap of "
         "{exposure_cap}][ and {reserve_items} reserved items][, calibrated on {calibration_theta}].",
     ),
+    (*TIMING, "The time limit was {time_limit} minutes, and a test that runs out of time {out_of_time}."),
     DEPARTURES,
 )
 
@@ -115,12 +133,42 @@ def methods_section(designs: ResultsByDesign) -> Section:
     blocks: list[Block] = [
         f"{opening} {paragraphs[0]} {answers if len(summary) > 1 or results.has_recorded_answers else ''}",
         *filter(None, paragraphs[1:]),
+        *filter(
+            None, [subgroups_in_words(record.subgroups for record in results.conditions.values()).strip()]
+        ),
         f"Intervals are 95% intervals. {designs.error_source}"
         + (f" {designs.on_expected}" if designs.on_expected else ""),
     ]
     if factors := [_factor_row(factor) for factor in record.factors]:
         blocks.append(Table("factors", "The factors and their levels.", pd.DataFrame(factors)))
     return Section("What was run", blocks)
+
+
+def subgroups_in_words(conditions: Iterable[Sequence[SubgroupSettings]]) -> str:
+    """Says what each subgroup of these conditions was, with a space before each sentence."""
+    by_name: dict[str, list[Mapping[str, Any]]] = {}
+    for subgroups in dict.fromkeys(map(tuple, conditions)):
+        for subgroup in subgroups:
+            said = {
+                "share": subgroup.share and round(subgroup.share, 4),
+                "time_factor": None if subgroup.time_factor == 1 else subgroup.time_factor,
+            }
+            by_name.setdefault(subgroup.name, []).append({**subgroup.applied(), **said})
+    sentences = []
+    for name, versions in by_name.items():
+        found = {
+            setting: dict.fromkeys(
+                value_text(values[setting]) for values in versions if values.get(setting) is not None
+            )
+            for setting in SubgroupSettings.declared()
+        }
+        found["dif_items"] = {
+            f"a random share {text} of the items" if text[0].isdigit() else f"the items with {text}": None
+            for text in found["dif_items"]
+        }
+        words = {setting: listed(values) for setting, values in found.items() if values}
+        sentences.append(paragraph(SUBGROUP, {"name": name, **words}))
+    return "".join(f" {sentence}" for sentence in sentences)
 
 
 def provenance_section(designs: ResultsByDesign, **more: str) -> Section:
@@ -160,6 +208,10 @@ def in_words(column: "pd.Series[Any]") -> str:
         )
     if column.name in ("cuts", "content", "bank_areas", "first_items", "route_cuts"):
         values = [f"({value})" for value in values]
+    if column.name == "out_of_time":
+        return listed(OUT_OF_TIME[value] for value in values)
+    if column.name in ("timing_seconds", "timing_item_sd"):
+        return listed(f"of {value}" if value[0].isdigit() else f"from {value}" for value in values)
     if column.name in PARAMETERS:
         return listed(f"from {value}" if "(" in value else f"of {value}" for value in values)
     if (kind := str(column.name)) in METHODS:

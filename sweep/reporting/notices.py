@@ -22,6 +22,7 @@ NEAR_THE_CUT = 0.3
 FAR_MORE = 1.5
 NEARLY_EVERYONE = 0.9
 MANY_DISCORDANT = 0.02
+MANY_OUT_OF_TIME = 0.1
 PASS_GAP = 0.05  # or, for a small class, a pass rate that makes it FAR_MORE times too large or too small
 MAX_NAMED = 3
 
@@ -90,13 +91,19 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
         means("base_rate"),
         means("error_rate") * means("n") * designs.samples,
     )
-    broken = 1 - means("blueprint_met_rate")
+    broken, in_time = 1 - means("blueprint_met_rate"), means("blueprint_met_in_time_rate")
 
     def share(name: str, least: float) -> tuple[Bools, Floats, str]:
         return means(name) > least, means(name), "{:.0%} of simulees"
 
     checks: dict[str, tuple[Bools, Floats, str]] = {
-        "some tests do not meet the blueprint": (broken > 0, broken, "{:.1%} of tests"),
+        "some tests do not meet the blueprint": ((broken > 0) & (in_time != 1), broken, "{:.1%} of tests"),
+        "some tests run out of time before they meet the blueprint": (
+            (broken > 0) & (in_time == 1),
+            broken,
+            "{:.1%} of tests",
+        ),
+        "many simulees run out of time": share("timeout_rate", MANY_OUT_OF_TIME),
         "the pass rate is far from the share of masters, so the test favours one decision": (
             _is_far(passed, base, means("pass_rate_mcse")),
             np.abs(passed - base),

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweep.analysis import conditional, effects
-from sweep.analysis.choosing import SHOWN_RATES, Choice
+from sweep.analysis import conditional, effects, subgroups
+from sweep.analysis.choosing import ROBUST, SHOWN_RATES, Choice
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit, limits_text
 from sweep.metrics.tables import Keep
-from sweep.reporting import figures
+from sweep.reporting import figures, findings
 from sweep.reporting.blocks import Block, Chart, Section, Table
 from sweep.reporting.drawing import MAX_COLORS, MAX_PANELS, PLAIN, FigureRoles, series_chart, spread
 
@@ -28,7 +28,9 @@ MAX_CHOICES = 5
 def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
     """Makes the section with the first rows of `choose`, for each cut and population."""
     hidden = ["meets", "no_test_error_rate", "same_results", *(f"{name}_se" for name in SHOWN_RATES)]
-    hidden += [name for name in designs.design_factors if name not in designs.chosen_factors]
+    hidden += [
+        name for name in designs.design_factors if name not in designs.chosen_factors and name in choice.table
+    ]
     best = choice.table.groupby("within", sort=False).head(MAX_CHOICES)
     table = best.drop(columns=hidden).dropna(axis=1, how="all")
     caption = (
@@ -37,6 +39,7 @@ def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
         "the first row leads the next in length, or that a row trails the first. The last column says how "
         "many simulees or draws would settle that."
     )
+    caption += f" {ROBUST}".replace("`", "") if designs.is_robust else ""
     labels = list(table).index("mean_length") - 1
     return Section(
         "The choice",
@@ -94,6 +97,7 @@ def _frontier(designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Lim
     )
     if limits:
         caption += f" Hollow points miss a limit by their estimates ({limits_text(limits)}),"
+        caption += " in this or another scenario," if designs.is_robust else ""
         caption += " and dashed lines are limits."
     if not all(map(designs.is_usable, range(len(designs)))):
         caption += " Designs that select at the true theta get no ring, since no real test can."
@@ -247,11 +251,56 @@ def content_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     )
 
 
+def subgroup_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
+    """Makes the section on each subgroup's results; empty if no design has subgroups."""
+    titles = {
+        "false_fail_rate": "False fails (share of its masters)",
+        "false_pass_rate": "False passes (share of its non-masters)",
+    }
+    if np.isnan(designs.means("pass_rate")).all():
+        titles = {"error_rate": error_title(designs).replace("all", "its")}
+    columns = ["n", *subgroups.usual_columns(designs), "impact_ratio", "true_impact_ratio"]
+    caption = f"Each subgroup's results. {subgroups.READING}"
+    blocks = _breakdown(designs, roles, "subgroups", "subgroup", titles, caption, columns)
+    return Section("Subgroups", blocks, list(findings.on_subgroups(designs)))
+
+
+def attempt_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
+    """Makes the section on the pass rates by attempt; empty unless some simulees made several."""
+    caption = "Only those who failed every earlier attempt sit the next. Takers are a share of all simulees."
+    return Section("Attempts", _breakdown(designs, roles, "attempts", "attempt", {}, caption))
+
+
+def precision_and_time_section(designs: ResultsByDesign) -> Section:
+    """Makes the section on the precision of the final estimates, and on any response times."""
+    names = ("reliability", "csem", "mean_se", "coverage", "mean_minutes", "timeout_rate")
+    known = [name for name in names if not np.isnan(designs.means(name)).all()]
+    title = "Precision of scores" + (", and time" if "mean_minutes" in known else "")
+    if not known:
+        return Section(title, [])
+    caption = (
+        "Marginal means, with standard errors in brackets. csem is the SD of the estimate's error at the "
+        "cut, and coverage is the share whose true theta is within 1.96 standard errors of their estimate."
+    )
+    table = Table("precision", caption, _without_intervals(effects.marginal_means(designs, known)))
+    return Section(title, [table], list(findings.on_time(designs)))
+
+
 def _breakdown(
-    designs: ResultsByDesign, roles: FigureRoles, table: str, x: str, titles: dict[str, str], caption: str
+    designs: ResultsByDesign,
+    roles: FigureRoles,
+    table: str,
+    x: str,
+    titles: dict[str, str],
+    caption: str,
+    columns: Sequence[str] = (),
 ) -> list[Block]:
-    """A chart for each of `titles` and a table of means, from a table with a row per cut or content area."""
-    published = designs.rows_of(table).rename(columns={"cut": "at_cut"})
+    """A chart for each of `titles` and a table of means, from a table with a row for each level of `x`.
+
+    The table has these `columns`, or else all.
+    """
+    shared = {name: f"{table}_{name}" for name in designs.factors}  # where a factor has a column's name
+    published, x = designs.rows_of(table).rename(columns=shared | {"cut": "at_cut"}), shared.get(x, x)
     if published.empty:
         return []
     rows = conditional.with_designs(designs, published)
@@ -271,7 +320,9 @@ def _breakdown(
         frame = conditional.averaged(designs, rows, [*filter(None, (panel, color)), x], metric)
         draw = partial(series_chart, frame, **options, y_title=title)
         blocks.append(Chart(f"{table}-{metric}".replace("_", "-"), f"{title}. {stamp}".rstrip(), draw, stamp))
-    numbers = [name for name in published.columns[2:] if not name.endswith("_mcse")]
+    numbers = [shared.get(name, name) for name in columns] or [
+        name for name in published.columns[2:] if not name.endswith("_mcse")
+    ]
     means = rows.groupby([*designs.factors, x], observed=True)[numbers].mean().reset_index()
     return [*blocks, Table(table.replace("_", "-"), caption, means, 30, labels=len(designs.factors) + 1)]
 

@@ -18,7 +18,7 @@ from cct.irt.panel import Panel
 from cct.methods.combination import METHODS
 from cct.methods.own import Declared, is_own
 from cct.methods.stopping import RATIO
-from cct.settings import Precision, RealitySettings, TestSettings
+from cct.settings import Precision, RealitySettings, SubgroupSettings, TestSettings
 from cct.settings.declare import SettingsTable
 from cct.simulation.condition import Condition
 from cct.tabulation.own_rules import NodeTable, RuleTable, selector_of
@@ -65,9 +65,18 @@ class Inputs(NamedTuple):
     blueprint_rows: str | None
     set_names: str | None
     panel_modules: str | None
+    pools: str | None
 
 
-INPUT_COLUMNS = ("bank", "examinees", "blueprint_rules", "_blueprint_rows", "set_names", "panel_modules")
+INPUT_COLUMNS = (
+    "bank",
+    "examinees",
+    "blueprint_rules",
+    "_blueprint_rows",
+    "set_names",
+    "panel_modules",
+    "_pools",
+)
 
 
 class NotDelivered(InputError):
@@ -114,6 +123,15 @@ class ConditionRecord:
         return self.size_rule.population.cuts
 
     @property
+    def subgroups(self) -> tuple[SubgroupSettings, ...]:
+        return self.size_rule.population.subgroups
+
+    @property
+    def pools(self) -> dict[str, list[bool]]:
+        """For each subgroup that can get only a part of the bank, whether that holds each item."""
+        return dict(self.conditions.input(self.inputs.pools).to_pydict()) if self.inputs.pools else {}
+
+    @property
     def test(self) -> TestSettings:
         """Its settings of [test]. What an own function declares comes with its table, in `delivered`."""
         exact = json.loads(self._value("_exact_settings")) | {"cuts": list(self.cuts), "cut": None}
@@ -158,8 +176,18 @@ class ConditionRecord:
     def premises(self) -> Premises:
         """What its settings say about how far its results can be trusted."""
         return Premises.of(
-            self.test, self.reality, self.theta, self.bank_size, self.panel, is_recorded=self.is_recorded
+            self.test,
+            self.reality,
+            self.theta,
+            self.bank_size,
+            self.panel,
+            is_recorded=self.is_recorded,
+            subgroups=self.subgroups,
         )
+
+    @property
+    def attempts(self) -> int:
+        return int(self._value("simulees_attempts") or 1)
 
     @property
     def retake_gain(self) -> float:
@@ -246,9 +274,13 @@ class Conditions:
 
         several = parsed("cuts", lambda text: tuple(map(float, text.split(","))))
         populations = (
-            Population(theta, cuts or (cut,), self.simulator.spreads_thetas)
-            for theta, cuts, cut in zip(
-                parsed("simulees_theta", Distribution.parse), several, column("cut"), strict=True
+            Population(theta, cuts or (cut,), self.simulator.spreads_thetas, subgroups or ())
+            for theta, cuts, cut, subgroups in zip(
+                parsed("simulees_theta", Distribution.parse),
+                several,
+                column("cut"),
+                parsed("_subgroups", encoding.subgroups_from),
+                strict=True,
             )
         )
         precisions = parsed("simulees_precision", Precision.from_text)

@@ -1,6 +1,7 @@
 """The Parquet files of the store, as bytes."""
 
 import io
+import json
 from collections.abc import Sequence
 from dataclasses import fields
 from itertools import groupby
@@ -16,6 +17,7 @@ from cct.arrays import Fitted
 from cct.blueprint.blueprint import ROW, Blueprint, Rows
 from cct.irt.bank import Bank
 from cct.irt.panel import Module, Panel
+from cct.settings import SubgroupSettings
 from cct.simulation.tally import PARTS
 from cct.tabulation.own_rules import NodeTable, RuleTable
 from sweep.metrics.tables import ROW_TABLES
@@ -23,7 +25,7 @@ from sweep.store.storage import checksum
 
 ROW_GROUP = 16_384
 # How some columns are encoded. For the others, a dictionary costs more time than it saves space.
-FEW_VALUES = ("condition", "item", "response", "length")
+FEW_VALUES = ("condition", "item", "response", "length", "subgroup")
 SMALL_STEPS = ("simulee", "position", "true_class", "decision", "exposure_cells.list.element")
 ENCODINGS = dict.fromkeys(SMALL_STEPS, "DELTA_BINARY_PACKED") | {
     "forced": "PLAIN",
@@ -162,6 +164,21 @@ def blueprint_from(rules: pa.Table, matrices: pa.Table, set_names: Sequence[str]
         set_of=array("set_of"),
         set_names=tuple(set_names),
         ranks=array("ranks"),
+    )
+
+
+def subgroups_text(subgroups: Sequence[SubgroupSettings]) -> str | None:
+    """A condition's subgroups as JSON; None where it has none."""
+    listed = [{"name": subgroup.name, **subgroup.applied()} for subgroup in subgroups]
+    return json.dumps(listed, default=str) if listed else None
+
+
+def subgroups_from(text: str) -> tuple[SubgroupSettings, ...]:
+    """The inverse of `subgroups_text`."""
+    return tuple(
+        SubgroupSettings.parse(values, name=name)
+        for values in json.loads(text)
+        if (name := values.pop("name"))
     )
 
 

@@ -53,9 +53,13 @@ class FactorRecord:
         return self.settings == ["bank.draw"]
 
     @property
+    def keys(self) -> list[Key]:
+        return list(map(Key.of, self.settings))
+
+    @property
     def columns(self) -> list[str]:
         """Those of its settings in `summary`."""
-        return [Key(*setting.split(".")).column for setting in self.settings]
+        return [key.column for key in self.keys]
 
     @property
     def tables(self) -> set[str]:
@@ -73,6 +77,9 @@ class SearchRecord:
     uses_expected: bool = True
     has_fresh_draws: bool = False
     is_unsplit: bool = False
+    is_robust: bool = False
+    # For a robust search, by the level of WINNER: the name of its cell, and of its scenario.
+    scenarios: dict[str, tuple[str, str]] = field(default_factory=dict)
     tails: dict[str, float] = field(
         default_factory=dict
     )  # by condition, where one was held to a wider margin

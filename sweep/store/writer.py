@@ -14,7 +14,7 @@ from typing_extensions import override
 
 from cct.arrays import Bools
 from cct.streams import digest
-from sweep.metrics.tables import ROW_TABLES, TABLES, UNPUBLISHED_COLUMNS
+from sweep.metrics.tables import NULLABLE_IN_ROWS, ROW_TABLES, TABLES, UNPUBLISHED_COLUMNS
 from sweep.store.encoding import writer_options
 from sweep.store.storage import CHECKSUM_DIGITS
 
@@ -22,7 +22,6 @@ ROWS_PER_GROUP = 131_072
 MAX_CONDITIONS = 2_000  # in a group; each can have a fixed cost in memory, however few rows it has
 
 
-_NULLABLE_IN_ROWS = ("examinee", "p_wrong", "llr")
 _TYPES = {
     "float": pa.float64(),
     "count": pa.int64(),
@@ -53,7 +52,7 @@ def schemas(conditions: Iterable[pa.Field] = (), max_steps: int = 0) -> dict[str
 def _schema(table: str, types: dict[str, pa.DataType]) -> pa.Schema:
     """A column that cannot be null is quicker to write, which counts in the long tables."""
     return pa.schema(
-        pa.field(name, type, nullable=table not in ROW_TABLES or name in _NULLABLE_IN_ROWS)
+        pa.field(name, type, nullable=table not in ROW_TABLES or name in NULLABLE_IN_ROWS)
         for name, type in types.items()
     )
 
@@ -115,7 +114,7 @@ class TableWriter:
         self._file, self._measured = file, _Measured(file)
         # The ids are quicker to write as a dictionary. Without a stored schema, they read back as text.
         ids, dictionary = (
-            ("condition", "item") if is_rows else ("condition",),
+            ("condition", "item", "subgroup") if is_rows else ("condition",),
             pa.dictionary(pa.int32(), pa.string()),
         )
         self._schema = pa.schema(

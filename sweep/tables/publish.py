@@ -23,6 +23,8 @@ _ONLY_FOR: dict[str, Callable[[ConditionRecord], object]] = {
     "blueprint": lambda condition: condition.inputs.blueprint_rules,
     "routes": lambda condition: condition.inputs.panel_modules,
     "sets": lambda condition: condition.inputs.set_names,
+    "subgroups": lambda condition: condition.subgroups,
+    "attempts": lambda condition: condition.attempts > 1 and len(condition.cuts) == 1,
 }
 
 

@@ -1,6 +1,6 @@
 """Finds sound files for each table of a run: the published ones, or else ones reduced from the store."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from itertools import groupby, islice
 from pathlib import Path
@@ -11,8 +11,9 @@ import pyarrow.dataset as ds
 
 from cct.errors import InputError
 from sweep.metrics.expected import ErrorsByGroup
+from sweep.metrics.statistics import Facts, Statistics
 from sweep.metrics.tables import ROW_TABLES, TABLES
-from sweep.metrics.tallies import Tallies, layout
+from sweep.metrics.tallies import layout
 from sweep.store.checks import Checker, in_this_process
 from sweep.store.chunks import ChunkReader
 from sweep.store.completion import Completion, completions
@@ -25,6 +26,9 @@ from sweep.tables.manifest import Manifest
 from sweep.tables.reduce import Draft, table_schemas
 
 TOGETHER = 32  # conditions whose tallies are regressed at once
+
+
+Whose = tuple[str, str | None]  # a condition, and one of its subgroups or else None for all its simulees
 
 
 class TableReader:
@@ -54,22 +58,27 @@ class TableReader:
             return self._from_store(table)
         return self._storage.dataset(files, self.schema(table))  # a column that they lack is null
 
-    def errors_by_group(self) -> dict[str, ErrorsByGroup]:
-        """From the stored tallies, by condition. There are none if some of those are gone or damaged."""
+    def errors_by_group(self) -> dict[Whose, ErrorsByGroup]:
+        """From the stored tallies, and so none if some of those are gone or damaged."""
         if not (self._run.simulator.has_controls and self.is_store_whole()):
             return {}
-        reader, found = ChunkReader(self._run.store), {}
+        reader, found = ChunkReader(self._run.store), dict[Whose, ErrorsByGroup]()
         tallied = (
             (done.condition, reader.tally(done.coverage.chunks).without_exposure()) for done in self._complete
         )
         for _, alike in groupby(
-            (pair for pair in tallied if len(pair[1].group_terms)), lambda pair: layout(pair[1])
+            tallied, lambda pair: (layout(pair[1]), (pair[1].subgroup_sizes > 0).tolist())
         ):
             while some := list(islice(alike, TOGETHER)):
-                conditions, tallies = zip(*some, strict=True)
-                fitted = Tallies(tallies, len(conditions[0].cuts) + 1).regression
-                for condition, *errors in zip(conditions, fitted.by_group, fitted.unseen, strict=True):
-                    found[condition.id] = ErrorsByGroup(condition.size_rule.population, *errors)
+                whole = Statistics(
+                    [Facts(tally, condition.size_rule.population) for condition, tally in some]
+                )
+                found |= _errors_by_group([(condition.id, None) for condition, _ in some], whole)
+                if some[0][0].subgroups and whole.regression:
+                    keys = [
+                        (condition.id, part.name) for condition, _ in some for part in condition.subgroups
+                    ]
+                    found |= _errors_by_group(keys, whole.by_subgroup)
         return found
 
     def _published(self, table: str, conditions: Collection[str] | None) -> list[Entry] | None:
@@ -120,3 +129,10 @@ class TableReader:
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory(prefix="cct-sweep-", ignore_cleanup_errors=True)
+
+
+def _errors_by_group(keys: Sequence[Whose], statistics: Statistics) -> dict[Whose, ErrorsByGroup]:
+    if (fitted := statistics.regression) is None:
+        return {}
+    populations = (facts.population for facts in statistics.conditions)
+    return dict(zip(keys, map(ErrorsByGroup, populations, fitted.by_group, fitted.unseen), strict=True))

@@ -15,7 +15,7 @@ from cct.distributions import Distribution
 from cct.irt.content import ContentTargets, areas_of
 from cct.simulation.condition import bin_bounds, bin_count
 from sweep.metrics.column import Metric, values_of, with_error
-from sweep.metrics.formulas import by_route, by_rule, histogram
+from sweep.metrics.formulas import by_attempt, by_route, by_rule, histogram
 from sweep.metrics.statistics import Facts, Statistics, StatisticsByTheta
 from sweep.metrics.tables import ROW_TABLES, TABLES
 from sweep.metrics.tallies import layout
@@ -126,6 +126,7 @@ class _Likeness(NamedTuple):
     theta: Distribution | None
     content: ContentTargets | None
     layout: tuple[int, ...]
+    subgroups: tuple[tuple[str, bool], ...]  # each one's name, and whether it had any simulee
 
 
 class _Tallied(NamedTuple):
@@ -151,6 +152,7 @@ class _Reducer:
     def _batches(self, tallied: Iterable[_Tallied]) -> Iterator[list[_Tallied]]:
         for likeness, alike in groupby(tallied, self._likeness):
             cells = bin_count(likeness.theta) * likeness.bank_size + sum(likeness.layout)
+            cells *= 1 + len(likeness.subgroups)
             size = max(1, min(MAX_CONDITIONS, MAX_CELLS // cells))
             yield from _in_lists_of(size, alike)
 
@@ -164,13 +166,14 @@ class _Reducer:
         return _Tallied(condition, facts)
 
     def _likeness(self, tallied: _Tallied) -> _Likeness:
-        condition = tallied.condition
+        condition, (tally, population, *_) = tallied
         return _Likeness(
             condition.inputs,
             condition.bank_size,
             condition.theta,
             condition.content,
-            layout(tallied.facts.tally),
+            layout(tally),
+            tuple(zip(population.subgroup_names, tally.subgroup_sizes > 0, strict=True)),
         )
 
     def _tables(self, alike: Sequence[_Tallied]) -> dict[str, Rows]:
@@ -198,6 +201,10 @@ class _Reducer:
             by_condition["blueprint"] = names | by_rule(statistics)
         if statistics.tallies.has("set_exposure"):
             by_condition["sets"] = _sets(statistics, first)
+        if first.subgroups:
+            by_condition["subgroups"] = _subgroups(statistics)
+        if statistics.tallies.has("attempts") and statistics.cuts == 1:
+            by_condition["attempts"] = by_attempt(statistics)
         if panel := first.panel:
             tables["routes"] = Rows.listed(ids, *by_route(statistics, panel.routes))
         return tables | {name: Rows.of(ids, columns) for name, columns in by_condition.items()}
@@ -247,6 +254,12 @@ def _by_cut(statistics: Statistics) -> Columns:
     cuts = [_values("by_cut", statistics.at_cut(cut)) for cut in range(statistics.cuts)]
     values = {name: np.column_stack([cut[name] for cut in cuts]) for name in cuts[0]}
     return {"cut": np.array([facts.population.cuts for facts in statistics.conditions]), **values}
+
+
+def _subgroups(statistics: Statistics) -> Columns:
+    by_subgroup, names = statistics.by_subgroup, statistics.conditions[0].population.subgroup_names
+    values = {name: by_subgroup.spread(found) for name, found in _values("subgroups", by_subgroup).items()}
+    return {"subgroup": pa.array(names), "n": by_subgroup.sizes, **values}
 
 
 def _exposure(statistics: Statistics) -> Columns:

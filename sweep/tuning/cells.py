@@ -6,8 +6,8 @@ draws.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,13 +17,14 @@ from cct.errors import InputError, located
 from cct.settings import DEFAULT_SIMULEES, HELD_OUT, SEARCH
 from cct.settings.simulees import ALL, MAX_SIMULEES, SUBSETS
 from sweep.analysis.intervals import TAIL
-from sweep.analysis.limits import BLUEPRINT
+from sweep.analysis.limits import BLUEPRINT, IN_TIME
+from sweep.analysis.scenarios import check_one_test, varied
 from sweep.analysis.verdicts import HIGHEST_RATES
 from sweep.design.crossing import cells_of, conditions_of
 from sweep.design.loader import Loader
 from sweep.design.planned import PlannedCondition
 from sweep.design.study import Factor, Level, Study
-from sweep.metrics.settings import SETTINGS_TABLES, Key
+from sweep.metrics.settings import SETTINGS_TABLES, Key, section_of
 from sweep.metrics.summary import METRICS
 from sweep.tuning.goal import Box, Goal, Point
 
@@ -40,7 +41,7 @@ FEWEST_N = 1000  # a smaller n counts as this
 # The effort is the study's n, or that over SHARP_SAVING where the goal has the sharp expected_ columns. It
 # may also limit these counts, whose errors cost a winner little.
 SHARP_SAVING = 5
-MILD_COUNTS = ("forced_rate", BLUEPRINT.metric, *HIGHEST_RATES)
+MILD_COUNTS = ("forced_rate", BLUEPRINT.metric, IN_TIME.metric, *HIGHEST_RATES)
 FEWEST_IN_TRIAL = 400
 FEWEST_TO_SPLIT = 2000  # examinees; half of a smaller file can neither find a design nor confirm one
 
@@ -61,10 +62,16 @@ class TunedCell:
     values: dict[Key, Any]  # the settings that apply to it and are not searched
     draws: list[int]  # they are replicates of a design, and have one winner
     box: Box
+    others: Mapping[str, "TunedCell"] = field(default_factory=dict)  # in a robust search: it in each scenario
+
+    @property
+    def scenarios(self) -> Mapping[str, "TunedCell"]:
+        """The cell in each scenario in which its winner must meet the limits, by that one's name."""
+        return self.others or {"": self}
 
     @property
     def name(self) -> str:
-        return ", ".join(f"{factor} = {label}" for factor, label in self.labels.items())
+        return _name(self.labels)
 
     def settings(self, point: Point) -> dict[Key, Any]:
         """The settings of the design at this point: the cell's fixed values, and the searched ones."""
@@ -92,9 +99,8 @@ class TunedCell:
     def allows(self, point: Point) -> bool:
         """Whether the design at this point is valid, by a quick check of the settings alone."""
         try:
-            for table, section in SETTINGS_TABLES.items():
-                given = _of_table(self.settings(point), table)
-                section.of(given, **_declared(given, table, self.loader))
+            for table, given in _by_table(self.settings(point)).items():
+                section_of(table).of(given, **_declared(given, table, self.loader))
         except InputError:
             return False
         return True
@@ -122,7 +128,7 @@ class TunedCell:
     @property
     def has_drawn_departure(self) -> bool:
         """Whether its departure from the model is random, so that each draw has another."""
-        return self.example(SEARCH).reality_settings.is_drawn
+        return self.example(SEARCH).premises.is_drawn
 
     @property
     def has_file(self) -> bool:
@@ -158,8 +164,48 @@ def tuned_cells(study: Study, goal: Goal, loader: Loader) -> list[TunedCell]:
     return list(found.values())
 
 
-def _of_table(values: Mapping[Key, Any], table: str) -> dict[str, Any]:
-    return {key.name: value for key, value in values.items() if key.table == table}
+def robust_cells(cells: Sequence[TunedCell]) -> list[TunedCell]:
+    """Joins the cells that differ only in their scenario, so that they get one search and one winner."""
+
+    def part(cell: TunedCell, is_wanted: Callable[[Key], bool]) -> frozenset[tuple[Key, Any]]:
+        return frozenset(pair for pair in cell.values.items() if is_wanted(pair[0]))
+
+    groups: dict[object, list[TunedCell]] = {}
+    by_cuts: dict[object, set[object]] = {}
+    for cell in cells:
+        groups.setdefault(part(cell, lambda key: not key.is_of_scenario), []).append(cell)
+        scenario = part(cell, lambda key: key.is_of_scenario)
+        by_cuts.setdefault(part(cell, lambda key: key.is_given) - scenario, set()).add(scenario)
+    joined = []
+    for first, *rest in groups.values():
+        if len(rest) + 1 < len(by_cuts[part(first, lambda key: key.is_given and not key.is_of_scenario)]):
+            raise InputError(
+                f"tune.robust needs every design in every scenario, and some lack {first.name}; "
+                "remove the [[exclude]] or split the [factor.*] table that keeps them apart"
+            )
+        check_one_test(first.example(SEARCH).premises, varied(cell.values for cell in (first, *rest)))
+        shared = {
+            name: label
+            for name, label in first.labels.items()
+            if all(cell.labels.get(name) == label for cell in rest)
+        }
+        scenarios = {
+            _name({name: label for name, label in cell.labels.items() if name not in shared}): cell
+            for cell in (first, *rest)
+        }
+        joined.append(replace(first, labels=shared, others=scenarios))
+    return joined
+
+
+def _name(labels: Mapping[str, str]) -> str:
+    return ", ".join(f"{factor} = {label}" for factor, label in labels.items())
+
+
+def _by_table(values: Mapping[Key, Any]) -> dict[str, dict[str, Any]]:
+    tables: dict[str, dict[str, Any]] = {table: {} for table in SETTINGS_TABLES}
+    for key, value in values.items():
+        tables.setdefault(key.table, {})[key.name] = value
+    return tables
 
 
 def _declared(given: Mapping[str, Any], table: str, loader: Loader) -> Mapping[str, Any]:
@@ -167,8 +213,8 @@ def _declared(given: Mapping[str, Any], table: str, loader: Loader) -> Mapping[s
 
 
 def _applying(values: Mapping[Key, Any], loader: Loader) -> Iterator[Key]:
-    for table, section in SETTINGS_TABLES.items():
-        given = _of_table(values, table)
+    for table, given in _by_table(values).items():
+        section = section_of(table)
         if any(
             setting.default is MISSING and name not in given for name, setting in section.declared().items()
         ):
@@ -181,7 +227,7 @@ def _applying(values: Mapping[Key, Any], loader: Loader) -> Iterator[Key]:
 
 def _check_ranges_apply(goal: Goal, cells: Iterable[TunedCell]) -> None:
     used = {span for cell in cells for span in cell.box.ranges}
-    if unused := [varied.key for varied in goal.ranges if varied not in used]:
+    if unused := [span.key for span in goal.ranges if span not in used]:
         key = unused[0]
         assert key.setting.when
         raise InputError(
@@ -207,7 +253,7 @@ def _check_examinees(examinees: int, goal: Goal) -> None:
         raise InputError(f"it has {examinees} examinees, and tuning needs {FEWEST_EXAMINEES} or more")
     for limit in goal.limits:
         room = limit.bound if limit.is_upper else 1 - limit.bound
-        if METRICS[limit.metric].share_of and 0 < room < 1 and limit.metric != BLUEPRINT.metric:
+        if METRICS[limit.metric].share_of and 0 < room < 1 and not limit.is_on_blueprint:
             needed = math.ceil(math.log(TAIL) / math.log1p(-room))
             if max(needed, examinees) >= FEWEST_TO_SPLIT:  # and so half are held out
                 needed *= 2
@@ -254,8 +300,8 @@ class Sizes:
 
     def of_trial(self, multiple: float) -> int:
         """The size of a trial of this many times the effort, but no more than a file's search half."""
-        size = self._wanted(self._cell, multiple)
-        return min(size, self._cell.example(SEARCH).n) if self._cell.has_file else size
+        halves = (cell.example(SEARCH).n for cell in self._cell.scenarios.values() if cell.has_file)
+        return min([self._wanted(self._cell, multiple), *halves])
 
     def testing(self, size: int, subset: str) -> Testing:
         """The draws, and the simulees in each, that make up a trial of this size on this subset."""

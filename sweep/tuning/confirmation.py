@@ -83,7 +83,7 @@ def survey(cell: TunedCell, goal: Goal, n: int) -> Steps[Outcome]:
             positions = low + (high - low) * box.spread((number,))
             points = cell.allowed(box.points(positions, 20 / radius), min(MOST_DESIGNS, 8 * 4 ** len(box)))
         for trial in (yield Batch(points, n, ALL)):
-            results = np.array([trial.value(name) for name in goal.columns])
+            results = np.array([trial.value(name) for name in goal.keys])
             if not np.isnan(results).any():  # designs with the same results are one chance to be fooled
                 trials.setdefault(results.tobytes(), trial)
         if not trials:
@@ -96,7 +96,7 @@ def survey(cell: TunedCell, goal: Goal, n: int) -> Steps[Outcome]:
 
 def _judged(trials: Sequence[Trial], goal: Goal) -> Outcome:
     """The trials come best first."""
-    winner, tail = first_beyond_doubt(trials, lambda trial: trial.sample, goal.limits)
+    winner, tail = first_beyond_doubt(trials, lambda trial: trial.samples, goal.limits)
     hopeful = [trial for trial in trials if all(map(trial.meets, goal.limits))]
     if not hopeful:
         return Outcome(min(trials, key=lambda trial: sum(map(trial.shortfall, goal.limits))), False, tail)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from cct.settings.simulees import ALL
 from sweep.analysis.intervals import TAIL
-from sweep.analysis.limits import BLUEPRINT, limits_text
-from sweep.analysis.verdicts import Verdict
+from sweep.analysis.limits import BLUEPRINT, in_scenario, limits_text
+from sweep.analysis.verdicts import Verdict, tightest
 from sweep.metrics.settings import value_text
 from sweep.text.quantities import rounded_up
 from sweep.tuning.cells import FEWEST_TO_SPLIT, Sizes, TunedCell
@@ -46,13 +46,17 @@ def _row(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> dict[st
     if (trial := outcome.trial) is None:
         return row
     if unmet := _unmet(trial, goal, outcome.tail):
-        row |= {"binding": unmet[0].limit.text, "nearest": unmet[0].value}
+        row |= {"binding": unmet[0].limit.placed, "nearest": unmet[0].value}
         if wanted := _wanted(cell, trial, goal, outcome.tail, sizes):
             row["n_to_confirm"] = wanted.examinees or wanted.n
     if outcome.is_winner or row.get("n_to_confirm"):
         row |= {key.column: value for key, value in cell.box.settings(trial.point).items()}
         for name, estimate in trial.estimates.items():
             row[name], row[f"{name}_se"] = estimate
+        found = trial.verdicts(goal.limits, outcome.tail)
+        for name in {limit.metric for limit in goal.limits} - {goal.minimize}:
+            if worst := tightest(judged for judged in found if judged.limit.metric == name):
+                row[name], row[f"{name}_se"] = trial.estimates[worst.limit.key]
         row["n"] = trial.sample.simulees
     return row
 
@@ -132,6 +136,8 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> Iter
             f"Another design{place}{_settings_text(cell, rival)} may be better. "
             + _would_confirm(rival, goal, wanted)
         )
+    if trial and outcome.is_winner:
+        yield from _on_scenarios(place, cell, trial.verdicts(goal.limits, outcome.tail))
     if trial and outcome.is_winner and any(map(trial.is_capped, goal.limits)):
         yield (
             f"The winner{place} meets the limit on exposure by its calibrated cap. The highest of its "
@@ -139,11 +145,25 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> Iter
         )
 
 
+def _on_scenarios(place: str, cell: TunedCell, found: Sequence[Verdict]) -> Iterator[str]:
+    if len(cell.scenarios) > 1 and (worst := tightest(found)):
+        yield (
+            f"The winner{place} meets the limits in each of these scenarios: {'; '.join(cell.scenarios)}. "
+            f"The tightest is {worst.limit.placed}, at {worst.value:.4g}."
+        )
+    if drawn := [judged for judged in found if not math.isnan(judged.draws_breaking)]:
+        shares = "; ".join(f"{judged.draws_breaking:.0%} for {judged.limit.placed}" for judged in drawn)
+        yield f"Of the winner's draws{place}, those whose own estimates break a limit are: {shares}."
+
+
 def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float, sizes: Sizes) -> str:
     if not (unmet := _unmet(trial, goal, tail)):
         return "the design that the search found could not be tested on the simulees that were held out."
     figures = " and ".join(
-        f"{verdict.limit.metric} = {verdict.value:.4g} (from {verdict.low:.4g} to {verdict.high:.4g})"
+        in_scenario(
+            f"{verdict.limit.metric} = {verdict.value:.4g} (from {verdict.low:.4g} to {verdict.high:.4g})",
+            verdict.limit.scenario,
+        )
         for verdict in unmet
     )
     others = ", and met the other limits" if len(unmet) < len(goal.limits) else ""
@@ -154,7 +174,7 @@ def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float, sizes: Size
     mend = "Loosen a limit, or widen the ranges."
     if all(verdict.meets for verdict in unmet):
         mend = f"That is within the limits, but not beyond doubt. {mend}"
-    if any(verdict.limit == BLUEPRINT for verdict in unmet):
+    if any(verdict.limit.is_blueprint for verdict in unmet):
         mend = f'Enforce or loosen the blueprint, or require less of it, as in "{BLUEPRINT.metric}>=0.9".'
     return f"{binds}. The nearest design{found}. {mend}"
 

@@ -15,12 +15,12 @@ from sweep.execution.executors import check_choice
 from sweep.execution.origin import check_same_study
 from sweep.execution.progress import Progress
 from sweep.metrics.settings import Key
-from sweep.metrics.summary import AGREEMENT, EXPECTED
+from sweep.metrics.summary import AGREEMENT, twin_of
 from sweep.store.storage import Location
 from sweep.store.store import Store
 from sweep.text.quantities import counted, listed
 from sweep.tuning.answer import Tuning
-from sweep.tuning.cells import Sizes, TunedCell, check_cell, tuned_cells
+from sweep.tuning.cells import Sizes, TunedCell, check_cell, robust_cells, tuned_cells
 from sweep.tuning.confirmation import Outcome, confirm, survey
 from sweep.tuning.describing import remarks, winners_table
 from sweep.tuning.goal import Goal, parse_goal
@@ -45,20 +45,24 @@ def tune_study(
             check_cell(cell, written)
         cuts = {len(cell.example(SEARCH).condition.test.all_cuts) for cell in cells}
         Wording.of(study.file.content).check_cuts(cuts)
-    twins = EXPECTED if all(cell.example(SEARCH).condition.has_p_wrong for cell in cells) else {}
+        searched = robust_cells(cells) if written.is_robust else cells
+    shown = [*written.columns, "mean_length", "error_rate"]
+    has_twins = all(cell.example(SEARCH).condition.has_p_wrong for cell in cells)
+    twins = {name: twin for name in shown if has_twins and (twin := twin_of(name))}
     goal, store = written.renamed(twins), Store(folder)
-    goals = {
-        cell: goal.under_blueprint() if cell.example(SEARCH).condition.blueprint else goal for cell in cells
-    }
-    sizes = {cell: Sizes(cell, cells, goal) for cell in cells}
-    shared = sizes[cells[0]]
+    goals = {cell: _goal_of(cell, goal, cells) for cell in searched}
+    sizes = {cell: Sizes(cell, cells, goal) for cell in dict.fromkeys([*searched, *cells])}
+    shared = sizes[searched[0]]
     method: dict[str, Any] = {
-        "uses_expected": bool(twins),
+        "uses_expected": has_twins,
         "has_fresh_draws": shared.has_fresh_draws,
         "is_unsplit": shared.is_unsplit,
+        "is_robust": goal.is_robust,
+        "scenarios": {
+            each.name: (cell.name, name) for cell in searched for name, each in cell.others.items()
+        },
     }
     limited = [name for cell_goal in goals.values() for name in cell_goal.columns]
-    shown = [*written.columns, "mean_length", "error_rate"]
     columns = list(dict.fromkeys([*limited, *(twins.get(name, name) for name in shown), *shown]))
     publisher = Publisher(study, store, progress)
     with (
@@ -67,18 +71,20 @@ def tune_study(
     ):
         check_same_study(_as_run(study, loader), store, evaluator.index)
         publisher.check_room()
-        for note in [*loader.notes, f"{study.name}: tuning {counted(len(cells), 'cell')}."]:
+        for note in [*loader.notes, f"{study.name}: tuning {counted(len(searched), 'cell')}."]:
             progress.say(note)
         batches = Batches(evaluator, columns, sizes, progress)
         outcomes = _outcomes(batches, goals, sizes)
-        winners = {
-            cell: outcome.trial.point
+        won = {
+            scenario: outcome
             for cell, outcome in outcomes.items()
-            if outcome.trial and outcome.is_winner
+            for scenario in cell.scenarios.values()
+            if outcome.is_winner
         }
+        winners = {cell: outcome.trial.point for cell, outcome in won.items() if outcome.trial}
         if shared.is_unsplit:
             method["tails"] = {
-                planned.condition.id: outcomes[cell].tail
+                planned.condition.id: won[cell].tail
                 for cell, point in winners.items()
                 for planned in cell.conditions(point, *sizes[cell].final, shared.final_subset)
             }
@@ -99,6 +105,14 @@ def tune_study(
         searched=tuple(span.key.column for span in goal.ranges),
         notes=tuple(notes),
     )
+
+
+def _goal_of(cell: TunedCell, goal: Goal, cells: Sequence[TunedCell]) -> Goal:
+    if cell.example(SEARCH).condition.blueprint:
+        goal = goal.under_blueprint(
+            can_be_cut_off=any(each.example(SEARCH).premises.can_be_cut_off for each in cells)
+        )
+    return goal.in_scenarios(cell.scenarios)
 
 
 def _outcomes(
@@ -126,8 +140,13 @@ def _as_run(study: Study, loader: Loader) -> CrossedStudy:
 def _on_method(sizes: Mapping[TunedCell, Sizes], written: Goal, goal: Goal) -> Iterator[str]:
     cells = list(sizes)
     if swapped := [name for name in written.columns if name not in goal.columns]:
-        twins = listed([f"{EXPECTED[name]} for {name}" for name in swapped], "and")
+        twins = listed([f"{twin_of(name)} for {name}" for name in swapped], "and")
         yield f"The search used {twins}. An expected_ column is the same quantity, with less noise."
+    if any(len(cell.scenarios) > 1 for cell in cells):
+        yield (
+            f"A column with a limit shows the scenario in which that is tightest. {goal.minimize} and the "
+            "other columns are means over the scenarios."
+        )
     draws = max(len(cell_sizes.final.draws) for cell_sizes in sizes.values())
     if sizes[cells[0]].has_fresh_draws:
         yield (

@@ -62,7 +62,7 @@ class Evidence:
         position, *others = self._box.positions([trial.point, *(small.point for small, _ in pairs)])
         weights = 1 / (((others - position) ** 2).sum(axis=1) + NEAR**2)
         estimates = dict(trial.estimates)
-        for name in (name for name in self._goal.columns if estimates[name].se != 0):
+        for name in (name for name in self._goal.keys if estimates[name].se != 0):
             luck = np.average(
                 [small.value(name) - large.value(name) for small, large in pairs], weights=weights
             )
@@ -136,6 +136,6 @@ class Evidence:
         """Within the tightest limit, in standard errors of the confirmation."""
         errors = {limit: trial.error(limit) for limit in self._goal.limits if not trial.is_capped(limit)}
         rooms = (
-            side(limit) * (limit.bound - trial.value(limit.metric)) / se for limit, se in errors.items() if se
+            side(limit) * (limit.bound - trial.value(limit.key)) / se for limit, se in errors.items() if se
         )
         return min(rooms, default=math.inf) * math.sqrt(self._sizes.confirmation / trial.n)

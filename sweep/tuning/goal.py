@@ -4,7 +4,7 @@ The search sees the ranges as a unit cube. A position is a place in that cube, a
 values there, as short decimals.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from scipy.stats import qmc
 
 from cct.arrays import Floats
 from cct.errors import InputError, located, unknown
-from sweep.analysis.limits import BLUEPRINT, Limit, limits_text, with_blueprint
+from sweep.analysis.limits import Limit, limits_text, metric_named, with_blueprint
 from sweep.design.study import Study, by_key
 from sweep.metrics.settings import Key
 from sweep.metrics.summary import METRICS
@@ -23,7 +23,7 @@ from sweep.metrics.summary import METRICS
 Point = tuple[float, ...]  # a value for each range of a box
 
 MAX_VARIED = 6
-KEYS = ("require", "minimize", "vary")
+KEYS = ("require", "minimize", "vary", "robust")
 EXAMPLE = "vary = { test.alpha = [0.01, 0.3] }"
 
 STEPS = 300  # a range has at least this many values, unless they are whole numbers
@@ -173,24 +173,40 @@ class Goal:
     minimize: str
     limits: tuple[Limit, ...]
     ranges: tuple[Range, ...]
+    is_robust: bool = False  # whether one design must meet the limits in every scenario
+
+    @property
+    def keys(self) -> list[str]:
+        """The values that it reads: as `columns`, but those with limits once for each scenario."""
+        return list(dict.fromkeys([self.minimize, *(limit.key for limit in self.limits)]))
 
     @property
     def columns(self) -> list[str]:
         """The result columns that it reads: the one to minimise, and then those with limits."""
         return list(dict.fromkeys([self.minimize, *(limit.metric for limit in self.limits)]))
 
-    def under_blueprint(self) -> "Goal":
+    def under_blueprint(self, *, can_be_cut_off: bool) -> "Goal":
         """The goal with a limit that every test meets the blueprint, unless it limits that share already."""
-        return replace(self, limits=with_blueprint(self.limits))
+        return replace(self, limits=with_blueprint(self.limits, can_be_cut_off=can_be_cut_off))
+
+    def in_scenarios(self, names: Collection[str]) -> "Goal":
+        """The goal with each limit once for each of these scenarios."""
+        return replace(
+            self, limits=tuple(replace(limit, scenario=name) for limit in self.limits for name in names)
+        )
 
     def renamed(self, names: Mapping[str, str]) -> "Goal":
         """The goal with some result columns replaced; `names` maps each old name to the new one."""
         limits = tuple(replace(limit, metric=names.get(limit.metric, limit.metric)) for limit in self.limits)
-        return Goal(names.get(self.minimize, self.minimize), limits, self.ranges)
+        return replace(self, minimize=names.get(self.minimize, self.minimize), limits=limits)
 
     def __str__(self) -> str:
         limits = limits_text(self.limits)
-        return f"least {self.minimize}" + (f" with {limits}" if limits else "")
+        return (
+            f"least {self.minimize}"
+            + (f" with {limits}" if limits else "")
+            + (" in every scenario" if self.is_robust else "")
+        )
 
 
 def side(limit: Limit) -> int:
@@ -209,23 +225,24 @@ def parse_goal(study: Study) -> Goal:
         if name not in KEYS:
             raise unknown("[tune] key", name, KEYS)
     minimize = _minimized(table.get("minimize", "mean_length"))
-    return Goal(minimize, _limits(table.get("require", [])), _ranges(table.get("vary", {}), study))
+    if not isinstance(is_robust := table.get("robust", False), bool):
+        raise InputError(f"tune.robust: {is_robust!r} is not allowed; give true or false, without quotes")
+    return Goal(minimize, _limits(table.get("require", [])), _ranges(table.get("vary", {}), study), is_robust)
 
 
 def _minimized(name: Any) -> str:
     with located("tune.minimize"):
-        if not isinstance(name, str) or name not in METRICS:
-            raise unknown("column", name, METRICS)
+        name = metric_named(str(name))
         if (better := METRICS[name].better) not in ("lower", None):
             raise InputError(f"{name} is better {better}; put a limit on it, and minimize another column")
-    return name
+    return str(name)
 
 
 def _limits(require: Any) -> tuple[Limit, ...]:
     texts = require if isinstance(require, list) else [require]
     limits = tuple(dict.fromkeys(Limit.parse(str(text), "tune.require") for text in texts))
     for limit in limits:
-        if METRICS[limit.metric].share_of and limit.bound == (side(limit) < 0) and limit != BLUEPRINT:
+        if METRICS[limit.metric].share_of and limit.bound == (side(limit) < 0) and not limit.is_blueprint:
             raise InputError(f"tune.require: no sample can show {limit.text} beyond doubt; loosen it")
     for upper in (limit for limit in limits if side(limit) > 0):
         for lower in (limit for limit in limits if side(limit) < 0 and limit.metric == upper.metric):

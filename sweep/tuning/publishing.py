@@ -26,7 +26,7 @@ from sweep.execution.driver import retire_report
 from sweep.execution.origin import addresses, place_in_job
 from sweep.execution.progress import Progress
 from sweep.inputs.text import split_sheet
-from sweep.metrics.settings import SETTINGS_TABLES, Key
+from sweep.metrics.settings import SETTINGS_TABLES, SUBGROUP, Key
 from sweep.metrics.tables import Keep
 from sweep.store.checks import Checker, in_this_process
 from sweep.store.chunks import Batch, ChunkReader, ChunkWriter
@@ -205,6 +205,8 @@ def tuned_study(
     content: dict[str, Any] = {"name": f"{study.name[:94]}-tuned", "seed": study.seed, "keep": "summary"}
     for table in SETTINGS_TABLES:
         content[table] = {key.name: value for key, value in shared.items() if key.table == table}
+    for key in (key for key in shared if key.subgroup):
+        content.setdefault(SUBGROUP, {}).setdefault(key.subgroup, {})[key.name] = shared[key]
     if others:
         levels = {
             name: {str(key): value for key, value in design.items() if key not in shared}

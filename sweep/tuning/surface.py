@@ -88,15 +88,15 @@ class Surface:
     def _observed(self, trial: Trial, errors: float = 0) -> Floats:
         """A trial's results on the quadratics' scales, after adding so many standard errors to each."""
         goal, scaled = self._goal, []
-        values = [(goal.minimize, trial.value(goal.minimize))]
-        values += [(limit.metric, self._limited(trial, limit)) for limit in goal.limits]
-        for name, value in values:
-            se = trial.estimates[name].se
+        values = [(goal.minimize, goal.minimize, trial.value(goal.minimize))]
+        values += [(limit.metric, limit.key, self._limited(trial, limit)) for limit in goal.limits]
+        for name, key, value in values:
+            se = trial.estimates[key].se
             scaled.append(self._scaled(name, value if math.isnan(se) else value + errors * se))
         return np.array(scaled)
 
     def _limited(self, trial: Trial, limit: Limit) -> float:
-        value = trial.value(limit.metric)
+        value = trial.value(limit.key)
         is_settled = trial.is_capped(limit) and not self._cap_varies
         return min(value, WELL_WITHIN * limit.bound) if is_settled else value
 

@@ -12,10 +12,10 @@ import numpy as np
 from cct.arrays import Floats
 from cct.blueprint.assembly import SolverTimeout
 from cct.errors import InputError
-from cct.settings import HELD_OUT
+from cct.settings import HELD_OUT, SEARCH
 from sweep.analysis.intervals import TAIL, Sample, measure
-from sweep.analysis.limits import BLUEPRINT, Limit
-from sweep.analysis.verdicts import Verdict, cap_settles, verdict
+from sweep.analysis.limits import BLUEPRINT, Limit, in_scenario
+from sweep.analysis.verdicts import Verdict, cap_settles, verdicts
 from sweep.design.planned import PlannedCondition
 from sweep.execution.evaluator import Evaluator
 from sweep.execution.executors import WorkersFailing
@@ -23,15 +23,19 @@ from sweep.execution.progress import Progress
 from sweep.metrics.cap import HOLDS, cap_statuses
 from sweep.metrics.column import values_of
 from sweep.metrics.statistics import Statistics
+from sweep.metrics.subgroups import in_subgroup
 from sweep.metrics.summary import METRICS
 from sweep.text.quantities import counted, work_text
 from sweep.tuning.cells import Sizes, TunedCell
 from sweep.tuning.goal import Point, side
 
 # The columns that other columns' intervals read.
-ALWAYS = ("base_rate", "pass_rate", "mean_length", "expected_error_rate")
+ALWAYS = ("base_rate", "pass_rate", "mean_length", "expected_error_rate", BLUEPRINT.metric, "timeout_rate")
+OF_SUBGROUPS = ("share", "base_rate", "pass_rate")
 
 Result = TypeVar("Result")
+Planned = dict[str, list[PlannedCondition]]  # a design's draws, by scenario
+Draws = Sequence[tuple[PlannedCondition, Statistics]]
 
 
 class Estimate(NamedTuple):
@@ -50,40 +54,44 @@ class Trial:
 
     point: Point
     n: int  # its size, as its batch asked for it
-    sample: Sample
-    estimates: dict[str, Estimate]  # of the mean over the draws
+    samples: Mapping[str, Sample]  # by scenario
+    estimates: dict[str, Estimate]  # of the means over all draws and scenarios, and those in each scenario
 
     @classmethod
     def of(
         cls,
         point: Point,
         n: int,
-        columns: Iterable[str],
-        draws: Sequence[tuple[PlannedCondition, Statistics]],
+        columns: Sequence[str],
+        scenarios: Mapping[str, Draws],
         *,
         spans_draws: bool,
     ) -> "Trial":
-        """Builds a trial from the statistics of each draw, with estimates of `columns` and of ALWAYS.
+        """Builds a trial from the statistics of each scenario's draws, with estimates of `columns`.
 
         `spans_draws` says whether its errors speak of other draws too, or only of these.
         """
-        names = list(dict.fromkeys([*columns, *ALWAYS]))
-        rows = [values_of(map(METRICS.__getitem__, names), each) | {"n": each.n} for _, each in draws]
+        samples = {name: _sample(columns, draws, spans_draws) for name, draws in scenarios.items()}
+        estimates: dict[str, Estimate] = {}
+        for column in columns:
+            found = {name: measure(sample, column) for name, sample in samples.items()}
+            estimates |= {
+                in_scenario(column, name): Estimate(each.value, each.se) for name, each in found.items()
+            }
+            # Scenarios share their simulees' draws, so their errors are taken to go together.
+            estimates[column] = Estimate(
+                *np.mean([(each.value, each.se) for each in found.values()], axis=0).tolist()
+            )
+        return cls(point, n, samples, estimates)
 
-        @cache
-        def by_draw(column: str) -> Floats:
-            return np.concatenate([row[column] for row in rows], dtype=np.float64)
-
-        holds_cap = all(cap_statuses(statistics) == [HOLDS] for _, statistics in draws)
-        sample = Sample(by_draw, draws[0][0].premises, holds_cap, spans_draws)
-        measured = (measure(sample, name) for name in names)
-        return cls(
-            point, n, sample, {result.metric.name: Estimate(result.value, result.se) for result in measured}
-        )
+    @property
+    def sample(self) -> Sample:
+        """That of its first scenario, which is as large as any other's unless they are files."""
+        return next(iter(self.samples.values()))
 
     def verdicts(self, limits: Iterable[Limit], tail: float = TAIL) -> list[Verdict]:
         """Whether each limit is met, in doubt or broken, by an interval with `tail` on each side."""
-        return [verdict(self.sample, limit, tail) for limit in limits]
+        return verdicts(self.samples, limits, tail)
 
     def value(self, column: str) -> float:
         """A result column's mean over the draws; NaN where the column is null."""
@@ -91,28 +99,47 @@ class Trial:
 
     def is_capped(self, limit: Limit) -> bool:
         """Whether an exposure cap that holds meets this limit, whatever the counted rates are."""
-        return cap_settles(self.sample, limit)
+        return cap_settles(self.samples[limit.scenario], limit)
 
     def error(self, limit: Limit) -> float:
         """The standard error that counts against the limit: for a share, the one that it would have there."""
-        (value, se), bound = self.estimates[limit.metric], limit.bound
-        if limit == BLUEPRINT or (limit.metric == BLUEPRINT.metric and value == 1):
+        (value, se), bound = self.estimates[limit.key], limit.bound
+        if limit.is_blueprint or (limit.is_on_blueprint and value == 1):
             return 0.0
-        if (share_of := METRICS[limit.metric].share_of) is None:
+        if METRICS[limit.metric].share_of is None:
             return se
         if 0 < value < 1 and se > 0:
             return se * math.sqrt(max(1.0, bound * (1 - bound) / (value * (1 - value))))
-        among = share_of.size(self.sample) if share_of.size else 1
-        return math.sqrt(bound * (1 - bound) / max(1, among * self.sample.simulees))
+        return math.sqrt(
+            bound * (1 - bound) / max(1, measure(self.samples[limit.scenario], limit.metric).among)
+        )
 
     def meets(self, limit: Limit, errors: float = 0.0) -> bool:
         """Whether its estimate is within a limit by `errors` standard errors, or a cap meets the limit."""
-        worst = self.value(limit.metric) + side(limit) * errors * self.error(limit)
+        worst = self.value(limit.key) + side(limit) * errors * self.error(limit)
         return self.is_capped(limit) or limit.holds(worst)
 
     def shortfall(self, limit: Limit) -> float:
         """How far its estimate misses a limit, as a share of the bound; 0 if it or a cap meets the limit."""
-        return 0.0 if self.is_capped(limit) else limit.shortfall(self.value(limit.metric))
+        return 0.0 if self.is_capped(limit) else limit.shortfall(self.value(limit.key))
+
+
+def _sample(columns: Sequence[str], draws: Draws, spans_draws: bool) -> Sample:
+    premises = draws[0][0].premises
+    names = [*columns, *ALWAYS]
+    if any(METRICS[name].part for name in columns):
+        names += [
+            in_subgroup(name, subgroup.name) for subgroup in premises.subgroups for name in OF_SUBGROUPS
+        ]
+    metrics = [METRICS[name] for name in dict.fromkeys(names)]
+    rows = [values_of(metrics, statistics) | {"n": statistics.n} for _, statistics in draws]
+
+    @cache
+    def by_draw(column: str) -> Floats:
+        return np.concatenate([row[column] for row in rows], dtype=np.float64)
+
+    holds_cap = all(cap_statuses(statistics) == [HOLDS] for _, statistics in draws)
+    return Sample(by_draw, premises, holds_cap, spans_draws)
 
 
 class Batch(NamedTuple):
@@ -164,8 +191,9 @@ class Batches:
         return {cell: results[cell] for cell in searches}
 
     def _ask(self, cell: TunedCell, batch: Batch, on_trials: Callable[[list[Trial]], None]) -> None:
-        designs = _allowed(cell, batch, self._sizes[cell])
-        conditions = {planned.condition.id: planned for draws in designs.values() for planned in draws}
+        designs = _allowed(cell, batch, self._sizes)
+        all_draws = (draws for scenarios in designs.values() for draws in scenarios.values())
+        conditions = {planned.condition.id: planned for draws in all_draws for planned in draws}
         # A task holds the work of one bank.
         in_order = sorted(conditions.values(), key=lambda planned: planned.bank.digest)
         work = self._evaluator.work_left(in_order)
@@ -186,16 +214,21 @@ class Batches:
 
         self._evaluator.ask([needed.planned for needed in work], answer)
 
-    def _trial(self, cell: TunedCell, n: int, point: Point, draws: list[PlannedCondition]) -> Trial:
-        results = [(planned, self._evaluator.statistics(planned)) for planned in draws]
+    def _trial(self, cell: TunedCell, n: int, point: Point, scenarios: Planned) -> Trial:
+        statistics = self._evaluator.statistics
+        results = {name: [(each, statistics(each)) for each in draws] for name, draws in scenarios.items()}
         return Trial.of(point, n, self._columns, results, spans_draws=self._sizes[cell].has_fresh_draws)
 
 
-def _allowed(cell: TunedCell, batch: Batch, sizes: Sizes) -> dict[Point, list[PlannedCondition]]:
+def _allowed(cell: TunedCell, batch: Batch, sizes: Mapping[TunedCell, Sizes]) -> dict[Point, Planned]:
+    def conditions(scenario: TunedCell, point: Point) -> list[PlannedCondition]:
+        size = batch.n if batch.subset == SEARCH else sizes[scenario].confirmation  # each file has its own
+        return scenario.conditions(point, *sizes[scenario].testing(size, batch.subset), batch.subset)
+
     designs = {}
     for point in batch.points:
         try:
-            designs[point] = cell.conditions(point, *sizes.testing(batch.n, batch.subset), batch.subset)
+            designs[point] = {name: conditions(scenario, point) for name, scenario in cell.scenarios.items()}
         except SolverTimeout:
             raise
         except InputError:

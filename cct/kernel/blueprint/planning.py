@@ -172,6 +172,8 @@ def _open(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> None:
     """
     search, opening, progress = plan.search, plan.opening, plan.search.progress[0]
     search.is_open[:], plan.handicaps[:] = True, 0.0
+    for item, is_in_pool in enumerate(plan.pool):
+        search.is_open[item] = is_in_pool
     for total in search.totals:
         total.given = 0.0
     progress.planned = progress.length = len(opening.planned)
@@ -197,7 +199,7 @@ def _open(plan: Plan, selection: Selection, lanes: Lanes, test: Record) -> None:
     progress.band = NOWHERE
     progress.is_stale = plan.breaks_ties or selection.way == AT_RANDOM
     for item in range(search.items):
-        if lanes.status[test.lane, item] != FREE:
+        if lanes.status[test.lane, item] != FREE and search.is_open[item]:
             search.is_open[item], progress.is_stale = False, True
 
 

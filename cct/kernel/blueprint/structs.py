@@ -140,6 +140,7 @@ class Plan(NamedTuple):
     basis: Basis
     search: Search
     opening: Opening
+    pool: Bools  # (items,): whether these simulees can be given it; empty if they can get all
     ranks: Ints  # (items + sets,)
     lowest_ranks: Ints  # (sets + 1,); the last is for the items in no set
     handicaps: Floats  # (items,): from exposure control

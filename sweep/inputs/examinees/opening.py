@@ -48,7 +48,7 @@ class Opener:
 
     def _by_place(self, whole: Sheet) -> Table | None:
         """Gives the table whose columns `columns` names by their place, unless a header names its items."""
-        values = {role for role, heading in self._given.items() if heading} - {"id", "item"}
+        values = {role for role, heading in self._given.items() if heading} - {"id", "item", "subgroup"}
         may_be_wide = values <= {"theta"}
         if may_be_wide and (headed := whole.find(self._fit_by_names)) and not self._is_data(headed):
             return None

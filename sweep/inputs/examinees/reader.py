@@ -8,12 +8,14 @@ import numpy as np
 
 from cct.arrays import Floats, Ints
 from cct.errors import InputError, located, unknown
-from cct.irt.bank import NO_ANSWER, Bank
+from cct.irt.bank import MAX_TEXT, NO_ANSWER, Bank
 from cct.settings import FULL_BANK, SimuleeSettings
+from cct.settings.subgroup import MAX_SUBGROUPS
 from cct.simulation.condition import Simulees, sampling_order
 from cct.simulation.full_bank import full_bank_eap
 from cct.streams import stream_key, uniforms
 from sweep.inputs.bad_rows import Fault, refuse
+from sweep.inputs.cells import Column
 from sweep.inputs.examinees import columns
 from sweep.inputs.examinees.columns import LONG_ROLES, Answers, Roles, is_heading
 from sweep.inputs.examinees.items import Items
@@ -30,6 +32,7 @@ from sweep.text.quantities import counted
 # With a row for each answer, these files can be far larger than any other.
 MAX_ROWS, MAX_FILE_BYTES = 20_000_000, 2 * 2**30
 PURPOSE = Purpose(MAX_ROWS, MAX_FILE_BYTES, columns.MAX_ANSWERS)
+NO_SUBGROUP = "(missing)"
 KEY_LINES = ("KEY", "NFN", "OMIT")  # the ids that BILOG-MG's data files give their keys
 
 
@@ -45,18 +48,21 @@ class Examinees:
     ids: list[str] | None
     lines: list[int]
     reading: str  # how the file was understood
+    subgroup: Ints | None = None  # each one's place among `subgroup_names`
+    subgroup_names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.theta)
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the true thetas, the answers and the true classes, which ignores the ids."""
+        """A hash of the true thetas, answers, true classes and subgroups, which ignores the ids."""
         arrays = (self.theta if self.is_theta_true else None, self.answers, self.true_class)
         digest = hashlib.sha256()
         for at, array in enumerate(arrays):  # each as it lies, since the answers can take 500 MB
             digest.update(b"|" if at else b"")
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        digest.update(b"" if self.subgroup is None else self.subgroup.tobytes())
         return digest.hexdigest()[:16]
 
     @cached_property
@@ -70,7 +76,8 @@ class Examinees:
         rows = self._orders[seed][first:stop]
         answers = None if self.answers is None else self.answers[np.ix_(rows, bank.origin)]
         classes = None if self.true_class is None else self.true_class[rows]
-        return Simulees(first, self.theta[rows], answers, classes, rows=rows)
+        subgroup = None if self.subgroup is None else self.subgroup[rows]
+        return Simulees(first, self.theta[rows], answers, classes, rows=rows, subgroup=subgroup)
 
     @cached_property
     def _orders(self) -> dict[int, Ints]:
@@ -92,6 +99,7 @@ class Examinees:
             true_class=None if self.true_class is None else self.true_class[rows],
             ids=None if self.ids is None else [self.ids[row] for row in rows],
             lines=[self.lines[row] for row in rows],
+            subgroup=None if self.subgroup is None else self.subgroup[rows],
         )
 
     def check_answers_reach(self, bank: Bank, whose: str = "bank's") -> None:
@@ -213,6 +221,11 @@ def _examinees(
     numbers = np.arange(len(theta), dtype=examinee_of.dtype)
     first_rows = np.searchsorted(np.maximum.accumulate(examinee_of), numbers)
     ids = table.column(taken["id"]) if "id" in taken else None
+    subgroup, names = None, tuple[str, ...]()
+    if "subgroup" in taken:
+        subgroup, names = _subgroups(table, roles, taken["subgroup"], examinee_of)
+        sizes = (f"{name} ({size:,})" for name, size in zip(names, np.bincount(subgroup), strict=True))
+        notes = [*notes, f"the subgroups are {', '.join(sizes)}"]
     return Examinees(
         theta=theta,
         is_theta_true=theta_at is not None,
@@ -222,7 +235,36 @@ def _examinees(
         ids=None if ids is None else [ids.texts[code] for code in ids.codes[first_rows]],
         lines=table.lines[first_rows].tolist(),
         reading="; ".join([counted(len(theta), "examinee"), *notes, f"truth is {truth}", *theta_notes]),
+        subgroup=subgroup,
+        subgroup_names=names,
     )
+
+
+def _subgroups(table: Table, roles: Roles, at: int, examinee_of: Ints) -> tuple[Ints, tuple[str, ...]]:
+    """Each examinee's subgroup, and their names in order. Those who have none are a last subgroup."""
+    column = table.column(at)
+    rank_of = dict(zip(column.texts, Column.of(column.texts).ranks().tolist(), strict=True))
+
+    def rank(text: str) -> float:
+        if rank_of[text] < 0:
+            raise InputError("it is missing")  # and so another of the examinee's rows can give it
+        return float(rank_of[text])
+
+    ranks, _ = value_of_each(table, roles, at, rank, examinee_of)
+    used, subgroup = np.unique(ranks, return_inverse=True)
+    if len(used) > MAX_SUBGROUPS:
+        raise InputError(
+            f"the column {table.header[at]} gives {len(used):,} subgroups, and the limit is {MAX_SUBGROUPS}; "
+            "join some of its values"
+        )
+    spellings = {rank_of[text]: text for text in reversed([column.texts[code] for code in column.used()])}
+    names = tuple(spellings.get(number, NO_SUBGROUP) for number in used.tolist())
+    if len(set(names)) < len(names) or max(map(len, names)) > MAX_TEXT:
+        raise InputError(
+            f'the column {table.header[at]} has both empty cells and "{NO_SUBGROUP}", or a value of over '
+            f"{MAX_TEXT} characters; change those"
+        )
+    return subgroup.astype(np.uint8), names
 
 
 def _faults_of_answers(table: Table, answers: Answers, examinee_of: Ints, id_at: int | None) -> list[Fault]:

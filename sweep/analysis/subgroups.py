@@ -1,0 +1,55 @@
+"""Differences between subgroups, with their standard errors."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.intervals import measure
+from sweep.analysis.sampling import UNKNOWN, Estimate, Term
+from sweep.analysis.verdicts import FEWEST_TO_JUDGE
+from sweep.metrics.subgroups import in_subgroup
+from sweep.metrics.summary import CLASS_RATES
+
+USUAL_COLUMNS = ("mean_length", "error_rate", *CLASS_RATES, "pass_rate", "timeout_rate")
+READING = (
+    "Each rate is a share within its subgroup. Subgroups whose thetas differ have different results even "
+    "on a fair test."
+)
+
+
+def usual_columns(designs: ResultsByDesign) -> list[str]:
+    """The columns in which subgroups are compared unless others are named, less any that no design has."""
+    return [name for name in USUAL_COLUMNS if not np.isnan(designs.means(name)).all()]
+
+
+def with_both(designs: ResultsByDesign, members: Iterable[int], metric: str, *subgroups: str) -> list[int]:
+    """Those of these designs in which each of the subgroups has a value in a column."""
+    values = [designs.means(in_subgroup(metric, name)) for name in subgroups]
+    return [design for design in members if not any(np.isnan(each[design]) for each in values)]
+
+
+def difference(
+    designs: ResultsByDesign, members: Iterable[int], metric: str, subgroup: str, base: str
+) -> Estimate:
+    """Estimates a subgroup's value minus that of the subgroup `base`, as a mean over these designs."""
+    sums = [
+        [Term(design, 1.0, in_subgroup(metric, subgroup)), Term(design, -1.0, in_subgroup(metric, base))]
+        for design in with_both(designs, members, metric, subgroup, base)
+    ]
+    return designs.combine(sums) if sums else UNKNOWN
+
+
+def is_large_enough(designs: ResultsByDesign, members: Iterable[int], metric: str, *subgroups: str) -> bool:
+    """Whether each of these subgroups has simulees enough behind a column, in the designs that have them."""
+    samples = map(designs.sample, with_both(designs, members, metric, *subgroups))
+    return all(
+        measure(sample, in_subgroup(metric, name)).among >= FEWEST_TO_JUDGE
+        for sample in samples
+        for name in subgroups
+    )
+
+
+def largest(designs: ResultsByDesign, design: int) -> str:
+    """The name of a design's largest subgroup, with which the others are compared on a page."""
+    return max(designs.sample(design).premises.subgroups, key=lambda subgroup: subgroup.share or 0).name
