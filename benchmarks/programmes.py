@@ -25,6 +25,20 @@ RASCH: Study = {
     },
     "test": {"selector": "fi-ability", "stop": "ci", "cut": 0, "min_items": 70, "max_items": 135},
 }
+MINUTES_PER_ITEM = 1.5
+REAL_CANDIDATES: Study = {
+    "timing": {
+        "seconds": "lognormal(4.2, 0.35)",
+        "item_sd": 0.45,
+        "speed_sd": 0.25,
+        "speed_correlation": 0.2,
+    },
+    "subgroup": {
+        "reference": {"share": 0.7},
+        "focal": {"share": 0.2, "theta": "normal(-0.2, 0.8)", "dif": 0.4, "dif_items": 0.1},
+        "accommodated": {"share": 0.1, "items": "id <= 500", "time_factor": 1.5},
+    },
+}
 
 
 def nursing_blueprint(folder: Path) -> Path:
@@ -50,6 +64,10 @@ def designs(scratch: Path, pools: Path | None) -> dict[str, tuple[Study, int]]:
         "randomesque among 50": (among[50], 4000),
         "nursing": (changed(among[15], test={"blueprint": nursing_blueprint(scratch)}), 4000),
     }
+    for name in ("plain elr", "nursing"):
+        study, n = found[name]
+        minutes = MINUTES_PER_ITEM * study["test"]["max_items"]
+        found[f"{name}, real candidates"] = changed(study, test={"time_limit": minutes}) | REAL_CANDIDATES, n
     if pools:
         reading = shadow.study(pools, "reading")
         found["science"], found["reading"] = (shadow.study(pools, "science"), 2000), (reading, 1000)
@@ -62,14 +80,14 @@ def designs(scratch: Path, pools: Path | None) -> dict[str, tuple[Study, int]]:
 
 def main(pools: Path | None) -> None:
     machine.pin_to_one_core()
-    print(machine.describe(), f"\n\n{'':24}{'ns per item':>12}{'/ elr':>8}")
+    print(machine.describe(), f"\n\n{'':30}{'ns per item':>12}{'/ elr':>8}")
     with TemporaryDirectory() as scratch:
         timers = {
             name: timer(condition_of(study), n) for name, (study, n) in designs(Path(scratch), pools).items()
         }
     costs = nanoseconds_per_item(timers)
     for name, cost in costs.items():
-        print(f"{name:24}{cost:12,.0f}{cost / costs['plain elr']:8.1f}", flush=True)
+        print(f"{name:30}{cost:12,.0f}{cost / costs['plain elr']:8.1f}", flush=True)
     if pools:
         capped = changed(
             shadow.study(pools, "reading"), test={"exposure": "sympson-hetter", "exposure_cap": 0.3}

@@ -1,5 +1,6 @@
 """The manual's examples run as they are written."""
 
+import json
 import os
 import re
 import shlex
@@ -91,6 +92,25 @@ def test_the_nursing_example_complies_at_little_cost(tmp_path, monkeypatch, caps
     assert command(*shlex.split(blocks("docs/blueprints.md", "sh").splitlines()[1])[1:]).returncode == 0
     exec(blocks("docs/blueprints.md", "python"))
     assert "E3" in capsys.readouterr().out
+
+
+@needs_bash
+def test_the_licensure_example_does_the_whole_job(tmp_path):
+    (tmp_path / "nursing.csv").write_text(blocks("docs/blueprints.md", "csv"), "utf-8")
+    (tmp_path / "licensure.toml").write_text(blocks("docs/licensure.md", "toml"), "utf-8")
+    done, text = (
+        typed_in("docs/licensure.md", tmp_path),
+        " ".join((ROOT / "docs/licensure.md").read_text("utf-8").split()),
+    )
+    assert "Each subgroup minus reference." in done.stdout
+    assert "The winner meets the limits in each of these scenarios" in done.stdout
+    (page,) = (tmp_path / "results/licensure/tuned/report").glob("design-*.html")
+    assert page.read_text("utf-8").count("it meets the limit") == 3 * 3
+    winner = sweep.load(tmp_path / "results/licensure/tuned").summary.iloc[0]
+    assert f"at most {winner['max_items']} items in {winner['time_limit']:g} minutes" in text
+    design = json.loads((tmp_path / "handoff/design.json").read_text("utf-8"))
+    assert design["stopping"]["upper"][0] == pytest.approx(1.645, abs=5e-4)  # one-sided, at 95%
+    assert design["accommodations"][0]["time_limit"] == pytest.approx(1.25 * winner["time_limit"])
 
 
 def test_the_python_page_runs_as_a_script_with_no_main_guard(tmp_path):

@@ -3,7 +3,7 @@
 Its tests need no integer program, as long as no area can run out of items.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,13 @@ class Areas:
     def sizes(self) -> Ints:
         """Each area's number of items that can be given."""
         return np.bincount(self.area_of, self.pool).astype(np.int64)
+
+    def within(self, pool: Bools) -> "Areas":
+        """The areas for simulees who can be given only these items, to whom no other is an enemy."""
+        kept = pool[self.enemy_items]
+        return replace(
+            self, enemy_items=self.enemy_items[kept], enemy_groups=self.enemy_groups[kept], pool=pool
+        )
 
     def bounds(self, longest: int) -> tuple[Ints, Ints, Bools]:
         """Returns the lower and upper bounds as (lengths from 0, areas), and the lengths that can comply."""

@@ -1,6 +1,5 @@
 """Decides whether quotas on areas can keep a condition's tests to its blueprint, and tabulates them."""
 
-from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -51,7 +50,7 @@ def _counted(
 ) -> Counted | None:
     if (areas := areas_of_blueprint(blueprint)) is None:
         return None
-    areas = replace(areas, pool=np.frombuffer(pool, np.bool_) if pool else None)
+    areas = areas.within(np.frombuffer(pool, np.bool_)) if pool else areas
     lower, upper, is_possible = areas.bounds(longest)
     if areas.can_starve(upper.max(axis=0).clip(0, longest), earlier_attempts):
         return None

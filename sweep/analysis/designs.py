@@ -296,7 +296,9 @@ class ResultsByDesign:
         """Gives the label of a design's level, or None if the factor's setting does not apply to it."""
         label = str(self.levels.at[design, factor])
         is_null = factor in self.settings and pd.isna(self.settings.at[design, factor])
-        return None if is_null and label != "none" and factor != "cuts" else label  # a lone one is in cut
+        # A drift or DIF of 0 is stored as none, and a lone cut is in `cut`.
+        is_unset = label == "none" or (label == "0" and factor in self._departure_columns) or factor == "cuts"
+        return None if is_null and not is_unset else label
 
     def factor_named(self, key: str) -> str:
         """Gives the factor that a user named by its column or dotted setting, or raises InputError."""

@@ -310,9 +310,9 @@ def _idle_settings(study: Study, conditions: list[PlannedCondition]) -> Iterator
                     f"{study.file.place}: {key} applies only when {key.setting.when.description}; "
                     "remove it, or change stop"
                 )
-            if key.table == "timing" and Key("timing", "seconds") not in written:
-                raise InputError(f"{study.file.place}: {key} needs timing.seconds, each item's median time")
             is_changed = study.fixed.get(key) != key.setting.default
+            if key.table == "timing" and is_changed and Key("timing", "seconds") not in written:
+                raise InputError(f"{study.file.place}: {key} needs timing.seconds, each item's median time")
             if key.name.startswith("leak_") and is_changed and Key("reality", "leak_share") not in written:
                 raise InputError(
                     f"{study.file.place}: {key} needs reality.leak_share, to say how many items leak"

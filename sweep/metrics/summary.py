@@ -279,7 +279,7 @@ _COUNTED = (
         possible=(0, math.inf),
         better="lower",
         needs_one_cut=True,
-        also_in=("conditional", "by_cut"),
+        also_in=("by_cut",),
         is_in_rows=False,
         takes_precision=False,
     ),
@@ -488,7 +488,10 @@ METRICS = Metrics(SUMMARY)
 PRECISION_METRICS = {
     name: metric for name, metric in METRICS.items() if metric.has_error and metric.takes_precision
 }
-CONDITIONAL = tuple(metric for metric in SUMMARY if "conditional" in metric.also_in)
+CONDITIONAL = (
+    *(metric for metric in SUMMARY if "conditional" in metric.also_in),
+    replace(METRICS["csem"], meaning="The SD of the final estimate's error in the bin.", needs_one_cut=False),
+)
 BY_CUT = tuple(metric for metric in SUMMARY if "by_cut" in metric.also_in)
 EXPECTED = {metric.sharpens: metric.name for metric in SUMMARY if metric.sharpens}  # by the counted column
 

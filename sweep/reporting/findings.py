@@ -213,12 +213,15 @@ def on_subgroups(designs: ResultsByDesign) -> Iterator[str]:
         names = listed(dict.fromkeys(name for name, _ in gaps))
         yield f"{over}wrong decisions are not clearly more or less common for {names} than for {base}."
         return
-    (name, metric), gap = max(clear.items(), key=lambda entry: abs(entry[1].value))
-    yield (
-        f"{over}the subgroup {name} has {'an' if metric[0] == 'e' else 'a'} {metric.replace('_', ' ')} "
-        f"{100 * abs(gap.value):.2g} percentage points {'above' if gap.value > 0 else 'below'} that of "
-        f"{base} (standard error {100 * gap.se:.1g})."
-    )
+    name, _ = max(clear, key=lambda key: abs(clear[key].value))
+    said = [
+        f"{'an' if metric[0] == 'e' else 'a'} {metric.replace('_', ' ')} {100 * abs(gap.value):.2g} "
+        f"percentage points {'above' if gap.value > 0 else 'below'} that of {base} "
+        f"(standard error {100 * gap.se:.1g})"
+        for (other, metric), gap in clear.items()
+        if other == name
+    ]
+    yield f"{over}the subgroup {name} has {', and '.join(said)}."
 
 
 def on_tuning(winners: ResultsByDesign) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from cct.arrays import Fitted
 from cct.blueprint.blueprint import ROW, Blueprint, Rows
+from cct.distributions import Distribution
 from cct.irt.bank import Bank
 from cct.irt.panel import Module, Panel
 from cct.settings import SubgroupSettings
@@ -175,11 +176,13 @@ def subgroups_text(subgroups: Sequence[SubgroupSettings]) -> str | None:
 
 def subgroups_from(text: str) -> tuple[SubgroupSettings, ...]:
     """The inverse of `subgroups_text`."""
-    return tuple(
-        SubgroupSettings.parse(values, name=name)
-        for values in json.loads(text)
-        if (name := values.pop("name"))
-    )
+
+    def subgroup(name: str, theta: str | None = None, **values: Any) -> SubgroupSettings:
+        # Thetas that it takes from [simulees] can be a grid, which its own table could not give.
+        population = None if theta is None else Distribution.parse(theta)
+        return replace(SubgroupSettings.parse(values), name=name, theta=population)
+
+    return tuple(subgroup(**values) for values in json.loads(text))
 
 
 def scores_table(rule: RuleTable) -> pa.Table:

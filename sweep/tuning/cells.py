@@ -238,6 +238,10 @@ def _check_ranges_apply(goal: Goal, cells: Iterable[TunedCell]) -> None:
 def check_cell(cell: TunedCell, goal: Goal) -> None:
     """Raises InputError if the cell lacks a result that the goal names, or its file has too few examinees."""
     condition = cell.example(SEARCH).condition
+    if goal.minimizes_setting and all(span.key.column != goal.minimize for span in cell.box.ranges):
+        raise InputError(
+            f"tune.minimize: {goal.minimize} does not apply where {cell.name}; exclude that cell"
+        )
     for name in goal.columns:
         if METRICS[name].needs_one_cut and condition.test.cuts:
             raise InputError(f"[tune]: {name} needs a test with one cut; with several, use error_rate")

@@ -50,8 +50,7 @@ def _row(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> dict[st
         if wanted := _wanted(cell, trial, goal, outcome.tail, sizes):
             row["n_to_confirm"] = wanted.examinees or wanted.n
     if outcome.is_winner or row.get("n_to_confirm"):
-        row |= {key.column: value for key, value in cell.box.settings(trial.point).items()}
-        for name, estimate in trial.estimates.items():
+        for name, estimate in trial.estimates.items():  # which hold its settings too
             row[name], row[f"{name}_se"] = estimate
         found = trial.verdicts(goal.limits, outcome.tail)
         for name in {limit.metric for limit in goal.limits} - {goal.minimize}:

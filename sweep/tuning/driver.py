@@ -144,7 +144,7 @@ def _on_method(sizes: Mapping[TunedCell, Sizes], written: Goal, goal: Goal) -> I
         yield f"The search used {twins}. An expected_ column is the same quantity, with less noise."
     if any(len(cell.scenarios) > 1 for cell in cells):
         yield (
-            f"A column with a limit shows the scenario in which that is tightest. {goal.minimize} and the "
+            "A column with a limit shows the scenario in which that is tightest, unless it is minimised. The "
             "other columns are means over the scenarios."
         )
     draws = max(len(cell_sizes.final.draws) for cell_sizes in sizes.values())

@@ -17,7 +17,7 @@ from cct.arrays import Floats
 from cct.errors import InputError, located, unknown
 from sweep.analysis.limits import Limit, limits_text, metric_named, with_blueprint
 from sweep.design.study import Study, by_key
-from sweep.metrics.settings import Key
+from sweep.metrics.settings import ALL_KEYS, Key
 from sweep.metrics.summary import METRICS
 
 Point = tuple[float, ...]  # a value for each range of a box
@@ -168,7 +168,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Goal:
-    """What a search is for: the result column to minimise, the limits to meet, and the ranges to search."""
+    """What a search is for: the result or setting to minimise, the limits, and the ranges to search."""
 
     minimize: str
     limits: tuple[Limit, ...]
@@ -182,8 +182,14 @@ class Goal:
 
     @property
     def columns(self) -> list[str]:
-        """The result columns that it reads: the one to minimise, and then those with limits."""
-        return list(dict.fromkeys([self.minimize, *(limit.metric for limit in self.limits)]))
+        """The result columns that it reads: any to minimise, and then those with limits."""
+        least = [] if self.minimizes_setting else [self.minimize]
+        return list(dict.fromkeys([*least, *(limit.metric for limit in self.limits)]))
+
+    @property
+    def minimizes_setting(self) -> bool:
+        """Whether `minimize` is the column of a setting that is searched, and no result."""
+        return any(span.key.column == self.minimize for span in self.ranges)
 
     def under_blueprint(self, *, can_be_cut_off: bool) -> "Goal":
         """The goal with a limit that every test meets the blueprint, unless it limits that share already."""
@@ -224,18 +230,24 @@ def parse_goal(study: Study) -> Goal:
     for name in table:
         if name not in KEYS:
             raise unknown("[tune] key", name, KEYS)
-    minimize = _minimized(table.get("minimize", "mean_length"))
+    ranges = _ranges(table.get("vary", {}), study)
+    minimize = _minimized(str(table.get("minimize", "mean_length")), ranges)
     if not isinstance(is_robust := table.get("robust", False), bool):
         raise InputError(f"tune.robust: {is_robust!r} is not allowed; give true or false, without quotes")
-    return Goal(minimize, _limits(table.get("require", [])), _ranges(table.get("vary", {}), study), is_robust)
+    return Goal(minimize, _limits(table.get("require", [])), ranges, is_robust)
 
 
-def _minimized(name: Any) -> str:
+def _minimized(name: str, ranges: tuple[Range, ...]) -> str:
+    for span in ranges:
+        if name in (str(span.key), span.key.column):
+            return span.key.column
     with located("tune.minimize"):
-        name = metric_named(str(name))
+        if any(name in (str(key), key.column) for key in ALL_KEYS):
+            raise InputError(f"{name} is a setting, so give it a range in tune.vary")
+        name = metric_named(name)
         if (better := METRICS[name].better) not in ("lower", None):
             raise InputError(f"{name} is better {better}; put a limit on it, and minimize another column")
-    return str(name)
+    return name
 
 
 def _limits(require: Any) -> tuple[Limit, ...]:

@@ -101,6 +101,9 @@ class Surface:
         return min(value, WELL_WITHIN * limit.bound) if is_settled else value
 
     def _scaled(self, column: str, value: float) -> float:
+        if self._goal.minimizes_setting and column == self._goal.minimize:
+            span = next(span for span in self._box.ranges if span.key.column == column)
+            return math.log(value) if span.low > 0 else (value - span.low) / (span.high - span.low)
         metric = METRICS[column]
         if metric.share_of:
             return float(logit(min(max(value, self._floor), 1 - self._floor)))

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -217,7 +217,10 @@ class Batches:
     def _trial(self, cell: TunedCell, n: int, point: Point, scenarios: Planned) -> Trial:
         statistics = self._evaluator.statistics
         results = {name: [(each, statistics(each)) for each in draws] for name, draws in scenarios.items()}
-        return Trial.of(point, n, self._columns, results, spans_draws=self._sizes[cell].has_fresh_draws)
+        trial = Trial.of(point, n, self._columns, results, spans_draws=self._sizes[cell].has_fresh_draws)
+        # A search can minimise a setting as it does a result.
+        settings = {key.column: Estimate(value, 0.0) for key, value in cell.box.settings(point).items()}
+        return replace(trial, estimates=trial.estimates | settings)
 
 
 def _allowed(cell: TunedCell, batch: Batch, sizes: Mapping[TunedCell, Sizes]) -> dict[Point, Planned]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.reference.content import areas_due
+from tests.reference.design import is_above
 from tests.reference.estimates import Estimate, Likelihood, estimate, objective
 from tests.reference.listed import Listed, rows_of
 from tests.reference.selectors import (
@@ -91,7 +92,7 @@ class Walker:
         self.errors[name].append(error)
         assert error <= TOLERANCES[name], f"{name} is off by {error:.3g}: {detail}"
 
-    def walk(self, path, answerable, true_theta):
+    def walk(self, path, answerable, true_theta, *, is_cut_off=False):
         design = self.design
         unused, put_out = set(answerable), set()
         likelihood = Likelihood(self.bank, [], [])
@@ -124,7 +125,13 @@ class Walker:
         assert path.theta_hat == current.theta, "the final estimate is not the path's last"
         if path.rows:
             self.check_standard_error(path.theta_se, current.se)
-        self.check_step((path.decision, path.forced), likelihood, current, unused, listed)
+        if is_cut_off:
+            self.check_step(None, likelihood, current, unused, listed)
+            passed = sum(is_above(current.theta, cut) for cut in design.cuts)
+            assert path.forced
+            assert path.decision == (passed if len(path.rows) >= max(1, design.min_items) else 0)
+        else:
+            self.check_step((path.decision, path.forced), likelihood, current, unused, listed)
 
     def selection_theta(self, step, estimate, true_theta):
         design = self.design

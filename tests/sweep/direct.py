@@ -43,7 +43,9 @@ def twins(results):
     summary, frames = published(results.folder, "summary"), []
     by_group = results.errors_by_group() if summary["bank_draw"].nunique() == 1 else None
     for _, own in summary.iterrows():
-        length, passes, fails = by_group[own["condition"]].of_targets.T if by_group else np.zeros((3, 1))
+        length, passes, fails = (
+            by_group[own["condition"], None].of_targets.T if by_group else np.zeros((3, 1))
+        )
         directions = {
             "mean_length": length,
             "error_rate": passes + fails,

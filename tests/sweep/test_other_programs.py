@@ -83,6 +83,8 @@ def test_a_multistage_test_estimates_and_passes_as_irtq_says(out):
         assert ours["bias"] == pytest.approx(theirs["bias"], abs=ERRORS * theirs["csem"] / np.sqrt(n)), theta
         rmse = np.hypot(theirs["bias"], theirs["csem"])
         assert ours["rmse"] == pytest.approx(rmse, abs=ERRORS * ours["rmse_mcse"]), theta
+        assert ours["csem"] == pytest.approx(theirs["csem"], abs=ERRORS * ours["csem_mcse"]), theta
+        assert ours["csem_mcse"] < 0.01 * theirs["csem"]
         squares = np.square(at_theta - at_theta.mean())
         assert at_theta.var() == pytest.approx(theirs["sigma2"], abs=ERRORS * squares.sem()), theta
         # Passes at the lowest theta are too few for a normal approximation.

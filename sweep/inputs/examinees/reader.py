@@ -1,6 +1,7 @@
 """Reads a file of examinees into `Examinees`: opens it, filters its rows, and takes answers and truth."""
 
 import hashlib
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -258,7 +259,10 @@ def _subgroups(table: Table, roles: Roles, at: int, examinee_of: Ints) -> tuple[
             "join some of its values"
         )
     spellings = {rank_of[text]: text for text in reversed([column.texts[code] for code in column.used()])}
-    names = tuple(spellings.get(number, NO_SUBGROUP) for number in used.tolist())
+    # Programs write codes with decimals where their column has gaps.
+    names = tuple(
+        re.sub(r"^(\d+)\.0+$", r"\1", spellings.get(number, NO_SUBGROUP)) for number in used.tolist()
+    )
     if len(set(names)) < len(names) or max(map(len, names)) > MAX_TEXT:
         raise InputError(
             f'the column {table.header[at]} has both empty cells and "{NO_SUBGROUP}", or a value of over '

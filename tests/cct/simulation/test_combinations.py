@@ -13,8 +13,10 @@ from tests.cct.simulation.test_reference_agreement import simulate_and_walk
 from tests.random_banks import MODELS, generator, random_answers, random_bank, random_content, with_areas
 
 CASES, SIZE = 150, 20
-# These need a bank file or a second attempt; their own tests hold them to the reference.
+# These need a bank file, a clock or a second attempt; their own tests hold them to the reference.
 ELSEWHERE = {
+    "time_limit",
+    "out_of_time",
     "blueprint",
     "blueprint_counts",
     "blueprint_mode",

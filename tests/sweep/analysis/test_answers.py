@@ -92,7 +92,7 @@ def test_compare(study):
 
 def test_any_column_is_compared_with_a_paired_error(study):
     """The counted ones against a jackknife, which needs no column's derivatives."""
-    unpaired = ("at_bound_rate", "discordant_rate", "utilization", "overlap")
+    unpaired = ("at_bound_rate", "discordant_rate", "csem", "utilization", "overlap")
     names = [name for name in METRICS if name not in unpaired and not name.startswith("max_")]
     names = [name for name in names if study.results.summary[name].notna().all()]
     table = study.compare(metric=names)
@@ -123,6 +123,8 @@ def columns_without_each(rows, study):
     terms = rows[["length", "forced"]].assign(
         length2=rows["length"] ** 2, error=error, error2=error**2, passed=passed, master=master
     )
+    x, y, se = rows["theta"], rows["theta_hat"], rows["theta_se"]
+    terms = terms.assign(x=x, y=y, xx=x * x, yy=y * y, xy=x * y, se=se, covered=error.abs() <= 1.96 * se)
     terms = terms.assign(both=passed * master).astype(float)
     by_unit = terms.groupby(rows[direct.unit(rows)]).mean()
     m = by_unit if study.kind == "draws" else (by_unit.sum() - by_unit) / (len(by_unit) - 1)
@@ -149,6 +151,9 @@ def columns_without_each(rows, study):
             "loss_500": m.length + 500 * (fp + fn),
             "bias": m.error,
             "rmse": np.sqrt(m.error2),
+            "reliability": (m.xy - m.x * m.y) ** 2 / (m.xx - m.x**2) / (m.yy - m.y**2),
+            "mean_se": m.se,
+            "coverage": m.covered,
         }
     )
     # A draw's own result needs no jackknife; the division undoes the caller's scaling.

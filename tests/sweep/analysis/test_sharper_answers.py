@@ -50,7 +50,7 @@ def test_a_count_is_paired_with_a_twin(out):
 
 def test_every_condition_of_a_large_study_is_paired(out):
     results = run(study(100, alpha=np.linspace(0.01, 0.3, 40).round(4).tolist()), out)
-    assert results.errors_by_group().keys() == set(results.summary["condition"])
+    assert results.errors_by_group().keys() == {(id, None) for id in results.summary["condition"]}
 
 
 def test_errors_are_not_said_to_be_paired_once_the_tallies_are_gone(out):

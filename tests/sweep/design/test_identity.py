@@ -68,6 +68,10 @@ OTHER_VALUES = {
     "reality.columns": [{"id": "id"}],
     "reality.where": ["a > 0"],
     "reality.step_file": [],
+    "timing.seconds": [60, "lognormal(4, 0.3)"],
+    "timing.item_sd": [0.2],
+    "timing.speed_sd": [0.1],
+    "timing.speed_correlation": [0.5],
     "test.selector": ["fi-bound", "posterior-elr", "random"],
     "test.cut": [0.5],
     "test.cuts": [[0], [0, 1]],
@@ -106,6 +110,8 @@ OTHER_VALUES = {
     "test.blueprint_mode": ["audit"],
     "test.set_column": ["content", "strand"],
     "test.repeat_items": ["never"],
+    "test.time_limit": [3],
+    "test.out_of_time": ["wrong"],
 }
 USUAL = {"simulees": {"n": 40}, "test": {"selector": "elr", "cut": 0, "max_items": 6}}
 BASES = {
@@ -114,6 +120,8 @@ BASES = {
     | {"test.stop": "ci", "test.estimator": "wle"},
     "departures": {"bank.file": "bank.csv", "bank.scaling": 1, "simulees.attempts": 2}
     | {"reality.file": "other-bank.csv", "reality.leak_share": 0.25},
+    "timed": {"bank.model": "2pl", "bank.size": 12, "test.time_limit": 5}
+    | {"timing.seconds": 50, "timing.item_sd": 0.4, "timing.speed_sd": 0.3},
     "files": {"bank.file": "bank.csv", "bank.scaling": 1, "simulees.file": "answers.csv"}
     | {"test.content": "proportional", "test.selector": "fi-ability-hybrid"},
     "panel": {

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 import sweep
-from sweep.design.describe import SETTING_TYPES
 from sweep.metrics.column import Metric
+from sweep.metrics.settings import SETTING_TYPES
 from sweep.metrics.summary import EVERYONE, METRICS, PRECISION_METRICS
 from sweep.metrics.tables import TABLES
 from tests.studies import RELEASED, run, small

@@ -27,7 +27,7 @@ def ratios(table, keys):
     return (errors / spread[spread >= 1e-12]).stack().dropna()
 
 
-@pytest.mark.parametrize(("theta", "columns"), [("normal(0, 1)", 38), ("grid(-1.5, 1.5, 0.5)", 26)])
+@pytest.mark.parametrize(("theta", "columns"), [("normal(0, 1)", 42), ("grid(-1.5, 1.5, 0.5)", 30)])
 def test_standard_errors_match_the_spread_between_replicates(theta, columns, tmp_path):
     test = {"selector": "fi-ability", "cut": 0.27, "max_items": 30, "estimator": "mle", "alpha": 0.1}
     test |= {"content": "proportional", "theta_max": 2, "exposure": "randomesque", "group_size": 3}

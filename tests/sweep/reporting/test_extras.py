@@ -78,7 +78,7 @@ def test_by_cut(results):
     assert_same(published[counted.columns], counted)
     names = [name for name in counted if name not in ("base_rate", "ppv", "npv")]
     twins = {name: published[f"expected_{name}"] for name in names}
-    assert_same(tables["by-cut"].set_index(keys), counted.assign(**twins))
+    assert_same(tables["by-cut"].set_index(keys), counted.assign(**twins, csem=published["csem"]))
     for name, twin in twins.items():
         assert ((twin - published[name]).abs() < 4 * published[f"{name}_mcse"]).all(), name
     means = published.groupby(["selector", "at_cut"])[

@@ -43,7 +43,7 @@ def trial_with(point, **estimates):
         60,
     )
     sample = Sample(lambda name: np.array([columns[name]], float), premises, holds_cap=False)
-    return Trial(point, 100, sample, {name: Estimate(*one) for name, one in estimates.items()})
+    return Trial(point, 100, {"": sample}, {name: Estimate(*one) for name, one in estimates.items()})
 
 
 def is_cleared(limit, values):
