@@ -8,7 +8,7 @@ import pandas as pd
 
 from cct.settings.simulees import ALL
 from sweep.analysis.intervals import TAIL
-from sweep.analysis.limits import BLUEPRINT, in_scenario, limits_text
+from sweep.analysis.limits import BLUEPRINT, Limit, in_scenario, limits_text
 from sweep.analysis.verdicts import Verdict, tightest
 from sweep.metrics.settings import value_text
 from sweep.text.quantities import rounded_up
@@ -166,7 +166,11 @@ def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float, sizes: Size
         for verdict in unmet
     )
     others = ", and met the other limits" if len(unmet) < len(goal.limits) else ""
-    binds = f"{limits_text(verdict.limit for verdict in unmet)} bind{'s' if len(unmet) == 1 else ''}"
+    # Each limit is named once, with the scenario in which it is missed by most.
+    binding: dict[str, Limit] = {}
+    for verdict in unmet:
+        binding.setdefault(verdict.limit.text, verdict.limit)
+    binds = f"{limits_text(binding.values())} bind{'s' if len(binding) == 1 else ''}"
     found = f"{_settings_text(cell, trial)} had {figures}{others}"
     if wanted := _wanted(cell, trial, goal, tail, sizes):
         return f"{binds}. The best design{found}. {_would_confirm(trial, goal, wanted)}"

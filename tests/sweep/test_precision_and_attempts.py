@@ -36,8 +36,8 @@ def test_the_precision_of_scores_is_what_the_rows_give(estimator, out):
 
 
 def test_the_sem_at_each_cut_is_that_of_simulees_who_stand_on_it(out):
-    test = {"selector": "fi-ability", "stop": "fixed", "cut": "none", "cuts": [-1.5, 0.1]}
-    thetas = ["normal(-0.5, 1)", "grid(-1.5, 0.1, 1.6)"]
+    test = {"selector": "fi-ability", "stop": "fixed", "cut": "none", "cuts": [-1.5, 1.9]}
+    thetas = ["normal(0.2, 1.5)", "grid(-1.5, 1.9, 3.4)"]
     results = run(small(simulees={"n": 200_000, "theta": thetas}, test=test, keep="summary"), out)
     drawn, on_cuts = (results.table("by_cut", simulees_theta=theta) for theta in thetas)
     assert on_cuts["csem"].tolist() == pytest.approx(

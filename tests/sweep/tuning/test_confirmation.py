@@ -113,7 +113,7 @@ def trial_of(study, folder, columns=("error_rate", "max_exposure")):
     with store.writing(), closing(Evaluator(store, Progress(quiet=True), workers=0)) as evaluator:
         evaluator.evaluate(conditions)
         return Trial.of(
-            (), 0, columns, [(one, evaluator.statistics(one)) for one in conditions], spans_draws=False
+            (), 0, columns, {"": [(one, evaluator.statistics(one)) for one in conditions]}, spans_draws=False
         )
 
 
@@ -275,7 +275,8 @@ def share_trial(point, errors, *, is_recorded):
         point, mean_length=(point[0], 0.1), error_rate=(rate, (rate * (1 - rate) / 500) ** 0.5), n=(500, 0)
     )
     return replace(
-        trial, sample=replace(trial.sample, premises=trial.sample.premises._replace(is_recorded=is_recorded))
+        trial,
+        samples={"": replace(trial.sample, premises=trial.sample.premises._replace(is_recorded=is_recorded))},
     )
 
 
@@ -318,7 +319,7 @@ def test_what_would_confirm_a_design_is_what_it_lacks(simulees, reality, words):
     study = parse_study(read_study_file(study))
     (cell,) = tuned_cells(study, goal := parse_goal(study), Loader(study.file, 0))
     trial = trial_with((2,), rmse=(0.9905, 0.01), mean_length=(2, 0), n=(40_000, 0))
-    trial = replace(trial, sample=replace(trial.sample, spans_draws=bool(reality)))
+    trial = replace(trial, samples={"": replace(trial.sample, spans_draws=bool(reality))})
     said = remarks(cell, Outcome(trial, False, 0.025), goal, Sizes(cell, [cell], goal))
     assert re.search(words, " ".join(said))
 
