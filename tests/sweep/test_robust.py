@@ -7,7 +7,7 @@ import pytest
 import sweep
 from tests.studies import command, run, small
 from tests.sweep.test_assurances import POOL, page
-from tests.sweep.test_subgroups import TIMING, TWO
+from tests.sweep.test_subgroups import ACCOMMODATED, AREAS, TIMING, TWO, on_file
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -209,3 +209,48 @@ def test_a_search_tunes_the_time_limit_under_a_limit_on_a_subgroup(out):
         tuned(out, [], {"test.time_limit": [10, 60]}, study, minimize="max_items")
     with pytest.raises(sweep.InputError, match="null without a subgroup named other"):
         tuned(out, ["error_rate[other]<=0.2"], {"test.time_limit": [10, 60]}, study)
+
+
+def test_a_cap_with_an_accommodated_pool_makes_no_one_design_for_several_populations(out, small_fits):
+    cap = {"exposure": "sympson-hetter", "exposure_cap": 0.6, "calibration_theta": "normal(0, 1)"}
+    subgroups = {
+        "most": {"share": 0.5},
+        "few": {"share": 0.5, "items": "b > 0", "theta": ["normal(-1, 1)", "normal(1, 1)"]},
+    }
+    results = run(small(test={"selector": "elr", **cap}, subgroup=subgroups), out)
+    with pytest.raises(sweep.InputError, match="with an accommodated pool, the exposure cap is calibrated"):
+        sweep.choose(results, robust=True)
+
+
+def test_the_levels_of_timing_are_scenarios(out):
+    timing = TIMING | {"seconds": [40, 60]}
+    results = run(study_of({"max_items": 8, "time_limit": 9}, factor={}, timing=timing), out)
+    (row,) = sweep.choose(results, "timeout_rate<=0.9", robust=True).table.itertuples()
+    assert row.timeout_rate == pytest.approx(results.summary["timeout_rate"].max())
+    assert row.binds == "timeout_rate <= 0.9 where timing_seconds = 60"
+
+
+def test_the_share_of_draws_that_break_a_limit_is_that_of_the_worst_scenario(out):
+    changes = {"test.max_items": 8, "simulees.n": 1000, "bank.draw": [1, 2, 3, 4]}
+    errors = ["normal(0, 0.1)", "normal(1.5, 0.1)", "normal(0, 0.2)"]
+    results = run(study_of(factor={}, reality={"b_error": errors}), out, set=changes)
+    rates = results.summary.pivot(index="bank_draw", columns="reality_b_error", values="expected_error_rate")
+    bound = round(rates[errors[1]].median(), 6)
+    assert (rates[errors] > bound).mean().tolist() == [0, 0.5, 0]
+    table = sweep.choose(results, f"error_rate<={bound}", robust=True).table
+    assert table["error_rate_draws_breaking"].item() == 0.5
+
+
+def test_a_robust_search_gives_the_mean_length_over_the_scenarios(out):
+    study = study_of({"stop": "sprt", "delta": 0.4, "max_items": 20})
+    tuning = tuned(out, ["error_rate<=0.2"], {"test.max_items": [12, 20]}, study)
+    lengths = sweep.load(tuning.folder).summary["expected_mean_length"]
+    assert lengths.std() > 1e-3
+    assert tuning.table["expected_mean_length"].item() == pytest.approx(lengths.mean(), abs=1e-6)
+
+
+def test_a_search_asks_the_blueprint_only_of_the_tests_that_end_in_time(tmp_path, out):
+    study = on_file(tmp_path / "in", ACCOMMODATED, rules=AREAS, time_limit=11) | {"timing": TIMING}
+    tuning = tuned(out, ["error_rate<=0.3"], {"test.delta": [0.3, 0.6]}, study)
+    (summary,) = sweep.load(tuning.folder).summary.itertuples()
+    assert summary.blueprint_met_rate < summary.blueprint_met_in_time_rate == 1

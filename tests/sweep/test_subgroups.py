@@ -1,6 +1,7 @@
 """Subgroups in one condition: who they are, what they are given, and what is said of them."""
 
 import json
+import re
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -13,6 +14,8 @@ import cct
 import sweep
 from cct.settings import BankSettings
 from cct.simulation.engine import run_tests
+from sweep.analysis.consistency import consistency_of_neighbours
+from sweep.analysis.designs import ResultsByDesign
 from tests import blueprints
 from tests.reference import Bank, Design, Item
 from tests.reference.reality import Reality, drifted
@@ -607,3 +610,116 @@ def test_the_export_has_the_clock_and_each_accommodation(tmp_path, out):
         {"subgroup": "braille", "rows": (ITEMS.query("DOK < 3").index + 1).tolist(), "time_limit": 20},
         {"subgroup": "slow", "rows": None, "time_limit": 30},
     ]
+
+
+def test_the_item_that_the_clock_cuts_off_does_not_count_for_its_area(out):
+    study = timed(400, content="proportional", time_limit=3) | {"keep": "paths"}
+    study["bank"]["areas"] = "w=0.25, x=0.25, y=0.25, z=0.25"
+    results = run(study, out)
+    steps = results.paths.merge(results.exposure[["item", "content"]])
+    without = 1 - steps.groupby("content")["simulee"].nunique() / 400
+    assert without.max() > 0.1
+    assert results.content.set_index("area")["share_without"].to_dict() == pytest.approx(without.to_dict())
+
+
+def test_each_draw_gives_the_items_other_dif():
+    study = small(bank={"draw": [1, 2]}, test={"selector": "elr"}, **one(dif="normal(0, 0.5)"))
+    shifts = [each.condition.subgroups[0].truth.b - each.bank.b for each in crossed(study).conditions]
+    assert abs(np.corrcoef(shifts)[0, 1]) < 4 / 60**0.5
+
+
+def test_shares_that_nearly_add_up_are_scaled_to_1(out):
+    results = run(timed(3000, {name: {"share": 0.33} for name in "abc"}), out)
+    assert results.summary["expected_mean_length"].item() == pytest.approx(
+        results.subgroups["expected_mean_length"].mean(), abs=1e-6
+    )
+
+
+def test_a_subgroups_own_mixture_keeps_its_weights_in_the_population():
+    subgroups = {
+        "a": {"share": 0.5, "theta": "mixture(0.9 * normal(-1, 1), 0.1 * normal(2, 1))"},
+        "b": {"share": 0.5, "theta": "normal(0, 1)"},
+    }
+    population = crossed(small(subgroup=subgroups)).conditions[0].condition.theta
+    assert population.shares_below(np.array([0.3])) == pytest.approx(
+        stats.norm([-1, 2, 0]).cdf(0.3) @ [0.45, 0.05, 0.5]
+    )
+
+
+def test_a_rules_extremes_are_over_all_the_subgroups(tmp_path, out):
+    subgroups = {"a": {"share": 0.5, "items": "DOK < 3"}, "b": {"share": 0.5, "items": "DOK == 3"}}
+    rules = [("Number", "Item", "DOK == 3", 2, 4), ("Number", "Item", "DOK < 3", 2, 4)]
+    study = on_file(tmp_path / "in", subgroups, rules=rules, stop="fixed", blueprint_mode="audit")
+    table = run(study, out).table("blueprint").set_index("rule").loc[["C1", "C2"]]
+    assert table[["lowest", "highest"]].to_numpy().tolist() == [[0, 12], [0, 12]]
+
+
+def test_a_pool_must_hold_the_items_of_every_attempt():
+    test = {"selector": "elr", "max_items": 3, "stop": "fixed", "repeat_items": "never"}
+    assert crossed(small(simulees={"attempts": 2}, test=test, **one(items="id in (1, 2, 3, 4, 5, 6)")))
+    with pytest.raises(sweep.InputError, match="it leaves 5 of the bank's items, and the test needs 6"):
+        crossed(small(simulees={"attempts": 2}, test=test, **one(items="id in (1, 2, 3, 4, 5)")))
+
+
+@pytest.mark.parametrize("settings", [{"items": "DOK < 3"}, {"dif": 0.3, "dif_items": "DOK < 3"}])
+def test_other_items_behind_the_same_filter_are_another_condition(settings, tmp_path):
+    def ids_with(**columns):
+        return ids(on_file(tmp_path / "in", {"a": {"share": 1, **settings}}, ITEMS.assign(**columns)))
+
+    assert ids_with() == ids_with(WORDS=1) != ids_with(DOK=4 - ITEMS["DOK"])
+
+
+def test_examinees_who_swap_subgroups_are_another_condition(tmp_path):
+    first, second = (ids(small(simulees=examinees(tmp_path, list(sexes)))) for sexes in ("FFMM", "FMFM"))
+    assert not first & second
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_given"),
+    [
+        ({}, True),
+        ({"subgroup.a.dif": 0.5}, False),
+        ({"subgroup.a.items": "b > 0"}, False),
+        ({"test.time_limit": 15}, False),
+        ({"test.time_limit": 15, "test.out_of_time": "wrong"}, False),
+    ],
+)
+def test_neighbours_give_no_consistency_where_more_than_theta_tells_them_apart(changes, is_given, out):
+    subgroups = {"a": {"share": 0.5}, "b": {"share": 0.5}}
+    study = small(simulees={"n": 5000}, test={"selector": "elr"}, subgroup=subgroups, timing=TIMING)
+    estimate = consistency_of_neighbours(ResultsByDesign(run(study, out, set=changes)), 0)
+    assert np.isfinite(estimate.value) == is_given
+
+
+def test_the_pages_give_the_gap_from_the_largest_subgroup_and_the_share_out_of_time(results):
+    rates = results.table("subgroups", max_items=15).set_index("subgroup")["expected_false_fail_rate"]
+    gap = rates["focal"] - rates["reference"]
+    assert f"focal · false_fail_rate {gap:.4f}" in page(results, design="max_items=15")
+    low, high = sorted(results.simulees.groupby("max_items")["timed_out"].mean())
+    said = re.search(r"Under the time limit, from ([\d.]+)% to ([\d.]+)% of", page(results, design=None))
+    assert list(map(float, said.groups())) == pytest.approx([100 * low, 100 * high], abs=0.051)
+
+
+def test_a_fixed_length_is_not_certain_under_a_time_limit(out):
+    results = run(timed(300, stop="fixed", max_items=5, time_limit=[100, "none"]), out)
+    assert results.summary["mean_length"].tolist() == [5, 5]
+    assert "It is in doubt" in page(results, "mean_length>=5", design="time_limit=100")
+    assert "it is 5 in every test" in page(results, "mean_length>=5", design="time_limit=none")
+
+
+def test_a_false_fail_rate_rests_on_the_subgroups_own_masters(out):
+    subgroups = {
+        "most": {"share": 0.8, "theta": "normal(1, 1)"},
+        "low": {"share": 0.2, "theta": "normal(-1.2, 1)"},
+    }
+    results = run(timed(1000, subgroups), out)
+    masters = results.simulees.query("subgroup == 'low'")["true_class"].sum()
+    assert f"rests on only {masters} of a subgroup's" in page(results, "false_fail_rate[low]<=0.99")
+
+
+def test_the_page_counts_the_tests_that_end_in_time_and_comply(tmp_path, out):
+    study = on_file(tmp_path / "in", ACCOMMODATED, rules=AREAS, n=200, time_limit=11)
+    results = run(study | {"timing": TIMING}, out)
+    in_time = 200 - results.simulees["timed_out"].sum()
+    assert results.summary["blueprint_met_rate"].item() < 0.95
+    assert f"Of the {in_time} that end in time, {in_time} do." in page(results)

@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import cct
 from cct.arrays import THRESHOLDS
@@ -218,3 +219,9 @@ def test_a_simulee_is_as_quick_at_every_attempt():
 def test_times_that_cannot_be_simulated_are_refused(settings, message):
     with pytest.raises(cct.InputError, match=message):
         cct.simulate(BANK, 10, selector="elr", cut=0, max_items=5, **settings)
+
+
+def test_a_test_with_no_answer_in_time_has_the_sd_of_a_uniform_prior():
+    test = {"selector": "fi-ability", "cut": 0, "max_items": 5, "prior": "uniform(-3, 2)"}
+    out = cct.simulate(BANK, 5, timing={"seconds": 60, "item_sd": 0, "speed_sd": 0}, time_limit=0.5, **test)
+    assert out.theta_se == pytest.approx(np.full(5, stats.uniform(-3, 5).std()))
