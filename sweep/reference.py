@@ -56,7 +56,7 @@ def with_columns(page: str) -> str:
 
 
 def _columns_text(table: str) -> str:
-    row, columns = TABLES[table]
+    row, columns, _ = TABLES[table]
     lines = [f"There is one row for each {row}.\n"]
     if table == "summary":
         lines += ["| column | meaning | a share of | better |", "|---|---|---|---|"]

@@ -16,11 +16,12 @@ from cct.settings import FULL_BANK
 from sweep.design.study_file import user_location
 from sweep.metrics.expected import ErrorsByGroup
 from sweep.metrics.settings import value_text
+from sweep.metrics.statistics import Whose
 from sweep.metrics.tables import ROW_TABLES, Keep, kept_tables
 from sweep.store.conditions import ConditionRecord
 from sweep.store.runs import Run, RunRecord
 from sweep.store.store import Store
-from sweep.tables.reader import TableReader, Whose
+from sweep.tables.reader import TableReader
 from sweep.text.quantities import counted
 
 

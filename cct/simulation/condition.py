@@ -197,6 +197,11 @@ class Condition:
         theta, form = self.theta and subgroup.settings.theta, subgroup.pool.form if subgroup.pool else ()
         return replace(self, theta=theta, form=form or self.form, subgroups=(), subgroup=subgroup)
 
+    @property
+    def parts(self) -> list["Condition"]:
+        """The conditions that its simulees meet: one for each subgroup, or else itself."""
+        return [self.of_subgroup(subgroup) for subgroup in self.subgroups] or [self]
+
     def modelled(self) -> "Condition":
         """The condition that a programme calibrates on: with its pools, but no departure, DIF or clock."""
         has_pools = any(subgroup.pool for subgroup in self.subgroups)

@@ -65,8 +65,7 @@ def _counted(
 
 def needs_plan(condition: Condition) -> bool:
     """Whether a plan keeps any first attempt to the condition's blueprint, where answers are simulated."""
-    parts = [condition.of_subgroup(subgroup) for subgroup in condition.subgroups] or [condition]
-    return condition.test.is_planned and any(counted_blueprint(part) is None for part in parts)
+    return condition.test.is_planned and any(counted_blueprint(part) is None for part in condition.parts)
 
 
 def _starts(numbers: Ints, count: int) -> Ints:

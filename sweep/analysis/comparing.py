@@ -10,17 +10,15 @@ import pandas as pd
 
 from cct.errors import InputError
 from sweep.analysis import equal_accuracy, subgroups
-from sweep.analysis.designs import BANK_LUCK, Contrast, ResultsByDesign
+from sweep.analysis.designs import BANK_LUCK, CELL, OVERALL, Contrast, ResultsByDesign
 from sweep.analysis.equal_accuracy import Pair, Target
 from sweep.analysis.limits import listed_names, short_name
 from sweep.analysis.lookup import Named, level_named, texts_of
 from sweep.analysis.sampling import UNKNOWN
 from sweep.metrics.settings import SUBGROUP
-from sweep.metrics.subgroups import in_subgroup
 from sweep.metrics.summary import CLASS_RATES, METRICS
 from sweep.text.tables import Printed, short_table
 
-OVERALL, CELL = "overall", "cell"
 ALWAYS_SHOWN = "pass_rate"  # designs that are equally accurate can still pass different numbers of people
 MISFIT = (
     "A misfit is how far a difference moves when a design beside the target is left out of the curves. No "
@@ -80,7 +78,9 @@ def compare(
                 raise InputError(
                     "subgroups take one test, so compare them without --at or another --baseline"
                 )
-            return _of_subgroups(designs, designs.subgroup_named(name.strip()), listed_names(metric))
+            table = subgroups.differences(designs, name := name.strip(), listed_names(metric))
+            heading = f"{designs.partial_warning}Each subgroup minus {name}."
+            return Comparison(table, heading, (subgroups.READING, *designs.notes))
     base = _baseline_levels(designs, baseline)
     target = equal_accuracy.parse_target(at, along)
     metrics = _metrics(designs, metric, target)
@@ -114,42 +114,6 @@ def compare(
     if target:
         notes += (MISFIT if table[f"{short_name(metrics[0])}_misfit"].notna().any() else NO_MISFIT,)
     return Comparison(table, heading, notes)
-
-
-def _of_subgroups(designs: ResultsByDesign, base: str, asked: Sequence[str]) -> Comparison:
-    """Each other subgroup's differences from `base`, within each design."""
-    for name in asked:
-        designs.column_named(in_subgroup(name, base))
-    metrics = list(asked) or subgroups.usual_columns(designs)
-
-    def row(scope: str, subgroup: str, members: list[int]) -> dict[str, Any]:
-        levels = {
-            name: designs.level_if_applied(members[0], name) if scope == CELL else None
-            for name in designs.factors
-        }
-        found: dict[str, Any] = {"scope": scope, SUBGROUP: subgroup, **levels, "pairs": len(members)}
-        for metric in metrics:
-            known = subgroups.with_both(designs, members, metric, subgroup, base) or members
-            found[f"baseline_{short_name(metric)}"] = designs.means(in_subgroup(metric, base))[known].mean()
-            found |= subgroups.difference(designs, members, metric, subgroup, base).as_difference(
-                short_name(metric)
-            )
-        return found
-
-    others = {
-        name: subgroups.with_both(designs, designs.all_distinct, "share", name, base)
-        for name in designs.subgroups
-        if name != base
-    }
-    if not (others := {name: members for name, members in others.items() if members}):
-        raise InputError(f"no finished design has simulees of both {base} and another subgroup")
-    rows = [row(OVERALL, name, members) for name, members in others.items()]
-    rows += [row(CELL, name, [design]) for name, members in others.items() for design in members]
-    notes = (
-        subgroups.READING,
-        *designs.notes,
-    )
-    return Comparison(pd.DataFrame(rows), f"{designs.partial_warning}Each subgroup minus {base}.", notes)
 
 
 def _metrics(designs: ResultsByDesign, asked: Sequence[str], target: Target | None) -> list[str]:

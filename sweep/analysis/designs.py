@@ -27,6 +27,7 @@ from sweep.text.quantities import counted
 # Designs with their weights, such as [(3, 1), (0, -1)]. They are compared on the units that all of them have.
 Contrast = Sequence[tuple[int, float]]
 
+OVERALL, CELL = "overall", "cell"  # the scopes of a comparison's rows
 BANK_COLUMNS = [key.column for key in ALL_KEYS if key.table == "bank"]
 BANK_LUCK = (
     "Banks that are generated or sampled differ by luck as well as by their settings, and one draw cannot "

@@ -11,7 +11,6 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from cct.arrays import Floats
 from sweep.metrics.column import Errors, Metric
 from sweep.metrics.premises import Premises
-from sweep.metrics.subgroups import split_name
 from sweep.metrics.summary import EXPECTED, METRICS
 
 TAIL = 0.025  # on each side of a 95% interval
@@ -115,7 +114,7 @@ def measure(sample: Sample, column: str) -> Measured:
     if metric.share_of:
         among *= metric.share_of.size(sample) if metric.share_of.size else 1
         possible = (0, 1)
-    elif split_name(metric.sharpens or column)[0] == "mean_length":
+    elif METRICS[metric.sharpens or column].plain == "mean_length":
         possible = (0 if sample.premises.can_be_cut_off else 1, sample.premises.max_items)
     reach = 1.0 if metric.share_of else metric.reach(sample.premises, sample)
     of_errors = metric.errors(sample, sample[column]) if metric.errors and draws else Errors(0, 0)

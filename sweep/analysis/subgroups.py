@@ -1,13 +1,18 @@
 """Differences between subgroups, with their standard errors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sweep.analysis.designs import ResultsByDesign
+from cct.errors import InputError
+from sweep.analysis.designs import CELL, OVERALL, ResultsByDesign
 from sweep.analysis.intervals import measure
+from sweep.analysis.limits import short_name
 from sweep.analysis.sampling import UNKNOWN, Estimate, Term
 from sweep.analysis.verdicts import FEWEST_TO_JUDGE
+from sweep.metrics.settings import SUBGROUP
 from sweep.metrics.subgroups import in_subgroup
 from sweep.metrics.summary import CLASS_RATES
 
@@ -38,6 +43,37 @@ def difference(
         for design in with_both(designs, members, metric, subgroup, base)
     ]
     return designs.combine(sums) if sums else UNKNOWN
+
+
+def differences(designs: ResultsByDesign, base: str, asked: Sequence[str]) -> pd.DataFrame:
+    """Each other subgroup's differences from `base`, within each design."""
+    designs.subgroup_named(base)
+    for name in asked:
+        designs.column_named(in_subgroup(name, base))
+    metrics = list(asked) or usual_columns(designs)
+
+    def row(scope: str, subgroup: str, members: list[int]) -> dict[str, Any]:
+        levels = {
+            name: designs.level_if_applied(members[0], name) if scope == CELL else None
+            for name in designs.factors
+        }
+        found: dict[str, Any] = {"scope": scope, SUBGROUP: subgroup, **levels, "pairs": len(members)}
+        for metric in metrics:
+            known = with_both(designs, members, metric, subgroup, base) or members
+            found[f"baseline_{short_name(metric)}"] = designs.means(in_subgroup(metric, base))[known].mean()
+            found |= difference(designs, members, metric, subgroup, base).as_difference(short_name(metric))
+        return found
+
+    others = {
+        name: with_both(designs, designs.all_distinct, "share", name, base)
+        for name in designs.subgroups
+        if name != base
+    }
+    if not (others := {name: members for name, members in others.items() if members}):
+        raise InputError(f"no finished design has simulees of both {base} and another subgroup")
+    rows = [row(OVERALL, name, members) for name, members in others.items()]
+    rows += [row(CELL, name, [design]) for name, members in others.items() for design in members]
+    return pd.DataFrame(rows)
 
 
 def is_large_enough(designs: ResultsByDesign, members: Iterable[int], metric: str, *subgroups: str) -> bool:

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 from sweep.analysis.intervals import TAIL, Measured, Sample, measure
 from sweep.analysis.limits import BLUEPRINT, IN_TIME, Limit
-from sweep.metrics.subgroups import split_name
 
 Design = TypeVar("Design")
 Samples = Mapping[str, Sample | None]  # of one design, by scenario; None where it was not run
@@ -143,7 +142,7 @@ def _unknown(limit: Limit, status: Status, reason: str) -> Verdict:
 
 
 def _verdict(sample: Sample, limit: Limit, measured: Measured, tail: float) -> Verdict:
-    value, column = measured.value, split_name(limit.metric)[0]
+    value, column = measured.value, measured.metric.plain
 
     def interval(growth: float = 1.0) -> tuple[float, float]:
         low, high = measured.interval(tail, growth)

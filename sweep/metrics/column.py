@@ -82,6 +82,11 @@ class Metric(Column):
     # For one that rests on a subgroup: that one's share of the simulees, from a row of the summary.
     part: Callable[[Premises, Any], float] | None = None
 
+    @property
+    def plain(self) -> str:
+        """Its name, without that of any subgroup."""
+        return self.name.partition("[")[0]
+
     def check_applies(self, condition: Condition) -> None:
         """Raises InputError if the condition lacks this column's prerequisite, so that it would be null."""
         if self.needs and not self.needs.holds(condition):

@@ -8,6 +8,7 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import product
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +19,7 @@ from cct.kernel.structs import COVERING
 from cct.simulation.condition import MIN_STRATUM, joined_bins
 from cct.simulation.regression import Regression, pooled
 from cct.simulation.tally import Tally
-from sweep.metrics.expected import Means, WeightedSum, by_decision
+from sweep.metrics.expected import ErrorsByGroup, Means, WeightedSum, by_decision
 from sweep.metrics.premises import Premises
 from sweep.metrics.strata import (
     ClassStrata,
@@ -26,12 +27,24 @@ from sweep.metrics.strata import (
     Strata,
     class_count_variances,
 )
-from sweep.metrics.tallies import Counts, Tallies
+from sweep.metrics.tallies import Counts, Tallies, layout
 
+Whose = tuple[str, str | None]  # a condition, and one of its subgroups or else None for all its simulees
 WithError = tuple[Any, Any]  # values and their standard errors
 # A band of theta holds this many simulees and this share of them, or else it is joined to the next.
 MIN_BAND, MIN_BAND_SHARE = 100, 0.01
 MIN_AT_CUT = 30  # simulees in a bin beside a cut, for its SD to speak for the cut
+
+
+class Layout(NamedTuple):
+    """Conditions can stand side by side in `Statistics` where this is equal."""
+
+    lengths: tuple[int, ...]  # of the parts of their tallies
+    subgroups: tuple[tuple[str, bool], ...]  # each one's name, and whether it had any simulee
+
+    def cells(self, of_exposure: int) -> int:
+        """About how many numbers one condition takes."""
+        return (of_exposure + sum(self.lengths)) * (1 + len(self.subgroups))
 
 
 class Facts(NamedTuple):
@@ -42,6 +55,11 @@ class Facts(NamedTuple):
     premises: Premises | None = None  # which only a cap on exposure needs
     fitted: Fitted = MappingProxyType({})
     precision_met: bool | None = None
+
+    @property
+    def layout(self) -> Layout:
+        present = zip(self.population.subgroup_names, (self.tally.subgroup_sizes > 0).tolist(), strict=True)
+        return Layout(layout(self.tally), tuple(present))
 
 
 class Statistics:
@@ -141,6 +159,22 @@ class Statistics:
             return None
         shares = [[subgroup.share for subgroup in facts.population.subgroups] for facts in self.conditions]
         return pooled(regression, np.array(shares))
+
+    def errors_by_group(self, ids: Sequence[str]) -> dict[Whose, ErrorsByGroup]:
+        """What pairs the errors of the `expected_` columns of the conditions, which have these ids."""
+        if self.regression is None:
+            return {}
+        keys: list[Whose] = [(id, None) for id in ids]
+        errors = self._errors_by_group()
+        if names := self.conditions[0].population.subgroup_names:
+            keys += product(ids, names)
+            errors += self.by_subgroup._errors_by_group()
+        return dict(zip(keys, errors, strict=True))
+
+    def _errors_by_group(self) -> list[ErrorsByGroup]:
+        assert self.regression is not None
+        populations = (facts.population for facts in self.conditions)
+        return list(map(ErrorsByGroup, populations, self.regression.by_group, self.regression.unseen))
 
     @cached_property
     def by_subgroup(self) -> "StatisticsBySubgroup":

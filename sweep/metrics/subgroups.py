@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from sweep.metrics.column import Denominator, Metric, Prerequisite
+from sweep.metrics.premises import Premises
 
 _NAME = re.compile(r"(\w+)\[(.+)\](_mcse)?", re.DOTALL)
 
@@ -73,6 +74,13 @@ class Metrics(dict[str, Metric]):
         super().__init__({metric.name: metric for metric in summary if metric.type == "float"})
         shared = (metric for metric in summary if "subgroups" in metric.also_in)
         self.by_subgroup = {metric.name: metric for metric in (SHARE, *shared, *IMPACT)}
+
+    def behind(self, columns: Sequence[str], premises: Premises) -> list[str]:
+        """The columns of each subgroup that the intervals of these columns read."""
+        if not any(self[name].part for name in columns):
+            return []
+        read = (SHARE.name, "base_rate", "pass_rate")
+        return [in_subgroup(name, subgroup.name) for subgroup in premises.subgroups for name in read]
 
     def __missing__(self, name: str) -> Metric:
         column, subgroup = split_name(name)

@@ -3,8 +3,9 @@
 Each table also has `condition`, which joins it to `summary`.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -27,6 +28,7 @@ _WHERE_THEY_APPLY = (
     Column("minutes", "With `[timing]`, the time that the test took.", "float"),
     Column("timed_out", "With `[timing]`, whether they ran out of time.", "flag"),
 )
+LABELS_IN_ROWS = ("condition", "item", "subgroup")  # texts of which there are few
 NULLABLE_IN_ROWS = ("examinee", "p_wrong", "llr", *(column.name for column in _WHERE_THEY_APPLY))
 
 
@@ -35,6 +37,9 @@ class ResultTable(NamedTuple):
 
     row: str  # what one row stands for
     columns: tuple[Column, ...]
+    only_for: Callable[[Any], object] | None = (
+        None  # whether a stored condition has rows in it, unless all do
+    )
 
 
 TABLES = {
@@ -74,7 +79,11 @@ TABLES = {
             Column("share", "Their share of the bank."),
         ),
     ),
-    "by_cut": ResultTable("cut of a test that has several", (Column("cut", "The cut."), *BY_CUT)),
+    "by_cut": ResultTable(
+        "cut of a test that has several",
+        (Column("cut", "The cut."), *BY_CUT),
+        lambda condition: len(condition.cuts) > 1,
+    ),
     "content": ResultTable(
         "content area of a balanced test",
         (
@@ -83,6 +92,7 @@ TABLES = {
             Column("achieved", "The share that it got."),
             Column("share_without", "The share of simulees who got no item of it.", has_error=True),
         ),
+        lambda condition: condition.content,
     ),
     "blueprint": ResultTable(
         "rule of a blueprint",
@@ -96,6 +106,7 @@ TABLES = {
             Column("highest", "The highest that any test had."),
             Column("violation_rate", "The share of tests that broke it.", has_error=True),
         ),
+        lambda condition: condition.inputs.blueprint_rules,
     ),
     "sets": ResultTable(
         "set of items, such as a passage",
@@ -105,6 +116,7 @@ TABLES = {
             Column("rate", "Their share of all simulees.", has_error=True),
             Column("sympson_hetter", "Under `sympson-hetter`, the chance that it is eligible."),
         ),
+        lambda condition: condition.inputs.set_names,
     ),
     "routes": ResultTable(
         "route through a multistage test's panel",
@@ -118,6 +130,7 @@ TABLES = {
             Column("share", "Their share of all simulees.", has_error=True),
             Column("error_rate", "The share of them who were put in the wrong class.", has_error=True),
         ),
+        lambda condition: condition.inputs.panel_modules,
     ),
     "subgroups": ResultTable(
         "subgroup",
@@ -126,6 +139,7 @@ TABLES = {
             Column("n", "The number of its simulees.", "count"),
             *METRICS.by_subgroup.values(),
         ),
+        lambda condition: condition.subgroups,
     ),
     "attempts": ResultTable(
         "attempt at a test with one cut, where simulees make several",
@@ -136,6 +150,7 @@ TABLES = {
             Column("false_pass_rate", "That share, of those who were then non-masters.", has_error=True),
             Column("mean_length", "The mean number of items that they were given.", has_error=True),
         ),
+        lambda condition: condition.attempts > 1 and len(condition.cuts) == 1,
     ),
     "simulees": ResultTable(
         'simulee, unless `keep = "summary"`',

@@ -1,6 +1,6 @@
 """One design's page, for a technical report: the design in words, its accuracy and its test lengths.
 
-The sections on its candidates are in `design_candidates`, and those on its items in `design_items`.
+The section on its subgroups is in `subgroups`, and those on its items in `design_items`.
 """
 
 import math
@@ -20,7 +20,7 @@ from sweep.analysis.limits import Limit
 from sweep.analysis.lookup import Chosen
 from sweep.analysis.sampling import Estimate
 from sweep.metrics.summary import CLASS_RATES, METRICS
-from sweep.reporting import design_candidates, design_items, figures, findings
+from sweep.reporting import design_items, figures, findings, subgroups
 from sweep.reporting.blocks import Block, Chart, Notice, Points, Section, Table
 from sweep.reporting.drawing import series_chart
 from sweep.reporting.methods import (
@@ -28,7 +28,6 @@ from sweep.reporting.methods import (
     TIMING,
     paragraph,
     provenance_section,
-    subgroups_in_words,
     values_in_words,
 )
 from sweep.reporting.notices import cautions, for_one
@@ -120,8 +119,8 @@ def _sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit])
     yield Section("Precision of scores", list(_precision(designs, design)))
     yield Section("Test length", list(_lengths(designs, design)))
     yield Section("Time", list(_time(designs, design)))
-    yield Section("Subgroups", list(design_candidates.subgroup_blocks(designs, design)))
-    yield Section("Attempts", list(design_candidates.attempt_blocks(designs, design)))
+    yield Section("Subgroups", list(subgroups.design_blocks(designs, design)))
+    yield Section("Attempts", list(_attempts(designs, design)))
     yield Section("If the model is wrong", list(_departures(designs, design)))
     yield from design_items.sections(designs, chosen, limits)
     yield provenance_section(designs, condition=chosen.condition)
@@ -142,7 +141,7 @@ def design_in_words(designs: ResultsByDesign, design: int) -> list[str]:
     texts = [paragraph(sentences, values) for sentences in PARAGRAPHS]
     if designs.results.has_recorded_answers:
         texts[-1] += " Their recorded answers were replayed."
-    texts[-1] += subgroups_in_words([designs.sample(design).premises.subgroups])
+    texts[-1] = f"{texts[-1]} {subgroups.in_words([designs.sample(design).premises.subgroups])}".rstrip()
     return texts
 
 
@@ -216,6 +215,22 @@ def _time(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         yield Table("time", "The time that tests took, with 95% intervals.", table, labels=1)
     if designs.means("timeout_rate")[design] > 0:
         yield from _curves(designs, design, {"timeout_rate": "Share who ran out of time"})
+
+
+def _attempts(designs: ResultsByDesign, design: int) -> Iterator[Block]:
+    """Yields the pass rates by attempt, where simulees made several."""
+    rows: pd.DataFrame = designs.results.arrow("attempts", designs.conditions_of(design)).to_pandas()
+    if rows.empty:
+        return
+    by_attempt = rows.drop(columns="condition").groupby("attempt")
+    table = by_attempt.mean()
+    for name in table.filter(like="_mcse") if designs.draws > 1 else ():
+        table[name] = by_attempt[str(name).removesuffix("_mcse")].sem()
+    caption = (
+        "Only those who failed every earlier attempt sit the next. Takers are a share of all simulees, and "
+        "the pass rate is a share of the takers. Standard errors are in brackets."
+    )
+    yield Table("attempts", caption, table.reset_index(), labels=1)
 
 
 def _curves(designs: ResultsByDesign, design: int, titles: Mapping[str, str]) -> Iterator[Block]:

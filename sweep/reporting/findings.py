@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sweep.analysis import effects, subgroups
+from sweep.analysis import effects
 from sweep.analysis.choosing import WITHDRAWN_TEXT, Choice
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import Swing
 from sweep.analysis.limits import limits_text
-from sweep.metrics.summary import CLASS_RATES
 from sweep.reporting.blocks import Points, Section
 from sweep.reporting.methods import in_words
 from sweep.text.quantities import counted, listed
@@ -184,44 +183,6 @@ def on_time(designs: ResultsByDesign) -> Iterator[str]:
     if len(rates):
         share = _span(percent(rates.min()), percent(rates.max()))
         yield f"Under the time limit, {share} of simulees run out of time."
-
-
-def on_subgroups(designs: ResultsByDesign) -> Iterator[str]:
-    """Yields a finding on the widest gap in wrong decisions between a subgroup and the largest one."""
-    members = (
-        [design for design in designs.all_distinct if designs.sample(design).premises.subgroups]
-        if designs.subgroups
-        else []
-    )
-    if not members:
-        return
-    base = subgroups.largest(designs, members[0])
-    gaps = {
-        (name, metric): subgroups.difference(designs, members, metric, name, base)
-        for name in designs.subgroups
-        if name != base
-        for metric in (CLASS_RATES if not np.isnan(designs.means("pass_rate")).all() else ("error_rate",))
-        if subgroups.is_large_enough(designs, members, metric, name, base)
-    }
-    if not (gaps := {key: gap for key, gap in gaps.items() if gap.se > 0}):
-        return
-    # The widest of many gaps is partly luck.
-    margin = designs.quantile_for(0.025 / len(gaps))
-    clear = {key: gap for key, gap in gaps.items() if abs(gap.value) > margin * gap.se}
-    over = "On average over the designs, " if len(members) > 1 else "In this design, "
-    if not clear:
-        names = listed(dict.fromkeys(name for name, _ in gaps))
-        yield f"{over}wrong decisions are not clearly more or less common for {names} than for {base}."
-        return
-    name, _ = max(clear, key=lambda key: abs(clear[key].value))
-    said = [
-        f"{'an' if metric[0] == 'e' else 'a'} {metric.replace('_', ' ')} {100 * abs(gap.value):.2g} "
-        f"percentage points {'above' if gap.value > 0 else 'below'} that of {base} "
-        f"(standard error {100 * gap.se:.1g})"
-        for (other, metric), gap in clear.items()
-        if other == name
-    ]
-    yield f"{over}the subgroup {name} has {', and '.join(said)}."
 
 
 def on_tuning(winners: ResultsByDesign) -> Iterator[str]:

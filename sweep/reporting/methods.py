@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from cct.methods.combination import METHODS
-from cct.settings import SubgroupSettings
 from sweep.analysis.designs import ResultsByDesign
 from sweep.metrics.settings import value_text
 from sweep.reporting.blocks import Block, Section, Table
@@ -53,12 +52,6 @@ DEPARTURES = (
     "Each simulee's theta shifted from set to set, with an SD of {reality_testlet_sd}.",
     "Each simulee made {simulees_attempts} attempts[, gaining {simulees_retake_gain} in theta after each]"
     "[, with repeated items {repeat_items}]. Results describe the first, unless they are about retakes.",
-)
-SUBGROUP = (
-    "The subgroup {name} had a share of {share}[, with true theta from {theta}].",
-    "Its DIF was {dif}[, in {dif_items}], which was added to the items' locations.",
-    "It was given only the items with {items}.",
-    "Its time limit was {time_factor} times the usual one.",
 )
 TIMING = (
     "Response times were lognormal, with median seconds {timing_seconds} and an SD of log time "
@@ -107,8 +100,8 @@ PARAGRAPHS = (
 )
 
 
-def methods_section(designs: ResultsByDesign) -> Section:
-    """Makes the section "What was run": the study's settings in prose, and a table of its factors."""
+def methods_section(designs: ResultsByDesign, more: str = "") -> Section:
+    """Makes the section "What was run": the study's settings in prose, with `more`, and its factors."""
     results, record = designs.results, designs.results.record
     summary = results.summary
     values = values_in_words(summary)
@@ -132,43 +125,13 @@ def methods_section(designs: ResultsByDesign) -> Section:
         answers = "Answers were not simulated: the examinees' recorded answers were replayed."
     blocks: list[Block] = [
         f"{opening} {paragraphs[0]} {answers if len(summary) > 1 or results.has_recorded_answers else ''}",
-        *filter(None, paragraphs[1:]),
-        *filter(
-            None, [subgroups_in_words(record.subgroups for record in results.conditions.values()).strip()]
-        ),
+        *filter(None, [*paragraphs[1:], more]),
         f"Intervals are 95% intervals. {designs.error_source}"
         + (f" {designs.on_expected}" if designs.on_expected else ""),
     ]
     if factors := [_factor_row(factor) for factor in record.factors]:
         blocks.append(Table("factors", "The factors and their levels.", pd.DataFrame(factors)))
     return Section("What was run", blocks)
-
-
-def subgroups_in_words(conditions: Iterable[Sequence[SubgroupSettings]]) -> str:
-    """Says what each subgroup of these conditions was, with a space before each sentence."""
-    by_name: dict[str, list[Mapping[str, Any]]] = {}
-    for subgroups in dict.fromkeys(map(tuple, conditions)):
-        for subgroup in subgroups:
-            said = {
-                "share": subgroup.share and round(subgroup.share, 4),
-                "time_factor": None if subgroup.time_factor == 1 else subgroup.time_factor,
-            }
-            by_name.setdefault(subgroup.name, []).append({**subgroup.applied(), **said})
-    sentences = []
-    for name, versions in by_name.items():
-        found = {
-            setting: dict.fromkeys(
-                value_text(values[setting]) for values in versions if values.get(setting) is not None
-            )
-            for setting in SubgroupSettings.declared()
-        }
-        found["dif_items"] = {
-            f"a random share {text} of the items" if text[0].isdigit() else f"the items with {text}": None
-            for text in found["dif_items"]
-        }
-        words = {setting: listed(values) for setting, values in found.items() if values}
-        sentences.append(paragraph(SUBGROUP, {"name": name, **words}))
-    return "".join(f" {sentence}" for sentence in sentences)
 
 
 def provenance_section(designs: ResultsByDesign, **more: str) -> Section:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweep.analysis import conditional, effects, subgroups
+from sweep.analysis import conditional, effects
 from sweep.analysis.choosing import ROBUST, SHOWN_RATES, Choice
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit, limits_text
@@ -237,7 +237,7 @@ def by_cut_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
         "Tests with several cuts, at each cut. Sensitivity and specificity are shares of those truly "
         "above and below it."
     )
-    return Section("By cut", _breakdown(designs, roles, "by_cut", "at_cut", titles, caption))
+    return Section("By cut", breakdown(designs, roles, "by_cut", "at_cut", titles, caption))
 
 
 def content_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
@@ -247,28 +247,14 @@ def content_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
         "share_without": "Got none of it (share of all simulees)",
     }
     return Section(
-        "Content", _breakdown(designs, roles, "content", "area", titles, "Balanced tests, by content area.")
+        "Content", breakdown(designs, roles, "content", "area", titles, "Balanced tests, by content area.")
     )
-
-
-def subgroup_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
-    """Makes the section on each subgroup's results; empty if no design has subgroups."""
-    titles = {
-        "false_fail_rate": "False fails (share of its masters)",
-        "false_pass_rate": "False passes (share of its non-masters)",
-    }
-    if np.isnan(designs.means("pass_rate")).all():
-        titles = {"error_rate": error_title(designs).replace("all", "its")}
-    columns = ["n", *subgroups.usual_columns(designs), "impact_ratio", "true_impact_ratio"]
-    caption = f"Each subgroup's results. {subgroups.READING}"
-    blocks = _breakdown(designs, roles, "subgroups", "subgroup", titles, caption, columns)
-    return Section("Subgroups", blocks, list(findings.on_subgroups(designs)))
 
 
 def attempt_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     """Makes the section on the pass rates by attempt; empty unless some simulees made several."""
     caption = "Only those who failed every earlier attempt sit the next. Takers are a share of all simulees."
-    return Section("Attempts", _breakdown(designs, roles, "attempts", "attempt", {}, caption))
+    return Section("Attempts", breakdown(designs, roles, "attempts", "attempt", {}, caption))
 
 
 def precision_and_time_section(designs: ResultsByDesign) -> Section:
@@ -286,7 +272,7 @@ def precision_and_time_section(designs: ResultsByDesign) -> Section:
     return Section(title, [table], list(findings.on_time(designs)))
 
 
-def _breakdown(
+def breakdown(
     designs: ResultsByDesign,
     roles: FigureRoles,
     table: str,

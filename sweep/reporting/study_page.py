@@ -16,7 +16,7 @@ from sweep.analysis.choosing import Choice, choose
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit, limits_text
 from sweep.analysis.lookup import winners_beside
-from sweep.reporting import findings, sections
+from sweep.reporting import findings, sections, subgroups
 from sweep.reporting.blocks import Section, Table
 from sweep.reporting.drawing import FigureRoles
 from sweep.reporting.explorer import explorer_section
@@ -81,14 +81,16 @@ def _sections(
     yield sections.factor_section(designs, roles)
     yield sections.conditional_section(designs, roles)
     yield sections.by_cut_section(designs, roles)
-    yield sections.subgroup_section(designs, roles)
+    yield subgroups.study_section(designs, roles)
     yield sections.precision_and_time_section(designs)
     yield sections.attempt_section(designs, roles)
     yield sections.content_section(designs, roles)
     yield sections.exposure_section(designs, roles)
     yield sections.bank_section(designs)
     yield sections.trajectory_section(designs, roles)
-    yield methods_section(designs)
+    yield methods_section(
+        designs, subgroups.in_words(record.subgroups for record in designs.results.conditions.values())
+    )
 
 
 def _on_winners(designs: ResultsByDesign) -> list[str]:

@@ -21,12 +21,12 @@ from cct.irt.panel import Module, Panel
 from cct.settings import SubgroupSettings
 from cct.simulation.tally import PARTS
 from cct.tabulation.own_rules import NodeTable, RuleTable
-from sweep.metrics.tables import ROW_TABLES
+from sweep.metrics.tables import LABELS_IN_ROWS, ROW_TABLES
 from sweep.store.storage import checksum
 
 ROW_GROUP = 16_384
 # How some columns are encoded. For the others, a dictionary costs more time than it saves space.
-FEW_VALUES = ("condition", "item", "response", "length", "subgroup")
+FEW_VALUES = (*LABELS_IN_ROWS, "response", "length")
 SMALL_STEPS = ("simulee", "position", "true_class", "decision", "exposure_cells.list.element")
 ENCODINGS = dict.fromkeys(SMALL_STEPS, "DELTA_BINARY_PACKED") | {
     "forced": "PLAIN",

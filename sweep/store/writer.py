@@ -14,7 +14,7 @@ from typing_extensions import override
 
 from cct.arrays import Bools
 from cct.streams import digest
-from sweep.metrics.tables import NULLABLE_IN_ROWS, ROW_TABLES, TABLES, UNPUBLISHED_COLUMNS
+from sweep.metrics.tables import LABELS_IN_ROWS, NULLABLE_IN_ROWS, ROW_TABLES, TABLES, UNPUBLISHED_COLUMNS
 from sweep.store.encoding import writer_options
 from sweep.store.storage import CHECKSUM_DIGITS
 
@@ -114,7 +114,7 @@ class TableWriter:
         self._file, self._measured = file, _Measured(file)
         # The ids are quicker to write as a dictionary. Without a stored schema, they read back as text.
         ids, dictionary = (
-            ("condition", "item", "subgroup") if is_rows else ("condition",),
+            LABELS_IN_ROWS if is_rows else ("condition",),
             pa.dictionary(pa.int32(), pa.string()),
         )
         self._schema = pa.schema(

@@ -3,10 +3,9 @@
 import uuid
 from collections.abc import Callable, Mapping
 
-from sweep.metrics.tables import kept_tables
+from sweep.metrics.tables import TABLES, kept_tables
 from sweep.store.checks import Checker, Errands
 from sweep.store.completion import PrecisionCheck, completions
-from sweep.store.conditions import ConditionRecord
 from sweep.store.index import Index
 from sweep.store.runs import Description, Run
 from sweep.store.storage import Storage
@@ -16,17 +15,6 @@ from sweep.tables.manifest import Manifest, TableFiles
 
 SET_ASIDE = "set-aside"
 
-# The tables that only some conditions have rows in.
-_ONLY_FOR: dict[str, Callable[[ConditionRecord], object]] = {
-    "by_cut": lambda condition: len(condition.cuts) > 1,
-    "content": lambda condition: condition.content,
-    "blueprint": lambda condition: condition.inputs.blueprint_rules,
-    "routes": lambda condition: condition.inputs.panel_modules,
-    "sets": lambda condition: condition.inputs.set_names,
-    "subgroups": lambda condition: condition.subgroups,
-    "attempts": lambda condition: condition.attempts > 1 and len(condition.cuts) == 1,
-}
-
 
 def check_room(store: Store, description: Description) -> None:
     """Raises InputError if something of a user's sits where a table's file will go."""
@@ -34,7 +22,7 @@ def check_room(store: Store, description: Description) -> None:
     folders, names = Folders(conditions, description.cells, description.partition_by), set()
     for table in kept_tables(description.keep):
         one_of_each = {
-            folders.of[record.id]: record.id for record in filter(_ONLY_FOR.get(table), conditions)
+            folders.of[record.id]: record.id for record in filter(TABLES[table].only_for, conditions)
         }
         names |= {folders.name(table, id) for id in one_of_each.values()}
     TableFiles(store.storage).check_free(names)

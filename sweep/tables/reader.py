@@ -1,6 +1,6 @@
 """Finds sound files for each table of a run: the published ones, or else ones reduced from the store."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import cache, cached_property
 from itertools import groupby, islice
 from pathlib import Path
@@ -11,9 +11,8 @@ import pyarrow.dataset as ds
 
 from cct.errors import InputError
 from sweep.metrics.expected import ErrorsByGroup
-from sweep.metrics.statistics import Facts, Statistics
+from sweep.metrics.statistics import Facts, Statistics, Whose
 from sweep.metrics.tables import ROW_TABLES, TABLES
-from sweep.metrics.tallies import layout
 from sweep.store.checks import Checker, in_this_process
 from sweep.store.chunks import ChunkReader
 from sweep.store.completion import Completion, completions
@@ -26,9 +25,6 @@ from sweep.tables.manifest import Manifest
 from sweep.tables.reduce import Draft, table_schemas
 
 TOGETHER = 32  # conditions whose tallies are regressed at once
-
-
-Whose = tuple[str, str | None]  # a condition, and one of its subgroups or else None for all its simulees
 
 
 class TableReader:
@@ -63,22 +59,18 @@ class TableReader:
         if not (self._run.simulator.has_controls and self.is_store_whole()):
             return {}
         reader, found = ChunkReader(self._run.store), dict[Whose, ErrorsByGroup]()
-        tallied = (
-            (done.condition, reader.tally(done.coverage.chunks).without_exposure()) for done in self._complete
+        facts = (
+            (
+                done.condition.id,
+                Facts(
+                    reader.tally(done.coverage.chunks).without_exposure(), done.condition.size_rule.population
+                ),
+            )
+            for done in self._complete
         )
-        for _, alike in groupby(
-            tallied, lambda pair: (layout(pair[1]), (pair[1].subgroup_sizes > 0).tolist())
-        ):
-            while some := list(islice(alike, TOGETHER)):
-                whole = Statistics(
-                    [Facts(tally, condition.size_rule.population) for condition, tally in some]
-                )
-                found |= _errors_by_group([(condition.id, None) for condition, _ in some], whole)
-                if some[0][0].subgroups and whole.regression:
-                    keys = [
-                        (condition.id, part.name) for condition, _ in some for part in condition.subgroups
-                    ]
-                    found |= _errors_by_group(keys, whole.by_subgroup)
+        for _, alike in groupby(facts, lambda pair: pair[1].layout):
+            while some := dict(islice(alike, TOGETHER)):
+                found |= Statistics(list(some.values())).errors_by_group(list(some))
         return found
 
     def _published(self, table: str, conditions: Collection[str] | None) -> list[Entry] | None:
@@ -129,10 +121,3 @@ class TableReader:
     @cached_property
     def _scratch(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory(prefix="cct-sweep-", ignore_cleanup_errors=True)
-
-
-def _errors_by_group(keys: Sequence[Whose], statistics: Statistics) -> dict[Whose, ErrorsByGroup]:
-    if (fitted := statistics.regression) is None:
-        return {}
-    populations = (facts.population for facts in statistics.conditions)
-    return dict(zip(keys, map(ErrorsByGroup, populations, fitted.by_group, fitted.unseen), strict=True))

@@ -16,9 +16,8 @@ from cct.irt.content import ContentTargets, areas_of
 from cct.simulation.condition import bin_bounds, bin_count
 from sweep.metrics.column import Metric, values_of, with_error
 from sweep.metrics.formulas import by_attempt, by_route, by_rule, histogram
-from sweep.metrics.statistics import Facts, Statistics, StatisticsByTheta
+from sweep.metrics.statistics import Facts, Layout, Statistics, StatisticsByTheta
 from sweep.metrics.tables import ROW_TABLES, TABLES
-from sweep.metrics.tallies import layout
 from sweep.store.chunks import ChunkReader
 from sweep.store.conditions import ConditionRecord, Conditions, Inputs
 from sweep.store.encoding import bank_from, fitted_from
@@ -125,8 +124,7 @@ class _Likeness(NamedTuple):
     bank_size: int
     theta: Distribution | None
     content: ContentTargets | None
-    layout: tuple[int, ...]
-    subgroups: tuple[tuple[str, bool], ...]  # each one's name, and whether it had any simulee
+    layout: Layout
 
 
 class _Tallied(NamedTuple):
@@ -151,8 +149,7 @@ class _Reducer:
 
     def _batches(self, tallied: Iterable[_Tallied]) -> Iterator[list[_Tallied]]:
         for likeness, alike in groupby(tallied, self._likeness):
-            cells = bin_count(likeness.theta) * likeness.bank_size + sum(likeness.layout)
-            cells *= 1 + len(likeness.subgroups)
+            cells = likeness.layout.cells(bin_count(likeness.theta) * likeness.bank_size)
             size = max(1, min(MAX_CONDITIONS, MAX_CELLS // cells))
             yield from _in_lists_of(size, alike)
 
@@ -166,14 +163,9 @@ class _Reducer:
         return _Tallied(condition, facts)
 
     def _likeness(self, tallied: _Tallied) -> _Likeness:
-        condition, (tally, population, *_) = tallied
+        condition, facts = tallied
         return _Likeness(
-            condition.inputs,
-            condition.bank_size,
-            condition.theta,
-            condition.content,
-            layout(tally),
-            tuple(zip(population.subgroup_names, tally.subgroup_sizes > 0, strict=True)),
+            condition.inputs, condition.bank_size, condition.theta, condition.content, facts.layout
         )
 
     def _tables(self, alike: Sequence[_Tallied]) -> dict[str, Rows]:

@@ -23,7 +23,6 @@ from sweep.execution.progress import Progress
 from sweep.metrics.cap import HOLDS, cap_statuses
 from sweep.metrics.column import values_of
 from sweep.metrics.statistics import Statistics
-from sweep.metrics.subgroups import in_subgroup
 from sweep.metrics.summary import METRICS
 from sweep.text.quantities import counted, work_text
 from sweep.tuning.cells import Sizes, TunedCell
@@ -31,7 +30,6 @@ from sweep.tuning.goal import Point, side
 
 # The columns that other columns' intervals read.
 ALWAYS = ("base_rate", "pass_rate", "mean_length", "expected_error_rate", BLUEPRINT.metric, "timeout_rate")
-OF_SUBGROUPS = ("share", "base_rate", "pass_rate")
 
 Result = TypeVar("Result")
 Planned = dict[str, list[PlannedCondition]]  # a design's draws, by scenario
@@ -126,11 +124,7 @@ class Trial:
 
 def _sample(columns: Sequence[str], draws: Draws, spans_draws: bool) -> Sample:
     premises = draws[0][0].premises
-    names = [*columns, *ALWAYS]
-    if any(METRICS[name].part for name in columns):
-        names += [
-            in_subgroup(name, subgroup.name) for subgroup in premises.subgroups for name in OF_SUBGROUPS
-        ]
+    names = [*columns, *ALWAYS, *METRICS.behind(columns, premises)]
     metrics = [METRICS[name] for name in dict.fromkeys(names)]
     rows = [values_of(metrics, statistics) | {"n": statistics.n} for _, statistics in draws]
 
