@@ -47,7 +47,8 @@ def longest_form(blueprint: Blueprint, shortest: int, longest: int, pool: Bools 
     raise InputError(
         f"no test of {lengths} items from this {'bank' if pool is None else 'pool'} can meet "
         + ("these rules together" if len(conflict) > 1 else "this rule")
-        + ". Loosen the blueprint, or change min_items or max_items, which also count any pretest_items:"
+        + (". Loosen" if pool is None else ". Widen the pool, loosen")
+        + " the blueprint, or change min_items or max_items, which also count any pretest_items:"
         + "".join(listed[:LISTED_RULES])
         + (f"\n  and {len(listed) - LISTED_RULES:,} more" if len(listed) > LISTED_RULES else "")
     )

@@ -179,7 +179,13 @@ class TestSettings(SettingsTable):
         "The rule that ends the test. For a form or a panel the default is fixed, which gives it whole.",
     )
     min_items: int = setting(
-        integer(1, MAX_ITEMS), 1, "No rule stops before this many items.", _if_used("min_items")
+        integer(1, MAX_ITEMS),
+        1,
+        "No rule stops before this many items, and nobody passes who runs out of time sooner.",
+        When(
+            f"{_if_used('min_items').description}; or a time limit can end the test",
+            lambda s: not s.is_fixed_length or s.can_be_cut_off,
+        ),
     )
     delta: float = setting(
         number(ge=1e-4, le=10),

@@ -23,7 +23,7 @@ from cct.simulation.timing import Timing
 from cct.streams import stream_key, uniforms
 
 # Raised whenever the same condition would give other results; stored chunks of other versions are redone.
-RESULTS_VERSION = 4
+RESULTS_VERSION = 5
 
 MAX_REMEMBERED = 100_000  # simulees, whose thetas are kept for the next condition
 MIN_STRATUM = 4  # simulees; sparser bins of theta are joined to their neighbours

@@ -162,7 +162,8 @@ class _Shortlist:
 
     def remarks(self) -> list[str]:
         if not self._designs.is_robust:
-            return self._on_designs()
+            few = (judged for judged in self.leader.verdicts if judged.rests_on_few)
+            return [*self._on_designs(), *(f"For the first row: {judged}" for judged in few)]
         names, leader = list(self._designs.scenarios(self._listed[0])), self.leader
         unmet = [judged for judged in leader.verdicts if not judged.is_met]
         lines = [
@@ -177,7 +178,8 @@ class _Shortlist:
         total = len(self._by_length) + sum(map(len, self._twins.values()))
         if not self.meeting:
             names = dict.fromkeys(limit.metric for limit in self._limits if not limit.is_on_blueprint)
-            nulls = (name for name in names if np.isnan(self._designs.means(name)[self._by_length]).all())
+            everywhere = [other for same in self._scenarios.values() for other in same]
+            nulls = (name for name in names if np.isnan(self._designs.means(name)[everywhere]).all())
             doubt = " by its estimates, though that is in doubt" if self._is_any_possible else ""
             subject = f"none of the {total} designs meets" if total > 1 else "the only design does not meet"
             return [

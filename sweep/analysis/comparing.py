@@ -80,7 +80,7 @@ def compare(
                 )
             table = subgroups.differences(designs, name := name.strip(), listed_names(metric))
             heading = f"{designs.partial_warning}Each subgroup minus {name}."
-            return Comparison(table, heading, (subgroups.READING, *designs.notes))
+            return Comparison(table, heading, (*subgroups.notes(designs), *designs.notes))
     base = _baseline_levels(designs, baseline)
     target = equal_accuracy.parse_target(at, along)
     metrics = _metrics(designs, metric, target)

@@ -80,7 +80,7 @@ class Sampling:
         self.strata = [theta.strata if theta else 1 for theta in thetas]
         populations = (results.conditions[condition].size_rule.population for condition in self._conditions)
         self._is_even = [
-            is_spread and theta is not None and theta.is_random for theta, _, is_spread, _ in populations
+            is_spread and theta is not None and theta.is_random for theta, _, is_spread, *_ in populations
         ]
         # The winners of a search are judged as the search judged them.
         goal = results.record.tuned_for

@@ -24,9 +24,13 @@ class Scenarios:
         self._record, self._factors = record, [record.factor(str(name)) for name in finished]
         self._by_label = [dict(zip(factor.levels, factor.values, strict=True)) for factor in self._factors]
         self._names: dict[Values, dict[Values, str]] = {}  # by the cuts, and then by scenario
+        tests: dict[tuple[Values, Values], set[Values]] = {}
         for labels in planned[list(finished)].drop_duplicates().to_numpy().tolist():
-            cuts, scenario, _ = self._split(labels)
+            cuts, scenario, test = self._split(labels)
             self._names.setdefault(cuts, {}).setdefault(scenario, self._name(labels))
+            tests.setdefault((cuts, test), set()).add(scenario)
+        if not any(scenarios == self._names[cuts].keys() for (cuts, _), scenarios in tests.items()):
+            raise InputError(f"no design was run in every scenario, so none is robust{self._mixed()}")
         self._parts = [self._split(labels) for labels in finished.to_numpy().tolist()]
         self._designs = {parts: design for design, parts in enumerate(self._parts)}
 
@@ -40,6 +44,16 @@ class Scenarios:
     def varied(self, design: int) -> set[Key]:
         """The settings in which its scenarios differ."""
         return varied(map(dict, self._names[self._parts[design][0]]))
+
+    def _mixed(self) -> str:
+        for factor in self._factors:
+            of_test = [str(key) for key in factor.keys if not key.is_given]
+            if of_test and any(key.is_of_scenario for key in factor.keys):
+                return (
+                    f". The levels of {factor.name} also set {', '.join(of_test)}, which is a part of the "
+                    "test; give that outside the factor"
+                )
+        return "; remove the [[exclude]] that keeps them apart"
 
     def _split(self, labels: Sequence[str]) -> tuple[Values, Values, Values]:
         """Into the cuts, the scenario and the rest of the test."""

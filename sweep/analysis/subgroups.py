@@ -1,5 +1,6 @@
 """Differences between subgroups, with their standard errors."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,15 +9,17 @@ import pandas as pd
 
 from cct.errors import InputError
 from sweep.analysis.designs import CELL, OVERALL, ResultsByDesign
-from sweep.analysis.intervals import measure
+from sweep.analysis.intervals import Measured, measure
 from sweep.analysis.limits import short_name
 from sweep.analysis.sampling import UNKNOWN, Estimate, Term
 from sweep.analysis.verdicts import FEWEST_TO_JUDGE
 from sweep.metrics.settings import SUBGROUP
 from sweep.metrics.subgroups import in_subgroup
-from sweep.metrics.summary import CLASS_RATES
+from sweep.metrics.summary import CLASS_RATES, METRICS
+from sweep.text.quantities import listed
 
 USUAL_COLUMNS = ("mean_length", "error_rate", *CLASS_RATES, "pass_rate", "timeout_rate")
+FEWEST_OUTCOMES = 10
 READING = (
     "Each rate is a share within its subgroup. Subgroups whose thetas differ have different results even "
     "on a fair test."
@@ -38,11 +41,48 @@ def difference(
     designs: ResultsByDesign, members: Iterable[int], metric: str, subgroup: str, base: str
 ) -> Estimate:
     """Estimates a subgroup's value minus that of the subgroup `base`, as a mean over these designs."""
-    sums = [
-        [Term(design, 1.0, in_subgroup(metric, subgroup)), Term(design, -1.0, in_subgroup(metric, base))]
-        for design in with_both(designs, members, metric, subgroup, base)
+    if not (members := with_both(designs, members, metric, subgroup, base)):
+        return UNKNOWN
+    ours, theirs = in_subgroup(metric, subgroup), in_subgroup(metric, base)
+    gap = designs.combine([[Term(design, 1.0, ours), Term(design, -1.0, theirs)] for design in members])
+    pairs = [[measure(designs.sample(design), name) for name in (ours, theirs)] for design in members]
+    if not any(_is_scant(measured) for pair in pairs for measured in pair):
+        return gap
+    if not METRICS[metric].share_of:
+        return gap.without_error()
+    # A few simulees can all be alike, so each share's own interval is used (Newcombe 1998).
+    below, above = np.mean([_newcombe(*pair) for pair in pairs], axis=0)
+    below, above = max(below, gap.value - gap.low), max(above, gap.high - gap.value)
+    se = (below if gap.value > 0 else above) / designs.quantile  # that of the side which faces 0
+    return Estimate(gap.value, se, gap.value - below, gap.value + above)
+
+
+def _is_scant(measured: Measured) -> bool:
+    """Whether it rests on too few simulees, or too few of one outcome, for a normal interval."""
+    metric, rarer = measured.metric, min(measured.value, 1 - measured.value) * measured.among
+    is_count = metric.share_of is not None and not metric.sharpens
+    return measured.among < FEWEST_TO_JUDGE or (is_count and rarer < FEWEST_OUTCOMES)
+
+
+def _newcombe(first: Measured, second: Measured) -> tuple[float, float]:
+    """How far the interval of their difference reaches below it, and above it."""
+    (low, high), (other_low, other_high) = first.interval(), second.interval()
+    return (
+        math.hypot(first.value - low, other_high - second.value),
+        math.hypot(high - first.value, second.value - other_low),
+    )
+
+
+def notes(designs: ResultsByDesign) -> list[str]:
+    """What to know when reading the differences."""
+    small = [
+        name
+        for name in designs.subgroups
+        if not is_large_enough(designs, designs.all_distinct, "mean_length", name)
     ]
-    return designs.combine(sums) if sums else UNKNOWN
+    if not small:
+        return [READING]
+    return [READING, f"With under {FEWEST_TO_JUDGE} simulees, there are too few to judge {listed(small)} by."]
 
 
 def differences(designs: ResultsByDesign, base: str, asked: Sequence[str]) -> pd.DataFrame:

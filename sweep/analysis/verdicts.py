@@ -43,6 +43,7 @@ class Verdict(NamedTuple):
     # Whether so many times the present simulees or draws would settle a doubt; None where none would.
     is_settled_by: Callable[[float], bool] | None = None
     draws_breaking: float = math.nan  # the share of the draws of a random departure whose estimates break it
+    rests_on_few: bool = False  # of a subgroup's simulees
 
     @property
     def growth(self) -> float:
@@ -126,7 +127,9 @@ def verdict(sample: Sample, limit: Limit, tail: float = TAIL) -> Verdict:
             any(subgroup.name == measured.metric.subgroup for subgroup in sample.premises.subgroups)
             and not measured.among >= FEWEST_TO_JUDGE
         ):
-            return _unknown(limit, Status.IN_DOUBT, "the subgroup has too few simulees for an estimate")
+            return _unknown(
+                limit, Status.IN_DOUBT, "the subgroup has too few simulees for an estimate"
+            )._replace(rests_on_few=True)
         return _unknown(limit, Status.BROKEN, "it has no such result")
     judged = _verdict(sample, limit, measured, min(tail, sample.tail))
     if not sample.premises.is_drawn or sample.draws == 1 or limit.is_blueprint or cap_settles(sample, limit):
@@ -195,7 +198,7 @@ def _verdict(sample: Sample, limit: Limit, measured: Measured, tail: float) -> V
             Status.IN_DOUBT,
             reason,
             lambda growth: measured.among * growth >= FEWEST_TO_JUDGE and is_settled(interval(growth)),
-        )
+        )._replace(rests_on_few=True)
     if low == high:
         return found(Status.MET if limit.holds(value) else Status.BROKEN, f"it is {value:.4g} in every test")
     estimate = f"its estimate is {value:.4g}"

@@ -329,6 +329,13 @@ def _surprises(conditions: list[PlannedCondition]) -> Iterator[str]:
             )
     if any(planned.condition.test.longest > len(planned.bank) for planned in conditions):
         yield "A bank is smaller than max_items, so its tests end when the items run out."
+    for name in dict.fromkeys(
+        subgroup.settings.name
+        for planned in conditions
+        for subgroup in planned.condition.subgroups
+        if subgroup.pool and subgroup.pool.has.sum() < planned.condition.test.longest
+    ):
+        yield f"The pool of {name} is smaller than max_items, so its tests end when the items run out."
     barring = (planned for planned in conditions if planned.condition.bars_items)
     if any(
         planned.condition.attempts * planned.condition.test.longest > len(planned.bank) for planned in barring

@@ -95,6 +95,7 @@ def _unpublished(
             subgroups_text([part.settings for part in planned.condition.subgroups]) for planned in conditions
         ],
         "_exact_settings": [_exact_settings(planned.condition.test) for planned in conditions],
+        "_is_theta_estimated": [planned.is_theta_estimated for planned in conditions],
         "_needs_fitting": [planned.condition.needs_fitting for planned in conditions],
     }
 

@@ -45,7 +45,12 @@ class PlannedCondition:
     @property
     def size_rule(self) -> SizeRule:
         who, condition = self.simulee_settings, self.condition
-        population = Population(condition.theta, condition.test.all_cuts, subgroups=self._subgroups)
+        population = Population(
+            condition.theta,
+            condition.test.all_cuts,
+            subgroups=self._subgroups,
+            is_theta_true=not self.is_theta_estimated,
+        )
         most = min(who.max_n, len(self.examinees)) if self.examinees else who.max_n
         return SizeRule(self.n, most if who.precision else None, who.precision, population)
 
@@ -78,6 +83,11 @@ class PlannedCondition:
     def is_recorded(self) -> bool:
         """Whether its answers come from a file of examinees, and are not simulated."""
         return self.examinees is not None and self.examinees.answers is not None
+
+    @property
+    def is_theta_estimated(self) -> bool:
+        """Whether its thetas come from the very answers that it replays."""
+        return self.examinees is not None and self.is_recorded and not self.examinees.is_theta_true
 
     @property
     def premises(self) -> Premises:

@@ -40,11 +40,9 @@ class BySimulee:
         """Each simulee's value of a term: a column of `simulees`, or one that the estimate's error gives."""
         if term == "theta_se":
             return np.asarray(np.minimum(self._column(term), MAX_SE))
-        if term not in ("error", "error_squared", "covered"):
+        if term not in ("error", "error_squared"):
             return np.asarray(self._column(term), np.float64)
         error = self._column("theta_hat") - self._column("theta")
-        if term == "covered":
-            return np.asarray(np.abs(error) <= COVERING * self._column("theta_se"), np.float64)
         return np.asarray(error if term == "error" else error**2)
 
     def root_mean(self, term: str, square: str) -> Floats:
@@ -74,6 +72,10 @@ class BySimulee:
         table = np.bincount(cells, minlength=classes**2).reshape(classes, classes) / len(cells)
         (kappa,), (influence,) = kappa_and_influence(table[None])
         return np.asarray(kappa + influence.take(cells) - (influence * table).sum())
+
+    def coverage(self) -> Floats:
+        """Whether each simulee's theta is within COVERING standard errors of their estimate."""
+        return np.asarray(np.abs(self.mean("error", "")) <= COVERING * self._column("theta_se"), np.float64)
 
     def reliability(self) -> Floats:
         """The squared correlation of the estimate and theta, plus each simulee's influence on it."""

@@ -41,6 +41,7 @@ class Layout(NamedTuple):
 
     lengths: tuple[int, ...]  # of the parts of their tallies
     subgroups: tuple[tuple[str, bool], ...]  # each one's name, and whether it had any simulee
+    is_theta_true: bool
 
     def cells(self, of_exposure: int) -> int:
         """About how many numbers one condition takes."""
@@ -59,7 +60,7 @@ class Facts(NamedTuple):
     @property
     def layout(self) -> Layout:
         present = zip(self.population.subgroup_names, (self.tally.subgroup_sizes > 0).tolist(), strict=True)
-        return Layout(layout(self.tally), tuple(present))
+        return Layout(layout(self.tally), tuple(present), self.population.is_theta_true)
 
 
 class Statistics:
@@ -193,14 +194,23 @@ class Statistics:
         at = np.arange(len(ratios)), np.nan_to_num(ratios, nan=np.inf).argmin(axis=1)
         return ratios[at], errors[at]
 
+    @property
+    def _measures_theta(self) -> bool:
+        return "theta" in self._bins and self.conditions[0].population.is_theta_true
+
+    def coverage(self) -> WithError:
+        """The share whose theta is within COVERING standard errors of their estimate."""
+        return self.mean("covered", "covered") if self._measures_theta else self.null()
+
     def reliability(self) -> WithError:
         """The squared correlation of the estimate and theta.
 
         For its error, each simulee has the mean theta of their bin, so their influence on it is a quadratic
         in the error of their estimate.
         """
-        if "theta" not in (sums := self._bins):
+        if not self._measures_theta:
             return self.null()
+        sums = self._bins
         means = {name: values.sum(axis=1, keepdims=True) / self.n[:, None] for name, values in sums.items()}
         theta, bias = means["theta"], means["error"]
         true_variance, together = means["theta_squared"] - theta**2, means["theta_error"] - theta * bias
@@ -215,7 +225,7 @@ class Statistics:
 
     def csem(self) -> WithError:
         """The SD of the estimate's error at the cut: that of the two bins round it, interpolated."""
-        if "theta" not in self._bins:
+        if not self._measures_theta:
             return self.null()
         (variances, errors), counts = self._error_variances, self._bins["n"]
         cuts = np.array([[facts.population.cuts[self._cut or 0]] for facts in self.conditions])
@@ -413,7 +423,7 @@ class StatisticsByTheta(Statistics):
 
     def csem(self) -> WithError:
         """The SD of the estimate's error within each bin."""
-        return _root(self._error_variances) if "theta" in self._bins else self.null()
+        return _root(self._error_variances) if self._measures_theta else self.null()
 
 
 class StatisticsBySubgroup(Statistics):

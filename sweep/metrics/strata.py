@@ -19,6 +19,8 @@ class Population(NamedTuple):
     cuts: tuple[float, ...]
     is_stratified: bool = True  # whether drawn thetas are spread evenly, and not independent
     subgroups: tuple[SubgroupSettings, ...] = ()  # each with its share, and its thetas if they are drawn
+    is_theta_true: bool = True  # or else it is estimated from the very answers that are replayed
+    stretch: tuple[float, float] = (0, 1)  # of the even draws, which a subgroup's simulees take
 
     @property
     def subgroup_names(self) -> tuple[str, ...]:
@@ -26,7 +28,9 @@ class Population(NamedTuple):
 
     def of_subgroup(self, name: str) -> "Population":
         """The population of one of its subgroups."""
-        return self._replace(theta=self.subgroups[self.subgroup_names.index(name)].theta, subgroups=())
+        at = self.subgroup_names.index(name)
+        low, high = (sum(subgroup.share or 0 for subgroup in self.subgroups[:end]) for end in (at, at + 1))
+        return self._replace(theta=self.subgroups[at].theta, subgroups=(), stretch=(low, min(high, 1)))
 
 
 class Strata:
@@ -109,4 +113,23 @@ def class_count_variances(population: Population, n: int) -> tuple[float, ...]:
 
     Evenly spread thetas fix that number only to within one or two.
     """
-    return tuple(even_count_variance(n, share) for share in shares_below_cuts(population))
+    if population.subgroups:
+        parts = list(map(population.of_subgroup, population.subgroup_names))
+        ends = sum(even_count_variance(n, part.stretch[0]) for part in parts[1:])
+        return tuple(
+            ends + sum(at_cut) for at_cut in zip(*(_at_cuts(part, n) for part in parts), strict=True)
+        )
+    low, high = population.stretch
+    everyone = round(n / (high - low))
+    first, last = (even_count_variance(everyone, end) if 0 < end < 1 else 0 for end in (low, high))
+    return tuple(
+        variance + (1 - share) ** 2 * first + share**2 * last
+        for variance, share in zip(_at_cuts(population, everyone), shares_below_cuts(population), strict=True)
+    )
+
+
+def _at_cuts(population: Population, everyone: int) -> list[float]:
+    low, high = population.stretch
+    return [
+        even_count_variance(everyone, low + (high - low) * share) for share in shares_below_cuts(population)
+    ]

@@ -46,7 +46,7 @@ def _loss_errors(penalty: int) -> Callable[[Any, float], Errors]:
 
 
 def _smallest_share(premises: Premises, row: Any) -> float:
-    return min((row[f"share[{subgroup.name}]"] for subgroup in premises.subgroups), default=1)
+    return float(np.nan_to_num([row[f"share[{part.name}]"] for part in premises.subgroups]).min(initial=1))
 
 
 _COUNTED = (
@@ -302,7 +302,7 @@ _COUNTED = (
     Metric(
         "coverage",
         "The share of simulees whose true theta lies within 1.96 standard errors of their estimate.",
-        formula=lambda s: s.mean("covered", "covered"),
+        formula=lambda s: s.coverage(),
         share_of=EVERYONE,
         also_in=("subgroups",),
     ),

@@ -198,6 +198,7 @@ UNPUBLISHED_COLUMNS = {
     "_subgroups": pa.string(),  # as JSON: each one's name and settings, with its share and thetas
     "_exact_settings": pa.string(),  # as JSON: those that their columns may not give back
     "_needs_fitting": pa.bool_(),
+    "_is_theta_estimated": pa.bool_(),
 }
 
 # Names that a [factor.*] table cannot take, since factors are joined onto every table and every answer.

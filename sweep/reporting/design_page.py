@@ -141,7 +141,8 @@ def design_in_words(designs: ResultsByDesign, design: int) -> list[str]:
     texts = [paragraph(sentences, values) for sentences in PARAGRAPHS]
     if designs.results.has_recorded_answers:
         texts[-1] += " Their recorded answers were replayed."
-    texts[-1] = f"{texts[-1]} {subgroups.in_words([designs.sample(design).premises.subgroups])}".rstrip()
+    record = designs.results.conditions[designs.condition_of(design)]
+    texts[-1] = f"{texts[-1]} {subgroups.in_words([record])}".rstrip()
     return texts
 
 

@@ -399,9 +399,12 @@ def trajectory_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     shown = {design: designs.settings["condition"].iloc[design] for design in spread(distinct, MAX_PATHS)}
     paths = figures.first_paths(designs.results, list(shown.values()))
     tests = {}
-    for design, condition in shown.items():
+    # A test whose time ran out in the pretest items has no path.
+    for design, condition in (pair for pair in shown.items() if len(paths[pair[1]])):
         style = roles.styles[str(designs.levels.at[design, roles.color])] if roles.color else PLAIN
         tests[designs.label(design, designs.factors)] = paths[condition], style
+    if not tests:
+        return Section("Trajectories", [])
     caption = f"The first simulee's test in each design.{_thinned(len(distinct), MAX_PATHS)} {figures.KEY}"
     return Section(
         "Trajectories",

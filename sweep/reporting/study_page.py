@@ -88,9 +88,7 @@ def _sections(
     yield sections.exposure_section(designs, roles)
     yield sections.bank_section(designs)
     yield sections.trajectory_section(designs, roles)
-    yield methods_section(
-        designs, subgroups.in_words(record.subgroups for record in designs.results.conditions.values())
-    )
+    yield methods_section(designs, subgroups.in_words(designs.results.conditions.values()))
 
 
 def _on_winners(designs: ResultsByDesign) -> list[str]:

@@ -1,6 +1,6 @@
 """All that the two pages say of subgroups."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from sweep.reporting.blocks import Block, Notice, Section, Table
 from sweep.reporting.drawing import FigureRoles
 from sweep.reporting.methods import paragraph
 from sweep.reporting.sections import breakdown, error_title
+from sweep.store.conditions import ConditionRecord
 from sweep.text.quantities import counted, listed
 
 BY_SUBGROUP = (
@@ -39,14 +40,15 @@ SUBGROUP = (
 )
 
 
-def in_words(conditions: Iterable[Sequence[SubgroupSettings]]) -> str:
+def in_words(conditions: Iterable[ConditionRecord]) -> str:
     """Says what each subgroup of these conditions was."""
     by_name: dict[str, list[Mapping[str, Any]]] = {}
-    for alike in dict.fromkeys(map(tuple, conditions)):
+    found_in = ((record.subgroups, record.test.time_limit) for record in conditions if record.subgroups)
+    for alike, limit in dict.fromkeys(found_in):
         for subgroup in alike:
             said = {
                 "share": subgroup.share and round(subgroup.share, 4),
-                "time_factor": None if subgroup.time_factor == 1 else subgroup.time_factor,
+                "time_factor": subgroup.time_factor if limit and subgroup.time_factor != 1 else None,
             }
             by_name.setdefault(subgroup.name, []).append({**subgroup.applied(), **said})
     sentences = []
@@ -74,7 +76,8 @@ def study_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     }
     if np.isnan(designs.means("pass_rate")).all():
         titles = {"error_rate": error_title(designs).replace("all", "its")}
-    columns = ["n", *subgroups.usual_columns(designs), "impact_ratio", "true_impact_ratio"]
+    ratios = () if "error_rate" in titles else ("impact_ratio", "true_impact_ratio")
+    columns = ["n", *subgroups.usual_columns(designs), *ratios]
     caption = f"Each subgroup's results. {subgroups.READING}"
     blocks = breakdown(designs, roles, "subgroups", "subgroup", titles, caption, columns)
     return Section("Subgroups", blocks, list(_widest_gap(designs)))
@@ -137,11 +140,12 @@ def design_blocks(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         for metric in BY_SUBGROUP
         if pd.notna((estimate := designs.mean([design], in_subgroup(metric, name))).value)
     ]
-    caption = (
-        "Each subgroup's results, with 95% intervals. The impact ratio is its pass rate over the highest "
-        "of any subgroup, and the true one is what a faultless test would give, so their gap is what this "
-        "test adds. Both ratios are from counts."
-    )
+    caption = "Each subgroup's results, with 95% intervals."
+    if len(designs.cuts[design]) == 1:
+        caption += (
+            " The impact ratio is its pass rate over the highest of any subgroup, and the true one is what a "
+            "faultless test would give, so their gap is what this test adds. Both ratios are from counts."
+        )
     yield Table("subgroups", caption, pd.DataFrame(rows), 400, labels=1, by="subgroup")
     base = subgroups.largest(designs, design)
     rows = [

@@ -274,12 +274,19 @@ class Conditions:
 
         several = parsed("cuts", lambda text: tuple(map(float, text.split(","))))
         populations = (
-            Population(theta, cuts or (cut,), self.simulator.spreads_thetas, subgroups or ())
-            for theta, cuts, cut, subgroups in zip(
+            Population(
+                theta,
+                cuts or (cut,),
+                self.simulator.spreads_thetas,
+                subgroups or (),
+                not is_estimated,
+            )
+            for theta, cuts, cut, subgroups, is_estimated in zip(
                 parsed("simulees_theta", Distribution.parse),
                 several,
                 column("cut"),
                 parsed("_subgroups", encoding.subgroups_from),
+                column("_is_theta_estimated"),
                 strict=True,
             )
         )

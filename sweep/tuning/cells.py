@@ -43,6 +43,7 @@ FEWEST_N = 1000  # a smaller n counts as this
 SHARP_SAVING = 5
 MILD_COUNTS = ("forced_rate", BLUEPRINT.metric, IN_TIME.metric, *HIGHEST_RATES)
 FEWEST_IN_TRIAL = 400
+RAREST = 0.005  # a limit on a subgroup raises the effort, as far as this share would
 FEWEST_TO_SPLIT = 2000  # examinees; half of a smaller file can neither find a design nor confirm one
 
 # Under a random departure, each draw is one sample of it. A larger trial has more draws, of half the effort
@@ -288,7 +289,7 @@ class Sizes:
         is_sharp = counted != set(goal.columns) and counted <= set(MILD_COUNTS)
         self._saving = SHARP_SAVING if is_sharp else 1
         self.study_n = max(cell.study.fixed.get(N) or DEFAULT_SIMULEES, FEWEST_N)
-        self._effort = self.study_n / self._saving
+        self._effort = max(self.study_n / self._saving, *_for_subgroups(cells, goal), 0)
         self.has_fresh_draws = any(other.has_drawn_departure for other in cells)
         files = [other.example(ALL).n for other in cells if other.has_file]
         self.is_unsplit = any(size < FEWEST_TO_SPLIT for size in files)
@@ -333,6 +334,14 @@ class Sizes:
         size = multiple * self._effort / (1 if cell.has_file or self._draws_grow else draws)
         points = _points(cell)
         return min(points * max(2, math.ceil(max(size, FEWEST_IN_TRIAL) / points)), MAX_SIMULEES)
+
+
+def _for_subgroups(cells: Sequence[TunedCell], goal: Goal) -> Iterator[float]:
+    """The efforts at which each subgroup that the goal reads has as many simulees as the least n gives."""
+    for metric in (METRICS[name] for name in goal.columns if METRICS[name].part):
+        for subgroup in (each for cell in cells for each in cell.example(SEARCH).premises.subgroups):
+            if metric.subgroup in (None, subgroup.name):
+                yield FEWEST_N / (SHARP_SAVING if metric.sharpens else 1) / max(subgroup.share or 0, RAREST)
 
 
 def _points(cell: TunedCell) -> int:

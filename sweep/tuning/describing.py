@@ -11,6 +11,7 @@ from sweep.analysis.intervals import TAIL
 from sweep.analysis.limits import BLUEPRINT, Limit, in_scenario, limits_text
 from sweep.analysis.verdicts import Verdict, tightest
 from sweep.metrics.settings import value_text
+from sweep.metrics.summary import METRICS
 from sweep.text.quantities import rounded_up
 from sweep.tuning.cells import FEWEST_TO_SPLIT, Sizes, TunedCell
 from sweep.tuning.confirmation import Outcome
@@ -125,7 +126,10 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> Iter
     place, trial = (f" for {cell.name}" if cell.name else ""), outcome.trial
     nulls = [name for name in goal.columns if trial is None or math.isnan(trial.value(name))]
     if trial is None or nulls:
-        yield f"No winner{place}: every design that was tried has a null in {' or '.join(nulls)}."
+        rare = " A subgroup may have had too few simulees; if so, raise simulees.n."
+        yield f"No winner{place}: every design that was tried has a null in {' or '.join(nulls)}." + (
+            rare if any(METRICS[name].part for name in nulls) else ""
+        )
     elif not outcome.is_winner:
         yield f"No winner{place}: {_why_not(cell, trial, goal, outcome.tail, sizes)}"
     elif edges := _edges(cell, trial):

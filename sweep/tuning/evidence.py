@@ -99,10 +99,14 @@ class Evidence:
     def _last_resorts(self, candidates: list[Point]) -> list[Point]:
         """Where results change in jumps, the large trials can all be alike, and would fail together."""
         trials = self.largest()
-        if not candidates:
-            return []
-        safest = max(self._room(trials[point]) for point in candidates)
+        safest = max((self._room(trials[point]) for point in candidates), default=FIRST_QUANTILE)
         rooms = sorted(room for room in map(self._room, trials.values()) if room >= safest + SAFER)
+        if not rooms:  # as where small trials all count 0; the costlier of those should be the safer
+            tied = (trial for trial in trials.values() if self._room(trial) >= safest > 0)
+            points = [
+                trial.point for trial in sorted(tied, key=lambda trial: trial.value(self._goal.minimize))
+            ]
+            return points[len(points) // 2 :][:1] + points[-1:]
         safer = (
             [trial for trial in trials.values() if self._room(trial) >= least]
             for least in (*rooms[len(rooms) // 2 :][:1], *rooms[-1:])

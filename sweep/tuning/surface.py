@@ -97,6 +97,8 @@ class Surface:
 
     def _limited(self, trial: Trial, limit: Limit) -> float:
         value = trial.value(limit.key)
+        if value == 0 and METRICS[limit.metric].share_of:  # which a small trial gives for any rare outcome
+            value = min(0.5 / max(trial.among(limit), 1), limit.bound / 2)
         is_settled = trial.is_capped(limit) and not self._cap_varies
         return min(value, WELL_WITHIN * limit.bound) if is_settled else value
 

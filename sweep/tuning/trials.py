@@ -108,9 +108,11 @@ class Trial:
             return se
         if 0 < value < 1 and se > 0:
             return se * math.sqrt(max(1.0, bound * (1 - bound) / (value * (1 - value))))
-        return math.sqrt(
-            bound * (1 - bound) / max(1, measure(self.samples[limit.scenario], limit.metric).among)
-        )
+        return math.sqrt(bound * (1 - bound) / max(1, self.among(limit)))
+
+    def among(self, limit: Limit) -> float:
+        """The number of simulees that the limit's column is a share or a mean of."""
+        return measure(self.samples[limit.scenario], limit.metric).among
 
     def meets(self, limit: Limit, errors: float = 0.0) -> bool:
         """Whether its estimate is within a limit by `errors` standard errors, or a cap meets the limit."""

@@ -15,6 +15,7 @@ class Design:
     cuts: tuple
     max_items: int
     min_items: int = 1
+    fewest_in_time: int = 1
     stop: str = "sprt"
     delta: float = 0.1
     alpha: float = 0.05
@@ -45,9 +46,8 @@ class Design:
     def of(cls, cut=None, cuts=(), pretest_items=0, error_cost=None, calibration_theta=None, **settings):
         """Its lengths count scored items."""
         settings["max_items"] -= pretest_items
-        settings["min_items"] = (
-            1 if settings.get("stop") == "fixed" else settings.get("min_items", 1) - pretest_items
-        )
+        fewest = settings.get("min_items", 1) - pretest_items
+        settings |= {"min_items": 1 if settings.get("stop") == "fixed" else fewest, "fewest_in_time": fewest}
         return cls(cuts=tuple(cuts) if cut is None else (cut,), **settings)
 
     @cached_property

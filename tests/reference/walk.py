@@ -129,7 +129,7 @@ class Walker:
             self.check_step(None, likelihood, current, unused, listed)
             passed = sum(is_above(current.theta, cut) for cut in design.cuts)
             assert path.forced
-            assert path.decision == (passed if len(path.rows) >= max(1, design.min_items) else 0)
+            assert path.decision == (passed if len(path.rows) >= max(1, design.fewest_in_time) else 0)
         else:
             self.check_step((path.decision, path.forced), likelihood, current, unused, listed)
 

@@ -125,3 +125,24 @@ def test_the_standard_errors_of_the_tables_are_the_spread_between_runs(replicate
 def test_the_standard_errors_of_differences_are_the_spread_between_runs(baseline, names, replicates):
     rows = pd.concat(sweep.compare(results, baseline, metric=names).table[:1] for results in replicates)
     assert_true_errors(rows, ((f"{name}_difference", f"{name}_se") for name in names))
+
+
+@pytest.mark.parametrize("has_theta", [False, True])
+def test_recorded_answers_are_not_held_against_a_theta_that_came_from_them(has_theta, out):
+    rng = np.random.default_rng(1)
+    theta = rng.normal(size=2000)
+    who = pd.DataFrame(rng.logistic(size=(2000, 20)) < theta[:, None], columns=range(1, 21)).astype(int)
+    who = who.rename(columns=str).assign(**({"theta": theta} if has_theta else {}))
+    study = small(bank={"model": "1pl", "size": 20}, simulees={"file": who, "n": 2000})
+    results = run(study, out)
+    assert (results.summary[["reliability", "csem", "coverage"]].notna() == has_theta).all(axis=None)
+    assert results.conditional["csem"].notna().any() == has_theta
+    assert results.summary["mean_se"].notna().all()
+
+
+def test_a_test_of_fixed_length_can_ask_for_answers_enough_before_the_time_is_up(out):
+    timing = {"seconds": 60, "item_sd": 0.4, "speed_sd": 0.4}
+    test = {"selector": "elr", "stop": "fixed", "time_limit": 10, "min_items": [1, 8]}
+    results = run(small(test=test, timing=timing), out)
+    shortest = results.table("simulees", decision=1).groupby("min_items", observed=True)["length"].min()
+    assert shortest.iloc[0] < 8 == shortest.iloc[1]

@@ -254,3 +254,25 @@ def test_a_search_asks_the_blueprint_only_of_the_tests_that_end_in_time(tmp_path
     tuning = tuned(out, ["error_rate<=0.3"], {"test.delta": [0.3, 0.6]}, study)
     (summary,) = sweep.load(tuning.folder).summary.itertuples()
     assert summary.blueprint_met_rate < summary.blueprint_met_in_time_rate == 1
+
+
+def test_scenarios_that_also_change_the_test_are_refused_with_the_setting(out):
+    levels = {"plain": {}, "careless": {"reality.careless": 0.1, "test.estimator": "map"}}
+    results = run(study_of(factor={"scenario": levels}), out, set={"simulees.n": 300})
+    with pytest.raises(sweep.InputError, match=r"levels of scenario also set test.estimator"):
+        sweep.choose(results, robust=True)
+
+
+def test_a_column_that_is_null_in_one_scenario_is_not_called_null_in_all(out):
+    results = run(small(simulees={"attempts": [1, 2]}), out)
+    said = str(sweep.choose(results, "consistency>=0.5", robust=True))
+    assert "null for all" not in said
+    assert "Where simulees_attempts = 1, it cannot be held to" in said
+
+
+def test_a_search_finds_the_extra_time_of_a_rare_subgroup(out):
+    shares = {"most": {"share": 0.95}, "few": {"share": 0.05}}
+    study = study_of({"max_items": 5, "time_limit": 5}, factor={}, subgroup=shares, timing=TIMING)
+    factor = "subgroup.few.time_factor"
+    tuning = tuned(out, ["timeout_rate[few]<=0.02"], {factor: [1, 4]}, study, minimize=factor)
+    assert 0.015 < tuning.table["timeout_rate[few]"].item() < 0.02

@@ -413,11 +413,11 @@ def test_subgroups_come_from_a_files_column(tmp_path, out):
     )
     assert (
         results.simulees["subgroup"].tolist()
-        == ["F", "F", "M", "M", "Non-binary / other", "(missing)", "(missing)", "M"] * 50
+        == ["F", "F", "M", "M", "Non-binary / other", "(missing)", "NA", "M"] * 50
     )
     table = results.subgroups.set_index("subgroup")
-    assert table["n"].to_dict() == {"F": 100, "M": 150, "Non-binary / other": 50, "(missing)": 100}
-    assert (table["bias"] < -1).tolist() == [True, False, False, False]
+    assert table["n"].to_dict() == {"F": 100, "M": 150, "Non-binary / other": 50, "NA": 50, "(missing)": 50}
+    assert (table["bias"] < -1).tolist() == [True, False, False, False, False]
     steps = results.paths.merge(results.simulees[["simulee", "subgroup"]]).merge(
         results.exposure[["item", "b"]]
     )
@@ -723,3 +723,52 @@ def test_the_page_counts_the_tests_that_end_in_time_and_comply(tmp_path, out):
     in_time = 200 - results.simulees["timed_out"].sum()
     assert results.summary["blueprint_met_rate"].item() < 0.95
     assert f"Of the {in_time} that end in time, {in_time} do." in page(results)
+
+
+def test_a_subgroup_without_simulees_leaves_the_lowest_impact_ratio_in_doubt(out):
+    shares = {"b": {"share": 0.5}, "c": {"share": 0.49999}, "z": {"share": 0.00001}}
+    results = run(timed(1000, shares), out)
+    assert results.subgroups["n"].min() == 0
+    choice = sweep.choose(results, "lowest_impact_ratio>=0.5")
+    assert "None meets them beyond doubt" in str(choice)
+    assert "too few to judge by" in str(choice)
+
+
+def test_a_difference_from_a_few_who_are_all_alike_has_newcombes_interval(tmp_path, out):
+    who = pd.DataFrame({"theta": [*np.linspace(-1, 1, 400), 5, 5, 5, 5], "sex": ["M"] * 400 + ["X"] * 4})
+    study = small(simulees={"file": who, "n": 404, "columns": {"subgroup": "sex"}}, test={"selector": "elr"})
+    results = run(study, out)
+    comparison = sweep.compare(results, "subgroup=M")
+    row, rate = comparison.table.iloc[-1], results.subgroups["error_rate"][0]
+    below = stats.binomtest(round(400 * rate), 400).proportion_ci().low
+    assert row["error_difference"] == pytest.approx(-rate)
+    assert row["error_high"] == pytest.approx(-rate + np.hypot(1 - 0.025**0.25, rate - below), abs=0.002)
+    assert row["error_se"] > rate
+    assert np.isnan(row["length_se"])
+    assert "too few to judge X by" in str(comparison)
+
+
+def test_many_simulees_are_not_called_few(results):
+    assert "too few" not in str(sweep.compare(results, "subgroup=reference"))
+    assert "too few" not in str(sweep.choose(results, "error_rate[focal]<=0.2"))
+
+
+def test_extra_time_is_spoken_of_only_under_a_time_limit(results, out):
+    assert "1.5 times the usual" in page(results, design="max_items=10")
+    assert "times the usual" not in page(run(small(test={"selector": "elr"}, subgroup=TWO), out))
+
+
+def test_the_error_of_a_base_rate_allows_for_the_chance_size_of_each_subgroup(out):
+    study = small(simulees={"n": 203}, test={"selector": "fi-bound", "max_items": 1}, subgroup=TWO)
+    results = run(study | {"keep": "summary"}, out, set={"bank.draw": list(range(300))})
+    for rows in (results.summary, *(rows for _, rows in results.subgroups.groupby("subgroup"))):
+        stated = np.sqrt(np.square(rows["base_rate_mcse"]).mean())
+        assert stated == pytest.approx(rows["base_rate"].std(), rel=0.25)
+
+
+def test_a_pool_that_is_smaller_than_the_test_is_remarked_on():
+    def notes(items):
+        return " ".join(crossed(small(subgroup={"a": {"share": 1, "items": items}})).notes)
+
+    assert "The pool of a is smaller than max_items" in notes("b > 1.2")
+    assert "The pool" not in notes("b > 0")

@@ -245,6 +245,11 @@ def _subgroups(table: Table, roles: Roles, at: int, examinee_of: Ints) -> tuple[
     """Each examinee's subgroup, and their names in order. Those who have none are a last subgroup."""
     column = table.column(at)
     rank_of = dict(zip(column.texts, Column.of(column.texts).ranks().tolist(), strict=True))
+    # Words such as None and NA can name a subgroup, so only an empty cell is missing.
+    marks = sorted({text.casefold() for text, number in rank_of.items() if text and number < 0})
+    rank_of |= {
+        text: len(rank_of) + marks.index(text.casefold()) for text in rank_of if text and rank_of[text] < 0
+    }
 
     def rank(text: str) -> float:
         if rank_of[text] < 0:

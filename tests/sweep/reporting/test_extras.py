@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import sweep
 from sweep.analysis.designs import ResultsByDesign
 from sweep.reporting import sections
 from sweep.reporting.drawing import choose_roles
@@ -113,3 +114,11 @@ def test_content(results):
 def test_the_marginal_means_leave_out_what_needs_one_cut(results):
     _, tables = blocks(sections.factor_section, results)
     assert list(tables["marginal-means"].filter(regex="_(rate|share)$")) == ["error_rate"]
+
+
+@pytest.mark.parametrize("limits", [[1], [1, 60]])
+def test_a_first_simulee_with_no_scored_item_has_no_trajectory(limits, tmp_path):
+    test = {"selector": "elr", "time_limit": limits, "pretest_items": 10}
+    timing = {"seconds": 60, "item_sd": 0.1, "speed_sd": 0.1}
+    results = run(small(test=test, timing=timing, keep="paths"), tmp_path)
+    assert ("Trajectories" in sweep.report(results).read_text("utf-8")) == (60 in limits)
