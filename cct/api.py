@@ -13,7 +13,7 @@ from cct.errors import InputError, located
 from cct.irt.bank import NO_ANSWER, Bank
 from cct.irt.calibration import estimated
 from cct.irt.content import areas_of
-from cct.irt.panel import Entry, Panel, rows_named
+from cct.irt.panel import Entry, Panels, rows_named
 from cct.methods.own import declared_by, is_own
 from cct.methods.selectors import BEST, Formula
 from cct.settings import (
@@ -28,12 +28,13 @@ from cct.settings import (
 from cct.simulation.condition import Condition, Reality, Simulees, matched_truth, sampling_order
 from cct.simulation.engine import check_answers, run_attempts
 from cct.simulation.fitting import check_population, fit, quantiles_of
-from cct.simulation.forms import most_items
+from cct.simulation.forms import most_items, outline_of
 from cct.simulation.outcomes import Outcomes
 from cct.simulation.prepare import check_table_size, table_size
 from cct.simulation.subgroups import Subgroup, completed, mixture
 from cct.simulation.timing import Timing
 from cct.tabulation.own_rules import boundaries, selector_of, tabulate
+from cct.tabulation.routing import check_cuts
 
 
 def simulate(
@@ -59,7 +60,8 @@ def simulate(
     `subgroups` holds each [subgroup.NAME] table by its name, and `timing` the settings of [timing], with no
     filter or column either.
     The other keywords are the settings of [test]. `selector` and `stop` can be functions,
-    `form` is a list of item ids or "best", and `panel` is a list of (item id, stage, module).
+    `form` is a list of item ids or "best", and `panel` is "best" or a list of (item id, stage, module), each
+    with any `next` and name of its panel after those.
     """
     if not isinstance(bank, Bank):
         raise InputError(
@@ -90,9 +92,11 @@ def simulate(
     check_table_size(size.bytes, bank)
     with located("selector"):
         own_rule = selector_of(tabulate(rule, bank, settings)) if rule else None
-    form, panel = _listed(bank, settings, test)
+    form, panels = _listed(bank, settings, test)
+    if panels:
+        check_cuts(bank, panels, settings)
     with located("stop"):
-        longest = most_items(bank, settings, form, panel)
+        longest = most_items(bank, settings, form, panels)
         own_stop = boundaries(stop, longest, settings.alpha, settings.beta) if stop else None
     condition = Condition(
         "",
@@ -106,7 +110,7 @@ def simulate(
         attempts=who.attempts,
         retake_gain=who.retake_gain,
         form=form,
-        panel=panel,
+        panels=panels,
         boundaries=own_stop,
         timing=clock,
         subgroups=parts,
@@ -165,7 +169,7 @@ def _settings(test: Mapping[str, Any]) -> tuple[TestSettings, Formula | None, Ca
 
 def _listed(
     bank: Bank, settings: TestSettings, test: Mapping[str, Any]
-) -> tuple[tuple[int, ...], Panel | None]:
+) -> tuple[tuple[int, ...], Panels | None]:
     if settings.form not in (None, BEST):
         with located("form"):
             if isinstance(test["form"], str) or not isinstance(test["form"], Iterable):
@@ -173,12 +177,21 @@ def _listed(
             return rows_named(bank, ((f"entry {at}", str(id)) for at, id in enumerate(test["form"], 1))), None
     if settings.panel is None:
         return (), None
+    if settings.assembles_panel:
+        return (), outline_of(bank, settings, settings.longest)
     with located("panel"):
         try:
-            rows = [(str(item), index(stage), str(module)) for item, stage, module in test["panel"]]
+            entries = [_entry(f"entry {at}", *row) for at, row in enumerate(test["panel"], 1)]
         except (TypeError, ValueError):
-            raise InputError("give a list of (item id, stage, module); a file needs sweep.run") from None
-        return (), Panel.of(bank, [Entry(f"entry {at}", *row) for at, row in enumerate(rows, 1)])
+            raise InputError(
+                f'give a list of (item id, stage, module), or "{BEST}"; a file needs sweep.run'
+            ) from None
+        return (), Panels.of(bank, entries)
+
+
+def _entry(place: str, item: Any, stage: Any, module: Any, next: Any = "", panel: Any = "") -> Entry:
+    names = ", ".join(map(str, next)) if isinstance(next, list | tuple) else str(next or "")
+    return Entry(place, str(item), index(stage), str(module), names, str(panel))
 
 
 def departed(bank: Bank, written: Mapping[str, Any], seed: int) -> tuple[Bank, Reality | None]:

@@ -17,8 +17,6 @@ HEADROOM, GREATEST_STRETCH = 1.1, 4  # of the next try's limit on the clock
 LISTED_RULES = 12
 # How SciPy's messages begin. Its status numbers will not do: a faulty model has that of an infeasible one.
 INFEASIBLE, OUT_OF_TIME = "The problem is infeasible", "Time limit reached"
-# A whole number that is over a share less 1 is at least that share, rounded down.
-ALMOST_ONE = 1 - 5e-5
 
 
 class SolverTimeout(InputError):
@@ -38,7 +36,7 @@ def longest_form(blueprint: Blueprint, shortest: int, longest: int, pool: Bools 
     Where there is none, it raises InputError with a few rules that conflict. The time limit ends in an error,
     and never in another test. With a `pool`, only its items can be given.
     """
-    solver = _Solver(blueprint, shortest, longest, pool)
+    solver = Solver(blueprint, shortest, longest, pool)
     if (form := solver.form(solver.rules, length_worth=1)) is not None:
         return form
     lengths = f"{shortest:,} to {longest:,}" if shortest < longest else f"{longest:,}"
@@ -59,10 +57,15 @@ def best_form(blueprint: Blueprint, worth: Floats, length: int) -> Ints:
 
     The length must be known to be possible. Better items come first, where sets and order allow.
     """
-    solver = _Solver(blueprint, length, length)
+    solver = Solver(blueprint, length, length)
     form = solver.form(solver.rules, worth / (worth.max() or 1))
     assert form is not None
-    form = form[np.argsort(-worth[form], kind="stable")]
+    return in_order(blueprint, form, worth)
+
+
+def in_order(blueprint: Blueprint, items: Ints, worth: Floats) -> Ints:
+    """Sorts items as they are to be given: the better first, where sets and rules on order allow."""
+    form = items[np.argsort(-worth[items], kind="stable")]
     sets = blueprint.set_of[form]
     _, first_places, group = np.unique(sets, return_index=True, return_inverse=True)
     set_ranks = np.where(sets == NO_SET, 0, blueprint.ranks[len(worth) + sets])
@@ -71,7 +74,16 @@ def best_form(blueprint: Blueprint, worth: Floats, length: int) -> Ints:
 
 def rules_against(blueprint: Blueprint, length: int) -> list[str]:
     """The names of a few rules that together forbid a length, which must be known to be impossible."""
-    return [blueprint.names[rule] for rule in _Solver(blueprint, length, length).conflict()]
+    return [blueprint.names[rule] for rule in Solver(blueprint, length, length).conflict()]
+
+
+def check_solved(result: Any) -> None:
+    """Raises SolverFailure unless HiGHS found what it was asked for."""
+    if result.status != 0 or result.x is None:
+        raise SolverFailure(
+            f'the solver failed, with the message "{result.message}". That does not mean that no test '
+            "can meet it. If a sum's values are very large or very small, give them in other units"
+        )
 
 
 def _conflict(is_impossible: Callable[[Ints], bool], kept: Ints, suspects: Ints, *, has_grown: bool) -> Ints:
@@ -95,38 +107,59 @@ def _sharpened(shares: Floats, lengths: Ints) -> Floats:
     return np.array([(np.ceil(share * lengths - ROUNDING) / lengths).min() for share in distinct])[places]
 
 
-class _Solver:
-    """Its variables are the items, the sets and last the test's length."""
+def _rounded_off(shares: Floats, lengths: Ints) -> Floats:
+    """The most that each share of these lengths loses when it is rounded down.
 
-    def __init__(self, blueprint: Blueprint, shortest: int, longest: int, pool: Bools | None = None) -> None:
+    With a leeway of nearly 1 instead, the solver's tolerance would let a sum of 1,466 pass for 1,467.
+    """
+    distinct, places = np.unique(shares, return_inverse=True)
+    exact = np.outer(distinct, lengths)
+    return np.asarray((exact - np.floor(exact + ROUNDING)).max(axis=1)[places])
+
+
+class Solver:
+    """Puts a blueprint to HiGHS. Its variables are the items, the sets and last the test's length.
+
+    Each of `sides` is a matrix with a row for each of the blueprint's, and the least values of its products.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        shortest: int,
+        longest: int,
+        pool: Bools | None = None,
+        seconds: float | None = None,
+    ) -> None:
         from scipy import sparse  # slow to import
 
-        self._records, starts, row, weight = blueprint.linear
-        records, variables = self._records, len(starts) - 1
+        self.records, starts, row, weight = blueprint.linear
+        records, variables = self.records, len(starts) - 1
         matrix = sparse.csc_array((weight, row, starts), shape=(len(records), variables))
         lengths = np.arange(shortest, longest + 1)
-        self._sides = []
+        self.sides = []
         for sign, side in ((1, "lower"), (-1, "upper")):
             share, is_scaled = sign * records[f"{side}_share"], records[f"is_{side}_scaled"]
             is_rounded = records.is_whole & (share % 1 != 0)
             share[is_rounded & ~is_scaled] = _sharpened(share[is_rounded & ~is_scaled], lengths)
-            least = sign * records[side] - ALMOST_ONE * (is_rounded & is_scaled)
-            self._sides.append((sparse.hstack([sign * matrix, -share[:, None]], format="csr"), least))
+            least = sign * records[side]
+            least[is_rounded & is_scaled] -= _rounded_off(share[is_rounded & is_scaled], lengths)
+            self.sides.append((sparse.hstack([sign * matrix, -share[:, None]], format="csr"), least))
         if (needs_one := records.is_whole & records.is_lower_scaled & (records.lower_share > 0)).any():
             unscaled = sparse.hstack([matrix, sparse.csc_array((len(records), 1))], format="csr")
-            self._sides.append((unscaled, np.where(needs_one, 1, -np.inf)))
+            self.sides.append((unscaled, np.where(needs_one, 1, -np.inf)))
         self._bounds = np.append(np.zeros(variables), shortest), np.append(np.ones(variables), longest)
         if pool is not None:
             self._bounds[1][: len(pool)] = pool
         self.rules = np.unique(records.rule)[1:]
         self._items = len(blueprint.set_of)
-        self._seconds_left: float = MAX_SOLVER_SECONDS
+        self._seconds = self._seconds_left = seconds or float(MAX_SOLVER_SECONDS)
 
     def form(self, rules: Ints, item_worth: Floats | float = 0, length_worth: float = 0) -> Ints | None:
         """The test that is worth most; None where no test meets these rules."""
         from scipy import optimize
 
-        is_used = np.isin(self._records.rule, [NO_RULE, *rules])
+        is_used = np.isin(self.records.rule, [NO_RULE, *rules])
         costs = np.zeros(len(self._bounds[0]))
         costs[: self._items], costs[-1] = -item_worth, -length_worth
         solve = partial(
@@ -135,20 +168,16 @@ class _Solver:
             integrality=np.ones(len(costs), np.int64),
             bounds=optimize.Bounds(*self._bounds),
             constraints=[
-                optimize.LinearConstraint(matrix[is_used], least[is_used]) for matrix, least in self._sides
+                optimize.LinearConstraint(matrix[is_used], least[is_used]) for matrix, least in self.sides
             ],
         )
-        result = self._within_limit(lambda seconds: solve(options={"time_limit": seconds, "mip_rel_gap": 0}))
+        result = self.within_limit(lambda seconds: solve(options={"time_limit": seconds, "mip_rel_gap": 0}))
         if result.message.startswith(INFEASIBLE):
             return None
-        if result.status != 0 or result.x is None:
-            raise SolverFailure(
-                f'the solver failed, with the message "{result.message}". That does not mean that no test '
-                "can meet it. If a sum's values are very large or very small, give them in other units"
-            )
+        check_solved(result)
         return np.flatnonzero(result.x[: self._items] > 0.5)
 
-    def _within_limit(self, solve: Callable[[float], Any]) -> Any:
+    def within_limit(self, solve: Callable[[float], Any]) -> Any:
         """Returns what `solve` gives within the CPU time that is left, or raises SolverTimeout.
 
         HiGHS takes a limit on the clock alone, and cannot resume. So a try that was starved of CPU is not
@@ -168,11 +197,12 @@ class _Solver:
                 wanted = HEADROOM * self._seconds_left
                 on_clock *= wanted / max(used, wanted / GREATEST_STRETCH)
         raise SolverTimeout(
-            f"in {MAX_SOLVER_SECONDS} seconds of CPU time, the solver could not tell whether a test can meet "
+            f"in {self._seconds:g} seconds of CPU time, the solver could not tell whether a test can meet "
             "it, or which such test is best. Widen its narrowest bounds, above all those of any sums"
         )
 
     def conflict(self) -> Ints:
+        """A few rules that no test can meet together."""
         return _conflict(self._is_impossible, self.rules[:0], self.rules, has_grown=False)
 
     def _is_impossible(self, rules: Ints) -> bool:

@@ -5,7 +5,7 @@ The matrix's variables are the bank's items, and then its sets.
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -115,6 +115,11 @@ class Rows(NamedTuple):
     starts: Ints  # (variables + 1,)
     row: Ints
     weight: Floats
+
+    @property
+    def variable(self) -> Ints:
+        """That of each entry."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
 
 class _Block(NamedTuple):
@@ -251,7 +256,6 @@ class Blueprint:
         _check_size(rules, sets)
         all_rules = [*rules, *([SETS_TOGETHER] if sets > 0 else [])]
         audited, linear = audited_rows(all_rules, len(set_of), sets), linear_rows(all_rules, set_of, sets)
-        variables = np.append(kept, len(set_of) + np.arange(sets))
         ranks = np.zeros(len(set_of) + sets, np.int32)
         for rule in (rule for rule in rules if rule.kind == ORDER):
             ranks[rule.members + len(set_of) * rule.is_on_sets] = rule.values
@@ -259,12 +263,26 @@ class Blueprint:
             names=tuple(rule.name for rule in all_rules),
             places=tuple(rule.place for rule in all_rules),
             definitions=tuple(rule.definition for rule in all_rules),
-            audited=_only(audited, variables),
-            linear=_only(linear, variables),
-            set_of=set_of[kept].astype(np.int32),
+            audited=audited,
+            linear=linear,
+            set_of=set_of.astype(np.int32),
             set_names=tuple(set_names),
-            ranks=ranks[variables],
+            ranks=ranks,
+        ).only(kept)
+
+    def only(self, items: Ints) -> "Blueprint":
+        """The blueprint on a bank of just these items."""
+        variables = np.append(items, len(self.set_of) + np.arange(self.sets))
+        audited, linear = _only(self.audited, variables), _only(self.linear, variables)
+        return replace(
+            self, audited=audited, linear=linear, set_of=self.set_of[items], ranks=self.ranks[variables]
         )
+
+    @classmethod
+    def without_rules(cls, items: int) -> "Blueprint":
+        """Builds the blueprint that any test from a bank of this size meets."""
+        anything = Rule("", "", "", TOTAL, False, _NONE, _NONE, np.zeros(0))
+        return cls.of([anything], np.full(items, NO_SET), (), np.arange(items))
 
     @property
     def sets(self) -> int:

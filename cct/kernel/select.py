@@ -110,9 +110,10 @@ def first_free(rows: Ints, lanes: Lanes, test: Record) -> int:
 def routed_item(routing: Routing, lanes: Lanes, test: Record, routes: Ints) -> int:
     """Returns a multistage test's next item, and writes its route so far into `routes`."""
     if not test.length:
-        test.stage = test.place = test.module_end = test.route = 0
+        test.random_draws = 0
+        _enter(routing, test, routing.first_routes[int(random_draw(test) * len(routing.first_routes))])
         move_on(routing, lanes, test)
-    routes[test.simulee] = test.route - 1
+    routes[test.simulee] = test.route
     return int(routing.rows[test.place])
 
 
@@ -125,8 +126,8 @@ def move_on(routing: Routing, lanes: Lanes, test: Record) -> bool:
             if lanes.status[test.lane, routing.rows[test.place]] == FREE:
                 return is_between
             test.place += 1
-        elif test.stage + 1 < len(routing.first_modules):
-            _enter_stage(routing, test)
+        elif routing.stretch_starts[test.route] < routing.stretch_starts[test.route + 1]:
+            _enter(routing, test, _next_route(routing, test))
             is_between = True
         else:
             test.longest = test.length
@@ -134,21 +135,17 @@ def move_on(routing: Routing, lanes: Lanes, test: Record) -> bool:
 
 
 @step
-def _enter_stage(routing: Routing, test: Record) -> None:
-    """Routes are numbered stage by stage, as Panel.routes lists them, but here from 1."""
-    stretch, end = routing.stretch_starts[test.stage], routing.stretch_starts[test.stage + 1]
-    while stretch + 1 < end and test.estimate >= routing.lows[stretch + 1]:
+def _next_route(routing: Routing, test: Record) -> int:
+    stretch, end = routing.stretch_starts[test.route], routing.stretch_starts[test.route + 1]
+    reached = float(test.score) if routing.by_score else test.estimate
+    while stretch + 1 < end and reached >= routing.lows[stretch + 1]:
         stretch += 1
-    first, width = 0, 1  # of the routes through the earlier stages
-    for earlier in range(test.stage):
-        first += width
-        width *= routing.first_modules[earlier + 1] - routing.first_modules[earlier]
-    within_stage = routing.modules[stretch]
-    modules = routing.first_modules[test.stage + 1] - routing.first_modules[test.stage]
-    test.route = first + width + (test.route - first) * modules + within_stage
-    module = routing.first_modules[test.stage] + within_stage
-    test.place, test.module_end = routing.module_starts[module], routing.module_starts[module + 1]
-    test.stage += 1
+    return int(routing.leads_to[stretch])
+
+
+@step
+def _enter(routing: Routing, test: Record, route: int) -> None:
+    test.route, test.place, test.module_end = route, routing.module_starts[route], routing.module_ends[route]
 
 
 @fused_step
@@ -230,10 +227,16 @@ def selection_theta(selection: Selection, test: Record) -> float:
     """Returns the theta at which the next item is chosen.
 
     That is the estimate, or `start_theta` for the starting items, or the true theta if the selector reads it.
+    Under a-stratified selection it is shifted to the ranking of the stratum that is due.
     """
     if selection.at_true_theta:
         return float(min(max(test.theta, selection.theta_min), selection.theta_max))
-    return float(test.estimate if test.length >= selection.start_items else selection.start_theta)
+    theta = float(test.estimate if test.length >= selection.start_items else selection.start_theta)
+    if selection.strata > 1:
+        theta += (
+            int(np.int64(test.length)) * selection.strata // selection.max_items * selection.stratum_shift
+        )
+    return theta
 
 
 @step

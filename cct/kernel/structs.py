@@ -134,8 +134,7 @@ TEST = np.dtype(
         ("logged", "u4"),  # answers already in the log posterior
         ("window_start", "u4"),
         ("window_items", "u4"),  # items already in the information window
-        ("stage", "u4"),  # of a panel: how many the test has entered
-        ("route", "u4"),
+        ("route", "u4"),  # through a panel, so far
         ("place", "u4"),  # of its next item, among the panel's
         ("module_end", "u4"),
         ("score", "u4"),  # the sum of the responses
@@ -288,14 +287,16 @@ class Estimation(NamedTuple):
 
 
 class Routing(NamedTuple):
-    """A panel. Each stage divides the estimate's range into stretches, which each lead to a module."""
+    """Panels, as the tree of their routes. After a route, each stretch of estimates leads to a longer one."""
 
-    rows: Ints  # its items, module after module
-    module_starts: Ints  # (modules + 1,)
-    first_modules: Ints  # (stages + 1,)
-    stretch_starts: Ints  # (stages + 1,)
+    by_score: bool  # whether the stretches are of the summed score instead
+    rows: Ints  # the items, module after module
+    first_routes: Ints  # (panels,)
+    module_starts: Ints  # (routes,): of its last module, among those items
+    module_ends: Ints
+    stretch_starts: Ints  # (routes + 1,); a whole route has no stretch
     lows: Floats  # (stretches,)
-    modules: Ints  # (stretches,): counted within the stage
+    leads_to: Ints  # (stretches,)
 
 
 class Selection(NamedTuple):
@@ -319,6 +320,8 @@ class Selection(NamedTuple):
     first_items: Ints
     start_items: int
     start_theta: float
+    strata: int  # of a-stratified selection, and otherwise 1
+    stratum_shift: float  # each stratum's ranking lies this much further along theta than the last one's
     routing: Routing
 
 

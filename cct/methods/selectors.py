@@ -26,7 +26,7 @@ from cct.methods.method import (
 
 CUT_TOLERANCE = 1e-9  # an estimate this close to the cut counts as above it
 BY_RANK, BY_POSTERIOR, AT_RANDOM, BY_PANEL = range(4)  # the loop's ways of selecting
-BEST = "best"  # in place of a form's file
+BEST = "best"  # in place of a form's or a panel's file
 
 Formula = Callable[[Floats, Bank, float, float], Floats]
 
@@ -108,6 +108,7 @@ class Criterion:
     uses_side: bool = False
     uses_delta: bool = False
     over_posterior: bool = False  # averaged over the posterior, and not read at one theta
+    by_strata: bool = False  # it has a stretch of theta for each stratum; see cct.tabulation.strata
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,9 +167,13 @@ def selector(
 def _check_form(test: Test) -> None:
     if test.form is None:
         raise InputError(f'test.selector = "form" needs test.form; give a file of item ids, or "{BEST}"')
+    _check_given_whole(test, "form")
+
+
+def _check_given_whole(test: Test, kind: str) -> None:
     if test.is_enforced and test.shortest < test.longest:
         raise InputError(
-            f'only the whole form meets the blueprint, so form = "{BEST}" needs stop = "fixed"; '
+            f'only a whole test meets the blueprint, so {kind} = "{BEST}" needs stop = "fixed"; '
             f'or say blueprint_mode = "audit"{OR_EXCLUDE}'
         )
 
@@ -176,10 +181,22 @@ def _check_form(test: Test) -> None:
 def _check_panel(test: Test) -> None:
     if test.panel is None:
         raise InputError(
-            'test.selector = "multistage" needs test.panel; give a file of item, stage and module'
+            'test.selector = "multistage" needs test.panel; give a file of item, stage and module, or '
+            f'"{BEST}"'
         )
+    _check_given_whole(test, "panel")
     if test.curtail is not None:
         raise InputError(f"test.curtail cannot foresee a route through a panel; remove it{OR_EXCLUDE}")
+
+
+def _check_strata(test: Test) -> None:
+    if test.strata > test.longest:
+        raise InputError(f"test.strata ({test.strata}) is above the scored items ({test.longest}); lower it")
+    if Needs.ALL_SCORES in test.methods.exposure.needs:
+        raise InputError(
+            f"test.exposure = {test.exposure} would let chance pick from any stratum; use another "
+            f"control with a-stratified{OR_EXCLUDE}"
+        )
 
 
 _NO_PREFERENCE = Criterion(no_preference, is_constant=True, uses_cut=False)
@@ -268,6 +285,15 @@ SELECTORS = {
             fast_paths=PATHS_BESIDE_SELECTION,
         ),
         Selector(
+            "a-stratified",
+            BY_RANK,
+            "the location nearest the estimate, within strata of rising slopes",
+            settings=("strata",),
+            fast_paths=EVERY_FAST_PATH,
+            check=_check_strata,
+            criterion=Criterion(no_preference, uses_cut=False, by_strata=True),  # until the bank is known
+        ),
+        Selector(
             "form",
             BY_RANK,
             "the same items in the same order for everyone",
@@ -280,9 +306,9 @@ SELECTORS = {
         Selector(
             "multistage",
             BY_PANEL,
-            "one module of each stage of a panel, by the estimate",
+            "one module of each stage of a panel",
             Needs.LISTED_ITEMS,
-            ("panel", "route_cuts"),
+            ("panel", "route_by", "route_cuts"),
             PATHS_BESIDE_SELECTION,
             _check_panel,
             criterion=_NO_PREFERENCE,

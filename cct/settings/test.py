@@ -1,6 +1,7 @@
 """The settings of [test], and the parsers of those that list items or cuts."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass
 from itertools import chain, pairwise
@@ -35,9 +36,12 @@ from cct.settings.declare import (
 
 MAX_CUTS = 20
 EXACT, ENFORCE, AUDIT, WRONG = "exact", "enforce", "audit", "wrong"
+SCORE = "score"
+MAX_STAGES, MAX_MODULES, MAX_PANELS, MAX_STRATA = 8, 9, 50, 20
 
 _PROBABILITY = number(gt=0, lt=1)
 _CHOOSES = When("selector is neither form nor multistage", lambda test: not test.lists_items)
+_ASSEMBLES = When(f'selector is multistage, and panel is "{BEST}"', lambda test: test.assembles_panel)
 _ITEMS = 'item ids, such as ["Q7", "Q12"] or "Q7, Q12"'
 _ROUTE_CUTS = 'ascending numbers, such as [-0.5, 0.5]; or each stage\'s own, such as "0; -0.5, 0.5"'
 
@@ -54,7 +58,7 @@ class ItemIds:
 
 @dataclass(frozen=True)
 class RouteCuts:
-    """The value of `route_cuts`: the ascending estimates that divide each stage's modules."""
+    """The value of `route_cuts`: the ascending estimates or scores that divide each stage's modules."""
 
     by_stage: tuple[tuple[float, ...], ...]  # for those with several modules; a single list serves them all
 
@@ -77,7 +81,7 @@ def _route_cuts(value: object) -> RouteCuts:
             written = [list(map(float, stage.split(","))) for stage in value.split(";")]
         else:
             written = [list(value) if isinstance(value, list | tuple) else [value]]
-        by_stage = tuple(tuple(map(THETA.parse, stage)) for stage in written)
+        by_stage = tuple(tuple(map(number(ge=-1e6, le=1e6).parse, stage)) for stage in written)
     except ValueError:
         by_stage = ((),)
     if not all(cuts and all(low < high for low, high in pairwise(cuts)) for cuts in by_stage):
@@ -108,8 +112,24 @@ def _built_in_or_own(noun: str, methods: Iterable[str]) -> Kind:
     return Kind(lambda value: value if is_own(value) else built_in.parse(value), description, str)
 
 
-def _form(value: object) -> str:
+def _file_or_best(value: object) -> str:
     return BEST if str(value).strip().lower() == BEST else str(PATH.parse(value))
+
+
+def _stages(value: object) -> str:
+    shape = re.sub(r"\s*[-\u2010-\u2015]\s*", "-", str(value).strip())
+    if not re.fullmatch(rf"1(-[1-{MAX_MODULES}]){{1,{MAX_STAGES - 1}}}", shape):
+        raise InputError(f"{value!r} is not allowed; give {STAGES.description}")
+    return shape
+
+
+FILE_OR_BEST = Kind(_file_or_best, f'{PATH.description}; or "{BEST}"', str)
+STAGES = Kind(
+    _stages,
+    f'the number of modules in each stage, such as "1-3-3": one in the first, up to {MAX_MODULES} in any '
+    f"other, and 2 to {MAX_STAGES} stages",
+    str,
+)
 
 
 def _if_used(name: str) -> When:
@@ -150,24 +170,40 @@ class TestSettings(SettingsTable):
         integer(0, MAX_ITEMS), 0, "Unscored items in every test. They count in min_items and max_items."
     )
     form: str | None = setting(
-        Kind(_form, f'{PATH.description}; or "{BEST}"', str),
+        FILE_OR_BEST,
         None,
         "The items of a fixed form, in order.",
         _if_used("form"),
         is_reading=True,
     )
     panel: str | None = setting(
-        PATH,
+        FILE_OR_BEST,
         None,
         "The stage and module of each item of a multistage test.",
         _if_used("panel"),
         is_reading=True,
     )
+    stages: str = setting(STAGES, "1-3-3", "The shape of the panel that is assembled.", _ASSEMBLES)
+    panels: int = setting(
+        integer(1, MAX_PANELS),
+        1,
+        "How many parallel panels are assembled, to be given at random.",
+        _ASSEMBLES,
+    )
+    route_by: str = setting(
+        choice("kind of routing", ("estimate", SCORE)),
+        "estimate",
+        "Whether the next module follows from the estimate, or from the summed score so far.",
+        _if_used("route_by"),
+    )
     route_cuts: RouteCuts | None = setting(
         ROUTE_CUTS,
         None,
-        "The estimates that divide a stage's modules. Without them, the most informative module is given.",
+        "The estimates or scores that divide a stage's modules. Without them, information divides them.",
         _if_used("route_cuts"),
+    )
+    strata: int = setting(
+        integer(1, MAX_STRATA), 4, "How many strata of slopes the bank is split into.", _if_used("strata")
     )
     first_items: ItemIds | None = setting(
         ITEM_IDS, None, "Items that every test starts with, in order.", _CHOOSES
@@ -262,8 +298,10 @@ class TestSettings(SettingsTable):
     calibration_theta: Distribution | None = setting(
         distribution(*RANDOM),
         None,
-        "The population to calibrate on: the simulees' own unless given.",
-        _if_used("calibration_theta"),
+        "The population to calibrate on, or to assemble a panel for: the simulees' own unless given.",
+        When(
+            f'{_if_used("calibration_theta").description}; or panel is "{BEST}"', lambda s: s.uses_population
+        ),
     )
     group_size: int = setting(
         integer(1, MAX_ITEMS), 3, "How many of the best items to choose among.", _if_used("group_size")
@@ -324,7 +362,7 @@ class TestSettings(SettingsTable):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "start_items", max(self.start_items, 1))
-        if self.lists_items and self.is_audited and not (self.gives_form and self.form == BEST):
+        if self.lists_items and self.is_audited and not self.assembles:
             object.__setattr__(self, "blueprint_mode", AUDIT)  # its items are settled already
         if self.cuts is not None and len(self.cuts) == 1 and self.cut is None:
             object.__setattr__(self, "cut", self.cuts[0])
@@ -371,6 +409,24 @@ class TestSettings(SettingsTable):
     @property
     def gives_form(self) -> bool:
         return "form" in self.methods.settings
+
+    @property
+    def assembles_panel(self) -> bool:
+        return self.panel == BEST and "panel" in self.methods.settings
+
+    @property
+    def assembles(self) -> bool:
+        """Whether its form or panel is to be assembled from the bank."""
+        return self.assembles_panel or (self.gives_form and self.form == BEST)
+
+    @property
+    def routes_by_score(self) -> bool:
+        return self.route_by == SCORE
+
+    @property
+    def uses_population(self) -> bool:
+        """Whether it is made for a population, as a calibrated cap and an assembled panel are."""
+        return "calibration_theta" in self.methods.settings or self.assembles_panel
 
     @property
     def scores_all(self) -> bool:
@@ -488,11 +544,12 @@ class TestSettings(SettingsTable):
                 )
             if not least < cut < most:
                 raise InputError(f"test.prior {self.prior} leaves out the cut {cut:g}; widen it")
-        for cut in chain(*self.route_cuts.by_stage) if self.route_cuts else ():
+        for cut in chain(*self.route_cuts.by_stage) if self.route_cuts and not self.routes_by_score else ():
             if not least < cut < most:
                 raise InputError(
                     f"test.route_cuts has {cut:g}, which is outside the range of the estimate ({least:g} to "
-                    f"{most:g}), so nobody would get the modules beyond it; give cuts on the theta scale"
+                    f"{most:g}), so nobody would get the modules beyond it; give cuts on the theta scale, or "
+                    'say route_by = "score"'
                 )
         if not low <= self.start_theta <= high and self.selects_by_estimate:
             raise InputError(

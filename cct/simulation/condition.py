@@ -14,7 +14,7 @@ from cct.blueprint.blueprint import Blueprint
 from cct.distributions import Distribution
 from cct.errors import InputError, located
 from cct.irt.bank import Bank
-from cct.irt.panel import Panel
+from cct.irt.panel import Panels
 from cct.methods.method import FITTED, Needs
 from cct.methods.selectors import Selector
 from cct.settings import RealitySettings, TestSettings
@@ -141,7 +141,7 @@ class Condition:
     retake_gain: float = 0.0
     blueprint: Blueprint | None = None
     form: tuple[int, ...] = ()  # as listed; or, where tests are kept to a blueprint, a longest that complies
-    panel: Panel | None = None
+    panels: Panels | None = None  # only their outline, where they are to be assembled
     boundaries: Floats | None = field(default=None, compare=False)  # a user's stopping rule, tabulated
     timing: Timing | None = None
     subgroups: tuple[Subgroup, ...] = ()
@@ -174,7 +174,8 @@ class Condition:
     @property
     def needs_fitting(self) -> bool:
         """Whether some arrays, such as a calibration or the leaked items, are computed before its tests."""
-        return bool(self.test.methods.needs & FITTED) or self.has_leak or self.test.is_planned
+        test = self.test
+        return bool(test.methods.needs & FITTED) or self.has_leak or test.is_planned or test.assembles_panel
 
     @property
     def bars_items(self) -> bool:

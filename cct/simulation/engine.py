@@ -16,7 +16,7 @@ from cct.irt.content import areas_of
 from cct.kernel import structs
 from cct.kernel.structs import Estimation, Finished, Lanes, Output, Selection, SimuleeArrays, Stopping, Tree
 from cct.methods.method import OR_EXCLUDE, FastPath, Needs
-from cct.methods.selectors import BEST, BY_PANEL, BY_POSTERIOR
+from cct.methods.selectors import BY_PANEL, BY_POSTERIOR
 from cct.settings import TestSettings
 from cct.simulation import blueprints, forms, prepare
 from cct.simulation.condition import Condition, Simulees, bin_count
@@ -175,7 +175,7 @@ def _run_alike(
         items_given=output.items_given if keep_items else None,
         audit=blueprints.audit(audited, output.items_given, theta_bin, bins) if audited else None,
         paths=_paths(bank, test, output, arrays.numbers) if keep_paths else None,
-        route=output.routes if condition.panel else None,
+        route=output.routes if condition.panels else None,
         doubts=Doubts(output.doubt_classes, output.doubt_errors) if keep_doubts else None,
         minutes=output.minutes if condition.timing else None,
         timed_out=output.timed_out if condition.timing else None,
@@ -260,8 +260,8 @@ def check_pool(bank: Bank, condition: Condition, pool: Pool) -> None:
     """Raises InputError unless an accommodated pool has the items that the condition's tests need."""
     test, size = condition.test, int(pool.has.sum())
     if test.lists_items:
-        listed = condition.panel.rows if condition.panel else condition.form[: test.longest]
-        if test.form == BEST or not pool.has[list(listed)].all():
+        listed = condition.panels.rows if condition.panels else condition.form[: test.longest]
+        if test.assembles or not pool.has[list(listed)].all():
             raise InputError(
                 f"a form or a panel is the same for everyone, so the pool must hold all its items{OR_EXCLUDE}"
             )

@@ -23,7 +23,7 @@ from cct.arrays import (
 )
 from cct.blueprint.blueprint import NO_SET
 from cct.distributions import Distribution
-from cct.errors import InputError
+from cct.errors import InputError, located
 from cct.irt.bank import Bank
 from cct.methods.method import Method, Needs
 from cct.settings import TestSettings
@@ -52,13 +52,10 @@ def fit(bank: Bank, condition: Condition, given: Floats | None = None) -> Fitted
 
     It is empty for a condition that needs nothing. `given` holds the `quantiles_of` a file's thetas.
     """
-    fitted, methods = _stored_tables(bank, condition), _methods_to_fit(condition.test)
+    fitted, methods = stored_tables(bank, condition, given), _methods_to_fit(condition.test)
     if not (methods or condition.has_leak):
         return fitted
-    own_theta = _evenly_spaced(condition.theta) if condition.theta else given
-    assert own_theta is not None
-    population = condition.test.calibration_theta
-    theta = _evenly_spaced(population) if population else own_theta
+    own_theta, theta = _populations(condition, given)
     modelled = condition.modelled()
     # Each of two fits depends on the other, so both are made again. The cap's comes last, and so holds.
     for method in methods * len(methods):
@@ -68,9 +65,19 @@ def fit(bank: Bank, condition: Condition, given: Floats | None = None) -> Fitted
     return fitted
 
 
+def _populations(condition: Condition, given: Floats | None) -> tuple[Floats, Floats]:
+    """The thetas of its own simulees, and those that its test is made for."""
+    own_theta = _evenly_spaced(condition.theta) if condition.theta else given
+    assert own_theta is not None
+    population = condition.test.calibration_theta
+    return own_theta, _evenly_spaced(population) if population else own_theta
+
+
 def guessed_fit(bank: Bank, condition: Condition) -> Fitted:
     """Returns arrays of the kind that `fit` does, without simulation. They serve to time the tests."""
-    test, fitted = condition.test, dict(_stored_tables(bank, condition))
+    test, fitted = condition.test, dict(_tables_but_panels(bank, condition))
+    if condition.panels and test.assembles_panel:
+        fitted |= forms.stand_in(condition.panels)
     sets = condition.blueprint.sets if condition.blueprint else 0
     if "exposure_cap" in test.methods.settings:
         is_in_set = condition.blueprint.set_of != NO_SET if condition.blueprint and test.is_planned else False
@@ -97,8 +104,19 @@ def tests_to_fit(condition: Condition, mean_length: float) -> float:
     return len(counts) * sum(counts) + FITTING_THETAS * finds_exposure
 
 
-def _stored_tables(bank: Bank, condition: Condition) -> Fitted:
-    """A form is stored, since another release of its solver could find another."""
+def stored_tables(bank: Bank, condition: Condition, given: Floats | None) -> Fitted:
+    """Returns what `fit` finds without simulation.
+
+    A form or a panel is stored, since another release of its solver could find another.
+    """
+    if not condition.test.assembles_panel:
+        return _tables_but_panels(bank, condition)
+    with located("test.panel"):
+        panels = forms.assembled(bank, condition, _populations(condition, given)[1])
+    return {**_tables_but_panels(bank, condition), **panels}
+
+
+def _tables_but_panels(bank: Bank, condition: Condition) -> Fitted:
     tables: dict[str, NDArray[Any]] = {}
     if condition.test.gives_form:
         tables[FORM] = forms.form_of(bank, condition)
@@ -128,13 +146,15 @@ def _shares() -> Floats:
 
 
 def check_population(condition: Condition) -> None:
-    """Raises InputError if exposure control would have to calibrate on a grid or a single theta."""
+    """Raises InputError if a cap or a panel would have to be made for a grid or a single theta."""
     test, theta = condition.test, condition.theta
-    needs_population = "calibration_theta" in test.methods.settings and test.calibration_theta is None
+    needs_population = test.uses_population and test.calibration_theta is None
     if needs_population and theta and not theta.is_random:
+        needs = 'panel = "best" needs a population to aim at'
+        if not test.assembles_panel:
+            needs = f"{test.exposure} needs a population to calibrate on"
         raise InputError(
-            f"{test.exposure} needs a population to calibrate on, and theta = {theta} "
-            'is none; add test.calibration_theta, such as "normal(0, 1)"'
+            f'{needs}, and theta = {theta} is none; add test.calibration_theta, such as "normal(0, 1)"'
         )
 
 

@@ -73,7 +73,7 @@ class Outcomes:
     items_given: Ints | None  # (simulees, max_items), padded with the bank's size, for a later attempt to bar
     audit: Audit | None  # where there is a blueprint, or there are sets
     paths: Paths | None
-    route: Ints | None  # through a panel: its place in Panel.routes
+    route: Ints | None  # through a panel: its place in Panels.routes
     doubts: Doubts | None
     minutes: Floats | None  # with [timing]: how long the test took
     timed_out: Bools | None  # likewise

@@ -16,7 +16,7 @@ from cct.methods.method import EAP, MAP, MLE, FastPath, Needs
 from cct.methods.selectors import BY_RANK, Criterion
 from cct.settings import TestSettings
 from cct.simulation.condition import Condition, Simulees, bin_count
-from cct.simulation.forms import first_rows, most_items
+from cct.simulation.forms import first_rows, most_items, panels_of
 from cct.simulation.quotas import NO_QUOTAS, Counted
 from cct.simulation.timing import NO_CLOCK
 from cct.tabulation import grids, ranking
@@ -36,6 +36,7 @@ from cct.tabulation.quadrature import (
 )
 from cct.tabulation.ranking import content_of, usual_depth, zones
 from cct.tabulation.routing import NO_ROUTING, routing
+from cct.tabulation.strata import stratified
 
 MAX_TABLE_BYTES = 4 * 2**30
 LARGE_BANK = 5000  # up to this size, all items are tabulated, once for all conditions
@@ -152,7 +153,8 @@ def selection(
         lists = ranking.ranking(bank, criterion, test, areas, used_of_an_area)
         return lists._replace(scores=ranking.scores_by_cell(bank, criterion, test)) if scores_all else lists
 
-    first = tabulated(form_criterion(bank, fitted[FORM]) if test.gives_form else selector.criterion)
+    criterion = stratified(selector.criterion, test) if selector.criterion.by_strata else selector.criterion
+    first = tabulated(form_criterion(bank, fitted[FORM]) if test.gives_form else criterion)
     if selector.reads_halfway:
         first = ranking.read_halfway(first, test.all_cuts)
     acceptance = fitted.get(BAND_ACCEPTANCE, fitted.get(ACCEPTANCE, ()))
@@ -175,7 +177,9 @@ def selection(
         first_items=np.array(first_rows(bank, test), np.int64),
         start_items=test.start_items,
         start_theta=float(test.first_estimate),
-        routing=routing(bank, condition.panel, test) if condition.panel else NO_ROUTING,
+        strata=test.strata if criterion.by_strata else 1,
+        stratum_shift=ranking.stratum_shift(test),
+        routing=routing(bank, panels_of(condition, fitted), test) if condition.panels else NO_ROUTING,
     )
 
 
@@ -265,7 +269,7 @@ def stopping(bank: Bank, condition: Condition, fitted: Fitted) -> Stopping:
     test = condition.test
     rule, cuts = test.methods.stop, test.all_cuts
     reads_curve = Needs.LIKELIHOOD in rule.needs
-    longest = most_items(bank, test, fitted.get(FORM, ()), condition.panel)
+    longest = most_items(bank, test, fitted.get(FORM, ()), condition.panels)
     return Stopping(
         is_plain=FastPath.ONE_RATIO in test.fast_paths,
         rule=rule.code,

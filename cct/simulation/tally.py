@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cct.arrays import Ints
-from cct.irt.panel import Panel
+from cct.irt.panel import Panels
 from cct.kernel.blueprint.structs import RULE_EXTREMES, RULE_SUMS
 from cct.kernel.structs import COLUMNS, FOLDS, GROUPS, SCORES, TIMES, Sums, Tallied
 from cct.settings import TestSettings
@@ -123,8 +123,8 @@ class Tally:
     packed_subgroups: Ints = _part(CELLS, merge=_sum_packed)  # a whole tally of each one's first attempts
 
     @classmethod
-    def of(cls, outcomes: Outcomes, test: TestSettings, panel: Panel | None = None) -> "Tally":
-        """Adds up the outcomes of one or more simulees; with a `panel`, their routes are counted too."""
+    def of(cls, outcomes: Outcomes, test: TestSettings, panels: Panels | None = None) -> "Tally":
+        """Adds up the outcomes of one or more simulees; with `panels`, their routes are counted too."""
         from cct.kernel.sums import add_up  # Numba is slow to import, and a driver never needs it
 
         bins, classes = len(outcomes.exposure), len(test.all_cuts) + 1
@@ -165,7 +165,7 @@ class Tally:
             ),
             **_audited(outcomes),
             discordant=sums.discordant,
-            routes=_by_route(outcomes, panel.route_count) if panel else NOTHING,
+            routes=_by_route(outcomes, len(panels.routes)) if panels else NOTHING,
             scores=sums.scores.ravel(),
             times=sums.times.ravel(),
             **_by_subgroup(outcomes, test),

@@ -23,7 +23,9 @@ ROUNDING = 1e-12  # of the highest score; a smaller rise is none
 
 def suits_line(bank: Bank, criterion: Criterion, test: TestSettings, areas: int) -> bool:
     """Whether the best items are found sooner along the line. An own rule need not follow b at all."""
-    if criterion.is_constant or test.has_own_rule or not FEWEST_ITEMS * areas <= len(bank) <= MOST_ITEMS:
+    if criterion.is_constant or criterion.by_strata or test.has_own_rule:
+        return False
+    if not FEWEST_ITEMS * areas <= len(bank) <= MOST_ITEMS:
         return False
     return bank.steps.shape[1] == 1 and not any(map(np.ptp, (bank.a, bank.c, bank.upper)))
 

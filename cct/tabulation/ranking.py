@@ -24,6 +24,7 @@ from cct.tabulation.cache import CACHE
 from cct.tabulation.grids import BLOCK
 
 _PLACES = 2 ** MAX_ITEMS.bit_length()
+STRATUM_MARGIN, STRATUM_CELL = 0.125, 0.05  # the margin keeps rounding from reaching another stratum's zone
 MIN_CELLS = 3  # a cubic needs four points
 
 _NO_INDEX, NO_ITEMS = np.zeros(0, np.int64), np.zeros(0, np.uint32)
@@ -139,6 +140,11 @@ class Zone:
 
 def zones(bank: Bank, criterion: Criterion, test: TestSettings) -> list[Zone]:
     """Splits the theta range wherever the criterion can jump: at a cut, or where the nearest cut changes."""
+    if criterion.by_strata:
+        shift = stratum_shift(test)
+        lows = test.theta_min - STRATUM_MARGIN + shift * np.arange(test.strata)
+        cells = math.ceil(shift / STRATUM_CELL)
+        return [Zone(low, low + shift, due, cells) for due, low in enumerate(lows.tolist())]
     cuts = test.all_cuts if criterion.uses_cut else (0.0,)
     starts = list(zip([test.theta_min, *_handovers(cuts)], cuts, strict=True))
     starts = sorted(starts + [(cut - CUT_TOLERANCE, cut) for cut in cuts if criterion.uses_side])
@@ -153,6 +159,11 @@ def zones(bank: Bank, criterion: Criterion, test: TestSettings) -> list[Zone]:
         )
         for (low, cut), high in zip(starts, ends, strict=True)
     ]
+
+
+def stratum_shift(test: TestSettings) -> float:
+    """How far apart the zones of a-stratified selection lie, each of which spans the theta range."""
+    return test.theta_max - test.theta_min + 2 * STRATUM_MARGIN
 
 
 def _handovers(cuts: Sequence[float]) -> list[float]:

@@ -11,7 +11,7 @@ import pandas as pd
 from cct.errors import InputError
 from sweep.analysis import equal_accuracy, subgroups
 from sweep.analysis.designs import BANK_LUCK, CELL, OVERALL, Contrast, ResultsByDesign
-from sweep.analysis.equal_accuracy import Pair, Target
+from sweep.analysis.equal_accuracy import AT_ITS_OWN, READ_AT, UNMATCHED, Pair, Target
 from sweep.analysis.limits import listed_names, short_name
 from sweep.analysis.lookup import Named, level_named, texts_of
 from sweep.analysis.sampling import UNKNOWN
@@ -25,6 +25,13 @@ MISFIT = (
     "standard error covers that, so trust only a difference that is over twice both; closer designs help."
 )
 NO_MISFIT = "The curves have too few designs to tell how well they fit, and no standard error covers that."
+WITHOUT_CURVE = {
+    AT_ITS_OWN: f"{AT_ITS_OWN}: this level is one design, so the baseline's curve is read at its own {{0}}.",
+    UNMATCHED: (
+        f"{UNMATCHED}: this level and the baseline are each one design, so their {{0}} is not equal, and its "
+        "difference is given too."
+    ),
+}
 
 Labels = tuple[str | None, ...]
 
@@ -50,6 +57,11 @@ class Comparison(Printed):
         shown = self.table[
             [name for name in self.table if not (str(name).endswith(("_low", "_high")) or name in hidden)]
         ]
+        if READ_AT in shown:  # a level that is one design has few errors to show
+            is_empty = shown.filter(regex="_se$|_misfit$").fillna(0).eq(0).all()
+            shown = shown.drop(
+                columns={*is_empty.index[is_empty], *shown.filter(regex="_at_se$|^baseline_.*_se$")}
+            )
         overall, cells = (shown[shown["scope"] == scope].drop(columns="scope") for scope in (OVERALL, CELL))
         parts = [self.heading]
         if len(cells) > len(overall):
@@ -88,7 +100,7 @@ def compare(
     others = [name for name in designs.factors if name not in base and name not in curve]
     # Each of the baseline's designs is then a target of its own.
     by_point = curve if target and target.value is None else []
-    pairs = _pairs(designs, base, others, by_point)
+    pairs = _pairs(designs, base, others, by_point, has_target=target is not None)
     named = ", ".join(f"{factor} = {level}" for factor, level in base.items())
     if not pairs:
         raise InputError(f"no finished design differs from {named} in that alone")
@@ -107,12 +119,18 @@ def compare(
     ]
     heading = f"{designs.partial_warning}Each level minus {named}"
     if target:
-        heading += f", at {target}, read off curves along {', '.join(curve)}."
+        heading += f", at {target}, read off curves along {', '.join(curve)}"
+        has_singles = any(row[READ_AT] in WITHOUT_CURVE for row in rows)
+        heading += f", unless `{READ_AT}` says otherwise." if has_singles else "."
     else:
         heading += "." if metric else ". Negative means a shorter test, or fewer errors."
     table, notes = pd.DataFrame(rows), _notes(designs, pairs, metrics, target)
     if target:
         notes += (MISFIT if table[f"{short_name(metrics[0])}_misfit"].notna().any() else NO_MISFIT,)
+        ways = set(table.loc[table["scope"] == CELL, READ_AT])
+        notes += tuple(text.format(target.metric) for way, text in WITHOUT_CURVE.items() if way in ways)
+        if not ways & WITHOUT_CURVE.keys():
+            table = table.drop(columns=[READ_AT, *([] if target.value is None else [f"at_{target.metric}"])])
     return Comparison(table, heading, notes)
 
 
@@ -127,7 +145,12 @@ def _metrics(designs: ResultsByDesign, asked: Sequence[str], target: Target | No
 
 
 def _pairs(
-    designs: ResultsByDesign, base: dict[str, str], others: list[str], by_point: list[str]
+    designs: ResultsByDesign,
+    base: dict[str, str],
+    others: list[str],
+    by_point: list[str],
+    *,
+    has_target: bool,
 ) -> dict[Labels, dict[Labels, Pair]]:
     """By the compared level, and then by the levels of `others` and the baseline's levels of `by_point`."""
     groups, base_key = designs.groups([*base, *others]), tuple(base.values())
@@ -135,6 +158,9 @@ def _pairs(
     for key, members in groups.items():
         level, held = key[: len(base)], key[len(base) :]
         if level == base_key or (theirs := groups.get(base_key + held)) is None:
+            continue
+        if has_target and (single := equal_accuracy.only_design(designs, members)) is not None:
+            pairs.setdefault(level, {})[held] = Pair(members, theirs, single)
             continue
         points = designs.distinct(theirs)
         for source in points if by_point else [None]:

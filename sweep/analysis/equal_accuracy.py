@@ -3,6 +3,9 @@
 Each level's designs form a curve along the factors that trade length for accuracy, such as alpha. A result is
 read off each curve where it reaches the target. The reading is linearized in the designs' results, which
 gives it a standard error. Its misfit is how far it moves when a design beside the target is left out.
+
+A level that is one design, such as a form, has no curve. The baseline's curve is then read at that design's
+own value, and two such levels are compared as they are.
 """
 
 import math
@@ -25,6 +28,8 @@ from sweep.metrics.summary import METRICS
 STRICTNESS = {f"test.{name}" for rule in STOPPING_RULES.values() for name in rule.strictness}
 EXAMPLE = "--at error_rate=0.05 --along alpha,confidence"
 
+READ_AT, AT_TARGET, AT_ITS_OWN, UNMATCHED = "compared", "at the target", "at its own", "as they are"
+
 BANDWIDTH = 0.35  # on a log scale; it is wider where the designs are farther apart than this
 USUAL_BEND = 0.3  # of a log result, over a unit of log length; a noisy curve is drawn towards a line
 NEGLIGIBLE = 1e-3  # a design's weight
@@ -38,7 +43,7 @@ class Pair(NamedTuple):
 
     compared: list[int]
     base: list[int]
-    source: int | None = None  # the baseline's design whose value is the target
+    source: int | None = None  # the design whose own value is the target
 
 
 class Target(NamedTuple):
@@ -90,8 +95,11 @@ def differences(
     reached = [curves for curves in sides if all(curves.read(metrics[0]))]
     shown = reached if len(pairs) > 1 else sides
     row: dict[str, Any] = {"pairs": len(reached)}
-    if target.value is None:
-        row[f"at_{target.metric}"] = np.mean([curves.target for curves in shown] or math.nan)
+    row[f"at_{target.metric}"] = np.mean([curves.target for curves in shown] or math.nan)
+    row[READ_AT] = ", ".join(dict.fromkeys(curves.read_at for curves in shown)) or None
+    if any(curves.is_unmatched for curves in shown):
+        gaps = [curves.gap_in_target() for curves in shown]
+        row |= _estimate(designs, gaps).as_difference(short_name(target.metric))
     for metric in metrics:
         readings, short = [curves.read(metric) for curves in shown], short_name(metric)
         for side, name in ((1, f"baseline_{short}"), (0, f"{short}_at")):
@@ -154,25 +162,47 @@ class _Sides:
         self._compared, self._base = (
             _Curve(designs, members, target.metric, traded) for members in (pair.compared, pair.base)
         )
-        self._source = pair.source
+        self._source, self._metric = pair.source, target.metric
+        self._singles = [only_design(designs, members) for members in (pair.compared, pair.base)]
+        self.is_unmatched = None not in self._singles
+        self.read_at = (
+            UNMATCHED if self.is_unmatched else AT_TARGET if self._singles[0] is None else AT_ITS_OWN
+        )
         self.target: Any = target.value if pair.source is None else designs.means(target.metric)[pair.source]
-        self.read = cache(self._read)
+        self._means, self.read = designs.means, cache(self._read)
 
     def _read(self, metric: str) -> tuple[Linear | None, Linear | None]:
         """A baseline with a curve is read off it too, so that the fit favours neither side."""
-        compared, base = (
-            curve.read(metric, self.target, self._source) for curve in (self._compared, self._base)
-        )
-        if self._source is not None and len(self._base.members) == 1:
-            base = Linear([Term(self._source, 1.0, metric)], 0.0, np.zeros(len(LEFT_OUT)))
-        return compared, base
+
+        def side(curve: _Curve, single: int | None) -> Linear | None:
+            if single is None or self._source is None:
+                return curve.read(metric, self.target, self._source)
+            return None if math.isnan(self._means(metric)[single]) else _as_it_is([Term(single, 1.0, metric)])
+
+        return side(self._compared, self._singles[0]), side(self._base, self._singles[1])
+
+    def gap_in_target(self) -> Linear:
+        """How far the two sides differ in the result that was to be held equal."""
+        compared, base = self._singles
+        if compared is None or base is None:
+            return _as_it_is([])
+        return _as_it_is([Term(compared, 1.0, self._metric), Term(base, -1.0, self._metric)])
 
     def shortfall(self, metric: str) -> str:
-        return (
-            f"its {self._compared.span()}"
-            if self.read(metric)[0] is None
-            else f"the baseline's {self._base.span()}"
-        )
+        if self.read(metric)[0] is None:
+            return f"its {self._compared.span()}"
+        advice = f"; use --at {self._metric}=baseline" if self._singles[1] is not None else ""
+        return f"the baseline's {self._base.span()}{advice}"
+
+
+def only_design(designs: ResultsByDesign, members: list[int]) -> int | None:
+    """The one design that these all are, where the factors of the curve do not apply to it."""
+    first, *others = designs.distinct(members)
+    return None if others else first
+
+
+def _as_it_is(terms: list[Term]) -> Linear:
+    return Linear(terms, 0.0, np.zeros(len(LEFT_OUT)))
 
 
 class _Curve:
@@ -211,6 +241,8 @@ class _Curve:
             self._designs.means(self._x)[self.members],
             "errors" if self._x == "error_rate" else "values",
         )
+        if len(values) == 1:
+            return f"only {self._x} is {values[0]:.4f}"
         return f"{name} span {values.min():.4f} to {values.max():.4f}" if len(values) else f"{name} are null"
 
     def _errors(self, members: list[int], metric: str) -> Floats:

@@ -25,6 +25,7 @@ class Sample:
     premises: Premises
     holds_cap: bool  # in every draw
     spans_draws: bool = True  # whether it speaks of other draws too, or only of these very banks
+    speaks_of_banks: bool = False  # as a search for a bank's size does, where a programme gets one of them
     outdated: Mapping[str, str] = field(default_factory=dict)  # as in ConditionRecord
     tail: float = TAIL  # lower where these very simulees picked it from many designs
     sharpest: Callable[[str], str] = str  # the column that `by_draw` reads for a name

@@ -88,6 +88,7 @@ class Sampling:
         self.sharpened = _with_twins(results.summary) if is_allowed else []
         self._groups = cache(results.errors_by_group)
         self.spans_draws = goal is None or goal.has_fresh_draws
+        self._sizes_bank = goal is not None and not {"bank_size", "bank_sample"}.isdisjoint(goal.searched)
         self._tails = goal.tails if goal else {}
         self.sample = cache(self._sample)
         # Each filter of a file takes a sample of its own.
@@ -127,6 +128,7 @@ class Sampling:
             premises=condition.premises,
             holds_cap=bool(self._holds_cap[self._members[design, is_finished]].all()),
             spans_draws=self.spans_draws,
+            speaks_of_banks=self._sizes_bank,
             outdated=condition.outdated,
             tail=self._tails.get(self._conditions[design], TAIL),
             sharpest=self.sharpest,

@@ -90,13 +90,14 @@ def varied(scenarios: Iterable[Mapping[Key, Any]]) -> set[Key]:
 
 
 def check_one_test(premises: Premises, differing: Iterable[Key]) -> None:
-    """Raises InputError if scenarios that differ in these settings would each calibrate their own cap."""
+    """Raises InputError if scenarios that differ in these settings would each get their own cap or panel."""
     keys = [
         key for key in differing if key.name in ("theta", "share", "file", "where") and key.table != "reality"
     ]
     if keys and premises.is_calibrated_on_own:
+        made = "the panel is assembled" if premises.cap is None else "the exposure cap is calibrated"
         raise InputError(
-            f"the exposure cap is calibrated anew for each level of {min(keys)}, so those scenarios have "
+            f"{made} anew for each level of {min(keys)}, so those scenarios have "
             'different tests. Give test.calibration_theta, such as "normal(0, 1)", to make them one'
         )
     if keys and premises.cap is not None and premises.has_pools:

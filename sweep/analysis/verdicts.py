@@ -132,7 +132,8 @@ def verdict(sample: Sample, limit: Limit, tail: float = TAIL) -> Verdict:
             )._replace(rests_on_few=True)
         return _unknown(limit, Status.BROKEN, "it has no such result")
     judged = _verdict(sample, limit, measured, min(tail, sample.tail))
-    if not sample.premises.is_drawn or sample.draws == 1 or limit.is_blueprint or cap_settles(sample, limit):
+    is_drawn = sample.premises.is_drawn or sample.speaks_of_banks
+    if not is_drawn or sample.draws == 1 or limit.is_blueprint or cap_settles(sample, limit):
         return judged
     values = [value for value in sample.by_draw(limit.metric).tolist() if not math.isnan(value)]
     breaking = sum(not limit.holds(value) for value in values)

@@ -67,7 +67,7 @@ class Blueprints:
             self._check_own_length(sources, whole)
         # As a listed form may, the best one can be shorter than max_items.
         lengths = (
-            min(length, len(bank)) for length in (1 if test.gives_form else test.shortest, test.longest)
+            min(length, len(bank)) for length in (1 if test.lists_items else test.shortest, test.longest)
         )
         form = self._form(blueprint, *lengths, test.blueprint)
         if len(form) < min(test.longest, len(bank)):

@@ -28,7 +28,8 @@ from cct.simulation.forms import most_items
 from cct.simulation.prepare import check_table_size, table_size
 from cct.simulation.subgroups import Subgroup
 from sweep.design import identity
-from sweep.design.loader import Listed, Loader
+from sweep.design.lists import Listed
+from sweep.design.loader import Loader
 from sweep.design.planned import Cell, PlannedCondition, check_planned, check_same_sources
 from sweep.design.study import Study, Wording
 from sweep.inputs.examinees import Examinees
@@ -141,10 +142,14 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
         )
         check_table_size(size.bytes, bank)
         rule = loader.own_rules.selector(bank, test) if test.has_own_rule else None
-        listed = loader.listed(test, bank, bank_settings) if test.lists_items else Listed((), None, "")
+        listed = (
+            loader.listed(test, bank, bank_settings, blueprint, form)
+            if test.lists_items
+            else Listed((), None, "")
+        )
         boundaries, stop_part, form = None, "", listed.form or form
         if test.has_own_stop:
-            boundaries, stop_part = loader.own_rules.stop(test, most_items(bank, test, form, listed.panel))
+            boundaries, stop_part = loader.own_rules.stop(test, most_items(bank, test, form, listed.panels))
         test_part += (rule.digest if rule else "") + stop_part + listed.id_part
         key = identity.condition_id(study.seed, bank_part, simulees_part, test_part)
         condition = Condition(
@@ -160,7 +165,7 @@ def conditions_of(study: Study, loader: Loader) -> list[PlannedCondition]:
             retake_gain=who.retake_gain,
             blueprint=blueprint,
             form=form,
-            panel=listed.panel,
+            panels=listed.panels,
             boundaries=boundaries,
             timing=timing,
             subgroups=subgroups,

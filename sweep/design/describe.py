@@ -86,7 +86,7 @@ def _unpublished(
         "bank_id": [planned.bank.digest for planned in conditions],
         "examinees": names((planned.examinees for planned in conditions), _examinee_table),
         "blueprint_rules": names(blueprints, _rule_table),
-        "panel_modules": names((planned.condition.panel for planned in conditions), panel_table),
+        "panel_modules": names((planned.condition.panels for planned in conditions), panel_table),
         "set_names": names(sets, lambda set_names: pa.table({"set": set_names})),
         "_blueprint_rows": names(blueprints, blueprint_table),
         "_own_scores": [planned.own_rule.key if planned.own_rule else None for planned in conditions],

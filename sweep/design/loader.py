@@ -10,26 +10,23 @@ from functools import cache
 from typing import NamedTuple
 
 from cct.arrays import Bools
+from cct.blueprint.blueprint import Blueprint
 from cct.errors import InputError, located, unknown
 from cct.irt.bank import Bank, sample
 from cct.irt.calibration import estimated
 from cct.irt.content import areas_of
-from cct.irt.panel import Panel
-from cct.methods.selectors import BEST
 from cct.settings import DEFAULT_SIMULEES, BankSettings, RealitySettings, SimuleeSettings, TestSettings
 from cct.settings.reality import AT_RANDOM, MOST_EXPOSED
 from cct.settings.simulees import ALL, HELD_OUT
 from cct.simulation.condition import Reality, check_no_other_items, matched_truth
-from cct.streams import digest
-from cct.tabulation.routing import cuts_by_stage, easiest_first
 from sweep.design import identity
 from sweep.design.blueprints import Blueprints, items_meeting
 from sweep.design.candidates import Candidates
+from sweep.design.lists import Listed, Lists, to_assemble
 from sweep.design.own_rules import OwnRules
 from sweep.design.study_file import StudyFile
 from sweep.inputs.banks import BankFile, read_bank
 from sweep.inputs.examinees import Examinees, read_examinees
-from sweep.inputs.forms import read_form, read_panel
 from sweep.inputs.layouts import Naming
 from sweep.text.quantities import counted
 
@@ -39,17 +36,6 @@ class Departure(NamedTuple):
 
     bank: Bank  # that the test uses
     reality: Reality
-    id_part: str
-
-
-class Listed(NamedTuple):
-    """The items that a form or a panel lists, as rows of the bank, with their part of the condition's id.
-
-    It has neither for the best form, which is assembled later, or for a test that lists no items.
-    """
-
-    form: tuple[int, ...]
-    panel: Panel | None
     id_part: str
 
 
@@ -135,8 +121,20 @@ class Loader:
                 raise InputError(f"simulees.n is {who.n}, but it has {size} {rows}; lower or omit n")
         return examinees, who.n or len(examinees), identity.simulees_part(who, examinees)
 
-    def listed(self, test: TestSettings, bank: Bank, settings: BankSettings) -> Listed:
-        """The form or the panel that this test gives, matched to the bank's items."""
+    def listed(
+        self,
+        test: TestSettings,
+        bank: Bank,
+        settings: BankSettings,
+        blueprint: Blueprint | None,
+        form: tuple[int, ...],
+    ) -> Listed:
+        """The form or the panel that this test gives, matched to the bank's items.
+
+        Where a blueprint is enforced, `form` is a longest test that meets it.
+        """
+        if test.assembles:
+            return to_assemble(test, bank, blueprint if test.is_enforced else None, form)
         return self._lists.of(test, bank, self._naming(settings), settings.encoding)
 
     def _naming(self, settings: BankSettings) -> Naming:
@@ -205,58 +203,3 @@ def _may_leak(text: str, bank: Bank, file: BankFile | None) -> Bools:
     if text.replace("-", "").replace("_", "").replace(" ", "").isalpha():
         raise unknown("choice", text, (AT_RANDOM, MOST_EXPOSED, "a filter such as \"content == 'algebra'\""))
     return items_meeting(text, bank, file)
-
-
-class Lists:
-    """Reads each form and panel of a study, and matches its items to the bank's."""
-
-    def __init__(self, study: StudyFile, notes: dict[str, None]) -> None:
-        self._study, self._notes = study, notes
-        self._form, self._panel = cache(self._read_form), cache(self._read_panel)
-        self._order = cache(_order_of_modules)
-
-    def of(self, test: TestSettings, bank: Bank, naming: Naming, encoding: str | None) -> Listed:
-        """The test's form or panel on this bank, with a note on anything in it that may surprise the user."""
-        if test.form == BEST:
-            return Listed((), None, BEST)
-        file = test.form or test.panel
-        listed = (self._form if test.form else self._panel)(file, bank, naming, encoding)
-        longest = listed.panel.longest if listed.panel else len(listed.form)
-        if listed.panel and test.route_cuts:
-            cuts_by_stage(listed.panel, test)
-            self._notes[
-                f"{file}: from the easiest, route_cuts leads to {self._order(listed.panel, bank)}."
-            ] = None
-        if longest > test.longest:
-            self._notes[
-                f"{file}: its tests have up to {counted(longest, 'item')}, but max_items ends them after "
-                f"{test.longest:,} of those."
-            ] = None
-        if longest < test.shortest and not test.is_fixed_length:
-            self._notes[f"{file}: its tests end before min_items, so every decision is forced."] = None
-        if test.is_audited:
-            self._notes[f"{file}: it is given as it is, and only checked against the blueprint or sets."] = (
-                None
-            )
-        return listed
-
-    def _read_form(self, file: str, bank: Bank, naming: Naming, encoding: str | None) -> Listed:
-        with located(file):
-            form = read_form(self._study.beside_bank(file, encoding, self._notes), bank, naming)
-        self._notes[f"{file}: a form of {counted(len(form), 'item')}."] = None
-        return Listed(form, None, digest(form))
-
-    def _read_panel(self, file: str, bank: Bank, naming: Naming, encoding: str | None) -> Listed:
-        with located(file):
-            panel = read_panel(self._study.beside_bank(file, encoding, self._notes), bank, naming)
-        shape = "-".join(str(len(stage)) for stage in panel.stages)
-        lengths = " to ".join(map(str, dict.fromkeys((panel.shortest, panel.longest))))
-        self._notes[f"{file}: a {shape} panel, with routes of length {lengths}."] = None
-        return Listed((), panel, digest([[module.rows for module in stage] for stage in panel.stages]))
-
-
-def _order_of_modules(panel: Panel, bank: Bank) -> str:
-    routed = (stage for stage in panel.stages if len(stage) > 1)
-    return "; and then ".join(
-        ", ".join(stage[at].name for at in easiest_first(bank, stage)) for stage in routed
-    )

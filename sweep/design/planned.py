@@ -9,8 +9,8 @@ from cct.settings import BankSettings, RealitySettings, SimuleeSettings, Subgrou
 from cct.settings.declare import SettingsTable
 from cct.simulation.condition import Condition
 from cct.simulation.engine import check_answers, check_pool
-from cct.simulation.fitting import check_population
-from cct.simulation.forms import first_rows, form_of, opening_rows
+from cct.simulation.fitting import check_population, quantiles_of, stored_tables
+from cct.simulation.forms import first_rows, openings
 from cct.simulation.prepare import TableSize
 from cct.simulation.quotas import needs_plan
 from sweep.design.own_rules import OwnRule
@@ -97,7 +97,7 @@ class PlannedCondition:
             self.reality_settings,
             condition.theta,
             len(self.bank),
-            condition.panel,
+            condition.panels,
             is_recorded=self.is_recorded,
             subgroups=self._subgroups,
         )
@@ -153,10 +153,10 @@ def check_planned(planned: PlannedCondition) -> None:
 
 def _check_listed_answers(planned: PlannedCondition, examinees: Examinees) -> None:
     bank, condition = planned.bank, planned.condition
-    rows = opening_rows(bank, condition, form_of(bank, condition) if condition.test.gives_form else None)
-    examinees.check_answers_reach(
-        bank.take(rows), "form's" if condition.test.gives_form else "first module's"
-    )
+    for rows in openings(bank, condition, stored_tables(bank, condition, quantiles_of(examinees.theta))):
+        examinees.check_answers_reach(
+            bank.take(rows), "form's" if condition.test.gives_form else "first module's"
+        )
 
 
 def check_same_sources(first: PlannedCondition, other: PlannedCondition) -> None:

@@ -198,7 +198,7 @@ def _simulate(task: Task, chunk: Chunk, first: int, stop: int) -> Batch:
         task.bank, condition, simulees, fitted=chunk.fitted, keep_paths=task.keep >= Keep.PATHS
     )
     rows = {table: _columns(table, outcomes, task.bank, condition) for table in task.keep.row_tables}
-    return Batch(stop - first, Tally.of(outcomes, condition.test, condition.panel), rows)
+    return Batch(stop - first, Tally.of(outcomes, condition.test, condition.panels), rows)
 
 
 def _columns(table: str, outcomes: Outcomes, bank: Bank, condition: Condition) -> Columns:

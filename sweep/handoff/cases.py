@@ -47,6 +47,8 @@ def cases(test: Delivered) -> pd.DataFrame:
 
 def draws_at_random(test: Delivered) -> bool:
     """Whether selection can use random draws, so that the answers alone may not fix the test."""
+    if panels := test.condition.panels:
+        return len(panels.each) > 1
     return Needs.RANDOM_DRAWS in test.test.methods.needs or test.test.content is not None
 
 

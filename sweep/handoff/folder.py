@@ -10,7 +10,7 @@ from sweep.analysis.limits import BLUEPRINT, Limit
 from sweep.analysis.lookup import CHOSEN, Chosen, Named, design_named
 from sweep.analysis.verdicts import Samples, Verdict, first_beyond_doubt, verdicts
 from sweep.handoff.cases import MAX_TREE_TESTS, cases, draws_at_random, tree
-from sweep.handoff.specification import FORMAT, accommodations, own_scores, specification
+from sweep.handoff.specification import FORMAT, accommodations, own_scores, panel_rows, specification
 from sweep.store.conditions import ConditionRecord, Delivered, NotDelivered
 from sweep.store.index import Index
 from sweep.store.runs import Run, versions
@@ -60,6 +60,8 @@ def export_design(designs: ResultsByDesign, named: Named, require: Sequence[str]
             "but each has another bank, and none that could be meant meets them beyond doubt by itself"
         )
     texts = {"bank.csv": bank_csv(test.bank), "cases.csv": csv_text(cases(test))}
+    if test.condition.panels:
+        texts["panel.csv"] = csv_text(panel_rows(test))
     notes = list(map(str, found))
     notes += (
         f"Run the study again: {why}." for why in dict.fromkeys(results.conditions[id].outdated.values())

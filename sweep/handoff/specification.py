@@ -9,14 +9,16 @@ import pandas as pd
 from cct.arrays import ACCEPTANCE, BAND_ACCEPTANCE, FORM, SET_ACCEPTANCE, Floats
 from cct.blueprint.blueprint import ALL_OR_NONE, BAR, MEAN, PER_SET, TOTAL, UNBOUNDED, Blueprint
 from cct.irt.content import areas_of
+from cct.irt.panel import Panel, Route
 from cct.methods import stopping
 from cct.methods.exposure import ESTIMATE_BANDS
 from cct.methods.selectors import CUT_TOLERANCE
 from cct.settings.declare import PATH_SETTINGS
 from cct.simulation import prepare
-from cct.simulation.forms import first_rows
+from cct.simulation.forms import first_rows, panels_of
 from cct.tabulation.own_rules import NodeTable, RuleTable
-from cct.tabulation.routing import stage_rules
+from cct.tabulation.routing import Router
+from cct.tabulation.strata import strata_of
 from sweep.design.study import Wording
 from sweep.store.conditions import ConditionRecord, Delivered
 from sweep.text.paths import file_name
@@ -102,21 +104,18 @@ def _rows(rows: Any) -> list[int]:
 
 
 def _selection(test: Delivered) -> dict[str, Any]:
-    settings, bank, fitted, panel = test.test, test.bank, test.fitted, test.condition.panel
+    settings, bank, fitted = test.test, test.bank, test.fitted
     found: dict[str, Any] = {"first_rows": _rows(first_rows(bank, settings))}
     if settings.has_own_rule:
         found["over_posterior"] = settings.own.over_posterior
     if settings.gives_form:
         found["form"] = _rows(fitted[FORM])
-    if panel is not None:
-        found["stages"] = [
-            {
-                "modules": [{"name": module.name, "rows": _rows(module.rows)} for module in stage],
-                "route_cuts": lows[1:].tolist(),
-                "route": [stage[module].name for module in modules],
-            }
-            for stage, (lows, modules) in zip(panel.stages, stage_rules(bank, panel, settings), strict=True)
-        ]
+    if test.condition.panels:
+        found |= _panels(test)
+    if settings.methods.selector.criterion.by_strata:
+        stratum = strata_of(bank, settings.strata)
+        found["strata"] = [_rows(np.flatnonzero(stratum == at)) for at in range(settings.strata)]
+        found["locations"] = bank.b.tolist()
     if settings.content is not None:
         names, area_of, targets = areas_of(bank, settings.content)
         found["areas"] = [
@@ -131,6 +130,53 @@ def _selection(test: Delivered) -> dict[str, Any]:
         by_band = of_sets.reshape(len(found["probabilities"]), -1).tolist()
         found["set_probabilities"] = by_band if BAND_ACCEPTANCE in fitted else by_band[0]
     return found
+
+
+def _panels(test: Delivered) -> dict[str, Any]:
+    """Where each stage has one rule, on the estimate, that is all. Otherwise each route has its own."""
+    panels = panels_of(test.condition, test.fitted)
+    routers = [Router(test.bank, panel, test.test) for panel in panels.each]
+
+    def rule(panel: Panel, router: Router, route: Route) -> dict[str, Any]:
+        lows, modules = router.after(route)
+        return {
+            "route_cuts": lows[1:].tolist(),
+            "route": [panel.stages[len(route)][at].name for at in modules],
+        }
+
+    def modules(panel: Panel, stage: int) -> dict[str, Any]:
+        return {"modules": [{"name": each.name, "rows": _rows(each.rows)} for each in panel.stages[stage]]}
+
+    def with_routes(panel: Panel, router: Router) -> dict[str, Any]:
+        unfinished = (route for route in [(), *panel.walk()] if len(route) < len(panel.stages))
+        return {
+            "stages": [modules(panel, stage) for stage in range(len(panel.stages))],
+            "rules": [
+                {"after": [module.name for module in panel.modules(route)], **rule(panel, router, route)}
+                for route in unfinished
+            ],
+        }
+
+    if len(routers) > 1 or test.test.routes_by_score or any(module.next for module in panels.modules):
+        return {"panels": list(map(with_routes, panels.each, routers))}
+    (panel,), stages = panels.each, range(len(panels.each[0].stages))
+    return {"stages": [modules(panel, at) | rule(panel, routers[0], (0,) * at) for at in stages]}
+
+
+def panel_rows(test: Delivered) -> pd.DataFrame:
+    """A multistage test's panels, as a table that `test.panel` can name."""
+    rows = [
+        (panel.name, test.bank.ids[row], number + 1, module.name, " ".join(followers))
+        for panel in panels_of(test.condition, test.fitted).each
+        for number, stage in enumerate(panel.stages)
+        for at, module in enumerate(stage)
+        for followers in [
+            [panel.stages[number + 1][to].name for to in panel.allowed_after((*[0] * number, at))]
+        ]
+        for row in module.rows
+    ]
+    table = pd.DataFrame(rows, columns=["panel", "item", "stage", "module", "next"])
+    return table if table["panel"].nunique() > 1 else table.drop(columns="panel")
 
 
 def _stopping(test: Delivered) -> dict[str, Any]:
@@ -176,9 +222,9 @@ def _bounds(row: Any) -> Iterator[dict[str, Any]]:
 
 def _blueprint(blueprint: Blueprint | None, is_enforced: bool) -> dict[str, Any]:
     assert blueprint is not None
-    records, starts, row, weight = blueprint.audited
+    records, _, row, weight = blueprint.audited
     items = len(blueprint.set_of)
-    variable, order = np.repeat(np.arange(len(starts) - 1), np.diff(starts)), np.argsort(row, kind="stable")
+    variable, order = blueprint.audited.variable, np.argsort(row, kind="stable")
     entries = np.split(order, np.searchsorted(row[order], np.arange(1, len(records))))
     counts = [
         {

@@ -1,13 +1,12 @@
 """Reads a form, which lists items in order, or a panel, which also gives each a stage and a module."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
 from cct.errors import InputError, located
 from cct.irt.bank import MAX_ITEMS, MAX_TEXT, Bank
-from cct.irt.panel import Entry, Panel, rows_named
+from cct.irt.panel import Entry, Panels, plain_name, rows_named
 from sweep.inputs import cells, layouts
 from sweep.inputs.examinees.items import LEFT_OUT, Items
 from sweep.inputs.formats import File, Purpose
@@ -18,6 +17,7 @@ from sweep.inputs.table import Row, Table
 
 POSITIONS = ("position", "pos", "order", "sequence", "seq", "itemposition", "itemorder")
 STAGES, MODULES = ("stage", "stageid", "stagenumber"), ("module", "moduleid", "modulename", "testlet")
+NEXT, PANELS = ("next", "nextmodule", "nextmodules"), ("panel", "panelid", "panelname")
 
 
 def read_form(file: File, bank: Bank, naming: Naming) -> tuple[int, ...]:
@@ -50,21 +50,30 @@ def read_form(file: File, bank: Bank, naming: Naming) -> tuple[int, ...]:
     return rows_named(bank, zip(places, _ids(table.header, rows, items), strict=True))
 
 
-def read_panel(file: File, bank: Bank, naming: Naming) -> Panel:
-    """Reads a multistage test's panel, from a table that gives each item a stage and a module."""
+def read_panels(file: File, bank: Bank, naming: Naming) -> Panels:
+    """Reads a multistage test's panels, from a table that gives each item a stage and a module.
+
+    It can also say which modules may follow each, and name several parallel panels.
+    """
     needed = {"item": _has_ids, "stage": has_heading(*STAGES), "module": has_heading(*MODULES)}
     table = with_columns(file, Purpose(MAX_ITEMS), needed).table(may_have_row_names=True)
     header, rows = table.header, _in_order(table, "panel")
-    stage_at, module_at = _column(header, STAGES) or 0, _column(header, MODULES) or 0
-    entries, spellings = [], dict[tuple[int, str], str]()
+    places = [_column(header, names) for names in (STAGES, MODULES, NEXT, PANELS)]
+    entries, spellings = [], dict[object, str]()
     for (line, row), id in zip(rows, _ids(header, rows, Items(bank, naming)), strict=True):
+        written, module, after, panel = ("" if at is None else row[at] for at in places)
         with located(f"row {line}"):
-            stage, module = _stage(row[stage_at]), row[module_at]
-            if not 0 < len(module) <= MAX_TEXT:
+            stage = _stage(written)
+            if not 0 < len(module) <= MAX_TEXT or len(panel) > MAX_TEXT:
                 raise InputError(f"its module needs a name, of up to {MAX_TEXT} characters")
-        plain = unicodedata.normalize("NFKC", module).casefold().rstrip(".")
-        entries.append(Entry(f"row {line}", id, stage, spellings.setdefault((stage, plain), module)))
-    return Panel.of(bank, entries)
+        panel = spellings.setdefault(plain_name(panel), panel)
+        module = spellings.setdefault((panel, stage, plain_name(module)), module)
+        entries.append(
+            Entry(f"row {line}", id, stage, module, "" if cells.is_missing(after) else after, panel)
+        )
+    if len({entry.panel for entry in entries} - {""}) == 1:  # which may stand in its first row alone
+        entries = [entry._replace(panel="") for entry in entries]
+    return Panels.of(bank, entries)
 
 
 def _column(header: Sequence[str], names: Sequence[str]) -> int | None:
@@ -76,7 +85,7 @@ def _id_columns(header: list[str]) -> list[int]:
     return [
         at
         for at, heading in enumerate(layouts.headings_of(header, {}))
-        if names_ids(heading) and not re.match("form|panel|stage|module", heading.name)
+        if names_ids(heading) and not re.match("form|panel|stage|module|next", heading.name)
     ]
 
 
@@ -102,9 +111,9 @@ def _names(header: list[str], rows: list[Row], items: Items) -> list[str]:
 def _in_order(table: Table, kind: str) -> list[Row]:
     """Sorts its rows by a column of positions if it has one."""
     header, rows = table.header, table.rows()
-    at = _column(header, (kind, f"{kind}id", f"{kind}name"))
+    at = _column(header, ("form", "formid", "formname")) if kind == "form" else None
     if at is not None and len(names := list(dict.fromkeys(row[at] for _, row in rows if row[at]))) > 1:
-        raise InputError(f"it holds several {kind}s, such as {names[0]} and {names[1]}; give each a file")
+        raise InputError(f"it holds several forms, such as {names[0]} and {names[1]}; give each a file")
     if (position_at := _column(header, POSITIONS)) is None:
         return rows
 

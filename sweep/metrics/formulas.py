@@ -3,13 +3,13 @@
 Each is NaN for a condition that lacks what it measures.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cct.arrays import Bools, Floats
 from cct.blueprint.blueprint import UNBOUNDED
+from cct.irt.panel import Panels
 from cct.kernel.blueprint.structs import RULE_EXTREMES
 from cct.kernel.structs import FRACTION
 from sweep.metrics.column import with_error
@@ -88,7 +88,7 @@ def by_rule(statistics: Statistics) -> dict[str, Any]:
     }
 
 
-def by_route(statistics: Statistics, routes: Sequence[tuple[str, ...]]) -> tuple[dict[str, Any], Bools]:
+def by_route(statistics: Statistics, panels: Panels) -> tuple[dict[str, Any], Bools]:
     """The columns of `routes`, as (conditions, routes), and which of those to list.
 
     A route that ends before the last stage is listed only if some test took it.
@@ -96,12 +96,12 @@ def by_route(statistics: Statistics, routes: Sequence[tuple[str, ...]]) -> tuple
     by_bin = statistics.tallies.whole("routes")
     n, wrong = by_bin.sum(axis=(1, 3)), by_bin[..., 1].sum(axis=1)
     columns = {
-        "route": np.array([" > ".join(route) for route in routes], object),
+        "route": np.array([panel.route_name(route) for panel, route in panels.routes], object),
         "n": n,
         **with_error("share", statistics.shares_by_kind(by_bin.sum(axis=3))),
         **with_error("error_rate", shares(wrong, n)),
     }
-    return columns, (n > 0) | (np.array(list(map(len, routes))) == len(routes[-1]))
+    return columns, (n > 0) | np.array([len(route) == len(panel.stages) for panel, route in panels.routes])
 
 
 def consistency(statistics: Statistics) -> WithError:

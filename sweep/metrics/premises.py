@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from cct.distributions import Distribution
-from cct.irt.panel import Panel
+from cct.irt.panel import Panels
 from cct.settings import RealitySettings, SubgroupSettings, TestSettings
 
 
@@ -24,7 +24,7 @@ class Premises(NamedTuple):
     is_cap_conditional: bool
     has_reserve: bool
     is_calibrated_on_others: bool
-    is_calibrated_on_own: bool  # on its simulees, so that another population would get another cap
+    is_calibrated_on_own: bool  # on its simulees, so that another population would get another test
     can_be_cut_off: bool  # by the time limit
     ends_wrong: bool  # where the time runs out
     subgroups: tuple[SubgroupSettings, ...]
@@ -36,7 +36,7 @@ class Premises(NamedTuple):
         reality: RealitySettings,
         theta: Distribution | None,
         bank_size: int,
-        panel: Panel | None = None,
+        panels: Panels | None = None,
         *,
         is_recorded: bool = False,
         subgroups: tuple[SubgroupSettings, ...] = (),
@@ -47,7 +47,7 @@ class Premises(NamedTuple):
             test.is_fixed_length or test.min_items == test.max_items
         ) and not test.can_be_cut_off
         has_pools = any(subgroup.items for subgroup in subgroups)
-        has_equal_routes = panel is None or panel.shortest == panel.longest
+        has_equal_routes = panels is None or panels.shortest == panels.longest
         return cls(
             reality=reality,
             is_from_file=theta is None,
@@ -65,7 +65,7 @@ class Premises(NamedTuple):
             is_cap_conditional=applied.get("exposure") == "conditional-sympson-hetter",
             has_reserve=bool(applied.get("reserve_items")),
             is_calibrated_on_others=applied.get("calibration_theta") not in (None, theta),
-            is_calibrated_on_own="exposure_cap" in applied and test.calibration_theta is None,
+            is_calibrated_on_own=test.uses_population and test.calibration_theta is None,
             can_be_cut_off=test.can_be_cut_off,
             ends_wrong=test.time_limit is not None and not test.can_be_cut_off,
             subgroups=subgroups,

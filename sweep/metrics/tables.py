@@ -123,7 +123,8 @@ TABLES = {
         (
             Column(
                 "route",
-                "Its modules, as in `router > hard`. A test that stops early has a shorter one.",
+                "Its modules, as in `router > hard`, after the name of any parallel panel. "
+                "A test that stops early has a shorter one.",
                 "text",
             ),
             Column("n", "The number of simulees who took it.", "count"),

@@ -60,11 +60,13 @@ PARAGRAPHS = (
     (
         "The selector is {selector}[, from a starting estimate of {start_theta}].",
         "The form is {form}.",
-        "The panel is read from {panel}.",
+        "The bank is split into {strata} strata by slope.",
+        "The panel is {panel}[, with {stages} modules in its stages].",
+        "There are {panels} parallel panels, and each candidate gets one at random.",
         "Every test begins with the items {first_items}.",
         "The first {start_items} items are selected at the starting estimate.",
         "It switches to elr once the standard error is below {switch_se}.",
-        "Candidates are routed at estimates of {route_cuts}.",
+        "Candidates are routed by their {route_by}[, at cuts of {route_cuts}].",
         "Content is balanced, with the targets {content}.",
         "Tests are {blueprint_mode}[, with {blueprint_counts} counts][, with the sets that {set_column} "
         "names].",
@@ -136,6 +138,9 @@ def design_in_words(designs: ResultsByDesign, design: int) -> list[str]:
     if "form" in values:
         is_best = values["form"] == BEST
         values["form"] = "the one with the most information at the cut" if is_best else values["form"]
+    if "panel" in values:
+        is_best = values["panel"] == BEST
+        values["panel"] = "assembled for the population" if is_best else f"read from {values['panel']}"
     values["cuts_text"] = f"the cut{'s' if len(cuts) > 1 else ''} at theta = {places}"
     values |= {"draws": str(designs.draws)} if designs.draws > 1 else {}
     texts = [paragraph(sentences, values) for sentences in PARAGRAPHS]

@@ -33,6 +33,7 @@ UNSAID = {
     ("pretest_items", "0"),
     ("reality_careless", "0"),
     ("reality_testlet_sd", "0"),
+    ("panels", "1"),
     ("simulees_attempts", "1"),
     ("simulees_retake_gain", "0"),
 }
@@ -74,7 +75,9 @@ PARAGRAPHS = (
         "Items were selected by {selector}[, from a starting estimate of {start_theta}].",
         "The first {start_items} items were selected at that estimate.",
         "Tests began with the items {first_items}.",
-        "Multistage tests were routed at estimates of {route_cuts}.",
+        "For a-stratified selection, the bank was split into {strata} strata by slope.",
+        "Multistage tests were routed by the {route_by}[, at cuts of {route_cuts}].",
+        "Assembled panels had {stages} modules in their stages[, and {panels} were given in parallel].",
         "Hybrid selectors switched to elr once the standard error fell below {switch_se}.",
         "Theta was estimated by {estimator}[, between {theta_min}][ and {theta_max}][, with the "
         "prior {prior}].",

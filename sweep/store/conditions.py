@@ -14,7 +14,7 @@ from cct.distributions import Distribution
 from cct.errors import InputError
 from cct.irt.bank import Bank
 from cct.irt.content import ContentTargets
-from cct.irt.panel import Panel
+from cct.irt.panel import Panels
 from cct.methods.combination import METHODS
 from cct.methods.own import Declared, is_own
 from cct.methods.stopping import RATIO
@@ -163,9 +163,10 @@ class ConditionRecord:
         return encoding.bank_from(self.conditions.input(self.inputs.bank))
 
     @property
-    def panel(self) -> Panel | None:
+    def panels(self) -> Panels | None:
+        """As they were listed, or the outline of those that were assembled."""
         name = self.inputs.panel_modules
-        return encoding.panel_from(self.conditions.input(name)) if name else None
+        return encoding.panels_from(self.conditions.input(name)) if name else None
 
     @property
     def is_recorded(self) -> bool:
@@ -180,7 +181,7 @@ class ConditionRecord:
             self.reality,
             self.theta,
             self.bank_size,
-            self.panel,
+            self.panels,
             is_recorded=self.is_recorded,
             subgroups=self.subgroups,
         )
@@ -224,7 +225,7 @@ class ConditionRecord:
             test=replace(test, own=Declared(isinstance(scores, NodeTable), statistic)),
             own_rule=selector_of(scores) if scores else None,
             blueprint=blueprint,
-            panel=self.panel,
+            panels=self.panels,
         )
         fitted = {name: values for name, values in fitted.items() if name != LEAKED}
         if not self.conditions.simulator.gives_todays_test(condition.test):

@@ -17,7 +17,7 @@ from cct.arrays import Fitted
 from cct.blueprint.blueprint import ROW, Blueprint, Rows
 from cct.distributions import Distribution
 from cct.irt.bank import Bank
-from cct.irt.panel import Module, Panel
+from cct.irt.panel import Module, Panel, Panels
 from cct.settings import SubgroupSettings
 from cct.simulation.tally import PARTS
 from cct.tabulation.own_rules import NodeTable, RuleTable
@@ -117,20 +117,34 @@ def bank_from(table: pa.Table) -> Bank:
     return Bank(**arrays, source=table.schema.metadata[b"source"].decode())
 
 
-def panel_table(panel: Panel) -> pa.Table:
-    """A panel as a table, with a row for each module."""
-    modules = ((number, module) for number, stage in enumerate(panel.stages) for module in stage)
+def panel_table(panels: Panels) -> pa.Table:
+    """Panels as a table, with a row for each module."""
     return pa.Table.from_pylist(
-        [{"stage": at, "module": module.name, "rows": module.rows} for at, module in modules]
+        [
+            {
+                "panel": panel.name,
+                "stage": at,
+                "module": module.name,
+                "rows": module.rows,
+                "next": module.next,
+            }
+            for panel in panels.each
+            for at, stage in enumerate(panel.stages)
+            for module in stage
+        ]
     )
 
 
-def panel_from(table: pa.Table) -> Panel:
-    """The inverse of `panel_table`."""
-    stages = (modules for _, modules in groupby(table.to_pylist(), itemgetter("stage")))
-    return Panel(
+def panels_from(table: pa.Table) -> Panels:
+    """The inverse of `panel_table`. One panel with every route open needs no `panel` or `next`."""
+
+    def module(row: dict[str, Any]) -> Module:
+        return Module(row["module"], tuple(row["rows"]), tuple(row["next"]) if row.get("next") else None)
+
+    return Panels(
         tuple(
-            tuple(Module(module["module"], tuple(module["rows"])) for module in modules) for modules in stages
+            Panel(tuple(tuple(map(module, rows)) for _, rows in groupby(modules, itemgetter("stage"))), name)
+            for name, modules in groupby(table.to_pylist(), lambda row: row.get("panel", ""))
         )
     )
 

@@ -33,6 +33,7 @@ from sweep.metrics.tables import UNPUBLISHED_COLUMNS
 if TYPE_CHECKING:
     from sweep.store.conditions import ConditionRecord
 
+MULTISTAGE = "multistage"
 _LISTING_START = b'{\n "results":'
 
 
@@ -63,11 +64,11 @@ class Simulator(NamedTuple):
 
     def gives_todays_test(self, test: TestSettings) -> bool:
         """Whether today's simulator gives this test just as that one did."""
+        if test.selector == MULTISTAGE:
+            return self.version >= 5
         if self.version != 2:
             return self.version > 2
-        return not test.is_audited and test.applied().keys().isdisjoint(
-            {"group_size", "curtail", "route_cuts"}
-        )
+        return not test.is_audited and test.applied().keys().isdisjoint({"group_size", "curtail"})
 
     def has_loose_audit(self, test: TestSettings, definitions: Callable[[], Iterable[str]]) -> bool:
         """Whether tests were held to a blueprint's shares rounded outward. `definitions` gives its rules."""
@@ -134,7 +135,7 @@ def _exact_settings(table: pa.Table) -> list[str]:
         is_enforced = row["blueprint_mode"] == ENFORCE  # which no listed form is
         files = {
             "form": (BEST if is_enforced else "form") if row["selector"] == "form" else None,
-            "panel": "panel" if row["selector"] == "panel" else None,
+            "panel": None,
             "blueprint": row["blueprint_rules"] and (row["blueprint"] or "blueprint"),
         }
         found.append(json.dumps(files))
@@ -144,6 +145,9 @@ def _exact_settings(table: pa.Table) -> list[str]:
 _DERIVED: dict[str, Callable[[pa.Table], list[Any]]] = {
     "_needs_fitting": _needs_fitting,
     "_exact_settings": _exact_settings,
+    "route_by": lambda table: [
+        "estimate" if name == MULTISTAGE else None for name in table["selector"].to_pylist()
+    ],
 }
 
 

@@ -197,8 +197,8 @@ class _Reducer:
             by_condition["subgroups"] = _subgroups(statistics)
         if statistics.tallies.has("attempts") and statistics.cuts == 1:
             by_condition["attempts"] = by_attempt(statistics)
-        if panel := first.panel:
-            tables["routes"] = Rows.listed(ids, *by_route(statistics, panel.routes))
+        if panels := first.panels:
+            tables["routes"] = Rows.listed(ids, *by_route(statistics, panels))
         return tables | {name: Rows.of(ids, columns) for name, columns in by_condition.items()}
 
     def _item_columns(self, name: str) -> Columns:

@@ -23,6 +23,7 @@ class Tuning(Printed):
     heading: str
     searched: tuple[str, ...]  # the columns of the settings that were searched
     notes: tuple[str, ...]
+    areas: pd.DataFrame  # where the bank's size was searched: the items of each winner's content areas
 
     def __str__(self) -> str:
         winners = self.table[self.table["confirmed"]].drop(columns="confirmed").dropna(axis=1, how="all")
@@ -31,4 +32,6 @@ class Tuning(Printed):
         for name in winners.columns.intersection(list(self.searched)):  # with all their digits
             winners[name] = winners[name].astype(object).map(value_text, na_action="ignore")
         table = [short_table(winners)] if len(winners) else []
+        if len(self.areas):
+            table.append("By content area:\n" + short_table(self.areas, len(self.areas)))
         return "\n\n".join([self.heading, *table, "\n".join(self.notes)])

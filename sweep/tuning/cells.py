@@ -46,8 +46,8 @@ FEWEST_IN_TRIAL = 400
 RAREST = 0.005  # a limit on a subgroup raises the effort, as far as this share would
 FEWEST_TO_SPLIT = 2000  # examinees; half of a smaller file can neither find a design nor confirm one
 
-# Under a random departure, each draw is one sample of it. A larger trial has more draws, of half the effort
-# each.
+# Under a random departure, or where the bank's size is searched, each draw is one sample. A larger trial has
+# more draws, of half the effort each.
 DRAWS_PER_EFFORT, FEWEST_DRAWS = 2, 4
 FIRST_FRESH_DRAW = 1001  # the confirmation's draws, which the search never saw, start here
 FILE_DRAWS = 16  # every trial's, where each draw has the same examinees
@@ -243,6 +243,12 @@ def check_cell(cell: TunedCell, goal: Goal) -> None:
         raise InputError(
             f"tune.minimize: {goal.minimize} does not apply where {cell.name}; exclude that cell"
         )
+    for span in (span for span in cell.box.ranges if span.key == Key("bank", "sample")):
+        file = cell.loader.bank_file(settings := cell.example(SEARCH).bank_settings)
+        if span.high > (items := len(file.bank) if file else settings.size or 0):
+            raise InputError(
+                f"tune.vary: bank.sample reaches {span.high:,}, and the bank has {items:,} items"
+            )
     for name in goal.columns:
         if METRICS[name].needs_one_cut and condition.test.cuts:
             raise InputError(f"[tune]: {name} needs a test with one cut; with several, use error_rate")
@@ -290,7 +296,10 @@ class Sizes:
         self._saving = SHARP_SAVING if is_sharp else 1
         self.study_n = max(cell.study.fixed.get(N) or DEFAULT_SIMULEES, FEWEST_N)
         self._effort = max(self.study_n / self._saving, *_for_subgroups(cells, goal), 0)
-        self.has_fresh_draws = any(other.has_drawn_departure for other in cells)
+        self.has_fresh_draws = goal.sizes_bank or any(other.has_drawn_departure for other in cells)
+        # The highest of many counted rates is too high, by more the fewer simulees they are counted among.
+        limits_exposure = any(METRICS[name].plain in HIGHEST_RATES for name in goal.columns)
+        self._fewest_in_draw = self.study_n if goal.sizes_bank and limits_exposure else 0
         files = [other.example(ALL).n for other in cells if other.has_file]
         self.is_unsplit = any(size < FEWEST_TO_SPLIT for size in files)
         self._draws_grow = self.has_fresh_draws and not files
@@ -316,7 +325,10 @@ class Sizes:
         if not self._draws_grow:
             return Testing(range(first, first + FILE_DRAWS), size)
         draws = max(FEWEST_DRAWS, round(DRAWS_PER_EFFORT * size / self._effort))
-        return Testing(range(first, first + draws), max(math.ceil(size / draws), 2 * _points(self._cell)))
+        return Testing(
+            range(first, first + draws),
+            max(math.ceil(size / draws), 2 * _points(self._cell), self._fewest_in_draw),
+        )
 
     def n_confirming(self, simulees: float) -> float:
         """The study's n at which a confirmation would have this many simulees."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
+import pandas as pd
+
 from cct.blueprint.assembly import SolverTimeout
 from cct.errors import InputError, located
 from cct.settings import FULL_BANK, SEARCH
@@ -19,6 +21,7 @@ from sweep.metrics.summary import AGREEMENT, twin_of
 from sweep.store.storage import Location
 from sweep.store.store import Store
 from sweep.text.quantities import counted, listed
+from sweep.tuning import areas
 from sweep.tuning.answer import Tuning
 from sweep.tuning.cells import Sizes, TunedCell, check_cell, robust_cells, tuned_cells
 from sweep.tuning.confirmation import Outcome, confirm, survey
@@ -88,6 +91,15 @@ def tune_study(
                 for cell, point in winners.items()
                 for planned in cell.conditions(point, *sizes[cell].final, shared.final_subset)
             }
+        confirmed = {
+            cell: cell.conditions(outcome.trial.point, *sizes[cell].final, shared.final_subset)
+            for cell, outcome in outcomes.items()
+            if goal.sizes_bank and outcome.is_winner and outcome.trial
+        }
+        by_area = [
+            areas.needs_by_area([(each, evaluator.statistics(each)) for each in draws]).assign(**cell.labels)
+            for cell, draws in confirmed.items()
+        ]
         if winners:
             publisher.publish(tuned_study(study, winners, sizes), written, method, evaluator.index)
         else:
@@ -96,6 +108,9 @@ def tune_study(
         remark for cell, outcome in outcomes.items() for remark in remarks(cell, outcome, goals[cell], shared)
     ]
     notes += [*_on_method(sizes, written, goal), *_on_files(list(winners), shared, publisher, folder)]
+    needs = pd.concat(by_area, ignore_index=True) if by_area else pd.DataFrame()
+    if len(needs):
+        notes.insert(0, areas.meaning([draws[0] for draws in confirmed.values()]))
     return Tuning(
         winners_table(outcomes, goals, columns, shared),
         file=publisher.file if winners else None,
@@ -104,6 +119,7 @@ def tune_study(
         heading=f"A search for the {written}, from {counted(batches.simulees, 'simulee')}.",
         searched=tuple(span.key.column for span in goal.ranges),
         notes=tuple(notes),
+        areas=needs,
     )
 
 
@@ -148,7 +164,12 @@ def _on_method(sizes: Mapping[TunedCell, Sizes], written: Goal, goal: Goal) -> I
             "other columns are means over the scenarios."
         )
     draws = max(len(cell_sizes.final.draws) for cell_sizes in sizes.values())
-    if sizes[cells[0]].has_fresh_draws:
+    if goal.sizes_bank:
+        yield (
+            "Each draw has another bank of that size, so the limits are on the mean over banks, and a single "
+            f"bank can break one. A winner is judged on {draws} banks."
+        )
+    elif sizes[cells[0]].has_fresh_draws:
         yield (
             "The departure is drawn at random, so the limits are on the mean over draws of it, and a "
             f"single draw can break one. A winner is judged on {draws} draws."

@@ -23,6 +23,7 @@ from sweep.metrics.summary import METRICS
 Point = tuple[float, ...]  # a value for each range of a box
 
 MAX_VARIED = 6
+BANK_SIZES = (Key("bank", "size"), Key("bank", "sample"))
 KEYS = ("require", "minimize", "vary", "robust")
 EXAMPLE = "vary = { test.alpha = [0.01, 0.3] }"
 
@@ -190,6 +191,11 @@ class Goal:
     def minimizes_setting(self) -> bool:
         """Whether `minimize` is the column of a setting that is searched, and no result."""
         return any(span.key.column == self.minimize for span in self.ranges)
+
+    @property
+    def sizes_bank(self) -> bool:
+        """Whether it searches the number of the bank's items, so that each draw has other items."""
+        return any(span.key in BANK_SIZES for span in self.ranges)
 
     def under_blueprint(self, *, can_be_cut_off: bool) -> "Goal":
         """The goal with a limit that every test meets the blueprint, unless it limits that share already."""

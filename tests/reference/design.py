@@ -38,6 +38,8 @@ class Design:
     form: object = None
     panel: object = None
     route_cuts: object = None
+    route_by: str = "estimate"
+    strata: int = 4
     first_items: str = ""
     start_items: int = 1
     thresholds: object = None  # of the optimal rule, as the product fitted them

@@ -88,7 +88,18 @@ HYBRIDS = {
 # Those that need only the estimate. `elr-true` is `elr` given the true theta; `random` has no criterion.
 POINT_SELECTORS = (*CRITERIA, *HYBRIDS)
 LISTED = ("form", "multistage")
-SELECTORS = (*POINT_SELECTORS, *OVER_POSTERIOR, "elr-true", "random", *LISTED)
+SELECTORS = (*POINT_SELECTORS, *OVER_POSTERIOR, "elr-true", "random", "a-stratified", *LISTED)
+
+
+def nearness_by_strata(bank, theta, length, design):
+    """Items of another stratum than the one that is due come after all of its own."""
+    locations = [np.mean(item.steps or item.b) for item in bank.items]
+    dealt = {
+        row: at % design.strata for at, row in enumerate(sorted(range(len(bank)), key=locations.__getitem__))
+    }
+    by_slope = sorted(range(len(bank)), key=lambda row: (bank.slopes[row], dealt[row]))
+    strata = np.array([by_slope.index(row) * design.strata // len(bank) for row in range(len(bank))])
+    return -abs(theta - np.array(locations)) - 100 * abs(strata - length * design.strata // design.max_items)
 
 
 def rule_in_force(design, lowest_se):

@@ -5,6 +5,7 @@ Running both simulators and comparing the ends would not do: one near-tie sends 
 
 import math
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -14,18 +15,19 @@ import numpy as np
 from tests.reference.content import areas_due
 from tests.reference.design import is_above
 from tests.reference.estimates import Estimate, Likelihood, estimate, objective
-from tests.reference.listed import Listed, rows_of
+from tests.reference.listed import Listed, panels_of, rows_of
 from tests.reference.selectors import (
     LISTED,
     OVER_POSTERIOR,
     best_first,
     criterion,
+    nearness_by_strata,
     posterior_mean,
     rule_in_force,
 )
 from tests.reference.stopping import BY_POSTERIOR, decide
 
-WITHOUT_DELTA = ("fi-bound", "fi-ability", "fi-middle", "posterior-fi", "random", *LISTED)
+WITHOUT_DELTA = ("fi-bound", "fi-ability", "fi-middle", "posterior-fi", "random", "a-stratified", *LISTED)
 TOLERANCES = {
     # The documented worst case, wherever the standard error is below 1.
     "mle": 0.002,
@@ -62,6 +64,7 @@ PICK_TOLERANCES = {
     "fi-bound": "exact pick",
     "kl-bound": "exact pick",
     "kl-estimated": "exact pick",
+    "a-stratified": "exact pick",
     **dict.fromkeys(OVER_POSTERIOR, "posterior pick"),
 }
 # Criteria and information are sums of terms of order 1, so below this they are rounding.
@@ -93,12 +96,23 @@ class Walker:
         assert error <= TOLERANCES[name], f"{name} is off by {error:.3g}: {detail}"
 
     def walk(self, path, answerable, true_theta, *, is_cut_off=False):
+        """The path must follow one of any parallel panels."""
+        if self.design.selector not in LISTED:
+            return self.follow(path, answerable, true_theta, None, is_cut_off)
+        *others, last = (
+            Listed(self.bank, self.design, stages, answerable) for stages in panels_of(self.bank, self.design)
+        )
+        for listed in others:
+            with suppress(AssertionError):
+                return self.follow(path, answerable, true_theta, listed, is_cut_off)
+        return self.follow(path, answerable, true_theta, last, is_cut_off)
+
+    def follow(self, path, answerable, true_theta, listed, is_cut_off):
         design = self.design
         unused, put_out = set(answerable), set()
         likelihood = Likelihood(self.bank, [], [])
         current = estimate(likelihood, design)
         lowest_se = math.inf
-        listed = Listed(self.bank, design, answerable) if design.selector in LISTED else None
         first = [row for row in rows_of(filter(None, design.first_items.split(","))) if row in unused]
         for step, row in enumerate(path.rows):
             self.check_step(None, likelihood, current, unused, listed)
@@ -147,7 +161,7 @@ class Walker:
         design, length = self.design, len(likelihood.rows)
         if listed is None:
             self.check_ending(design, ending, likelihood, current, unused)
-        elif listed.move_on(current.theta) or length == design.max_items:
+        elif listed.move_on(current.theta, sum(likelihood.responses)) or length == design.max_items:
             design = replace(design, max_items=min(design.max_items, listed.longest))
             if design.stop == "fixed" and not listed.waiting:
                 design = replace(design, max_items=length)
@@ -306,11 +320,13 @@ class Ranking:
         self.bank, self.design, self.rule, self.theta = bank, design, rule, theta
         if rule in OVER_POSTERIOR:
             self.values = posterior_mean(rule, likelihood, design.nearest_cut(theta), design)
+        elif rule == "a-stratified":
+            self.values = nearness_by_strata(bank, theta, self.length, design)
         else:
             self.values = criterion(rule, bank, theta, design)
         self.rows = best_first(self.values, available)
         self.tolerance_name = PICK_TOLERANCES.get(rule, "interpolated pick")
-        self.sizes = np.abs(self.values)
+        self.sizes = np.ones(len(bank)) if rule == "a-stratified" else np.abs(self.values)
         if rule == "elr":
             # The ELR passes through 0 near the cut, so its error is relative to its size one cell away.
             cell = min(0.05, 0.125 / bank.steepness)
@@ -318,7 +334,9 @@ class Ranking:
             self.sizes = np.abs(nearby).max(axis=0)
 
     def identical(self, row, other):
-        return self.bank.items[row] == self.bank.items[other]
+        """Like items can fall in different strata."""
+        is_apart = self.rule == "a-stratified" and self.values[row] != self.values[other]
+        return self.bank.items[row] == self.bank.items[other] and not is_apart
 
     def lead(self, row, other):
         """How much better `row` is than `other`, relative to their size."""

@@ -62,7 +62,11 @@ DRAWS = {
     "max_items": whole(7, 12),
     "pretest_items": sometimes(whole(1, 3)),
     "form": lambda rng, bank: "best" if rng.random() < 0.4 else ids(rng, rng.integers(4, 14)),
-    "panel": panel,
+    "panel": lambda rng, bank: "best" if rng.random() < 0.3 else panel(rng, bank),
+    "stages": one_of("1-3"),
+    "panels": one_of(1),
+    "route_by": one_of("estimate", "estimate", "score"),
+    "strata": whole(1, 4),
     "route_cuts": sometimes(lambda rng, bank: [rng.uniform(-1, -0.1), rng.uniform(0.1, 1)], 0.5),
     "first_items": sometimes(lambda rng, bank: ", ".join(ids(rng, rng.integers(1, 4)))),
     "min_items": whole(1, 5),
@@ -101,6 +105,10 @@ def drawn_case(number):
     for kind, names in CHOICES.items():
         turn, place = divmod(number, len(names))
         settings[kind] = names[generator(kind, turn).permutation(len(names))[place]]
+    if settings["route_by"] == "score":
+        settings.pop("route_cuts", None)
+    if settings["panel"] == "best":
+        settings |= {"max_items": 9, "calibration_theta": "normal(0.5, 1)"}
     if "cuts" in settings:
         del settings["cut"]
     theta = rng.normal(0, 1.2, 4)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import cct
-from cct.arrays import THRESHOLDS
+from cct.arrays import MODULE_ITEMS, MODULE_SIZES, THRESHOLDS
 from cct.methods.exposure import EXPOSURE_CONTROLS
 from tests import own_rules
 from tests.random_banks import (
@@ -47,10 +47,28 @@ def simulated_with_fit(bank, **settings):
         return cct.simulate(bank, **settings), running.call_args.kwargs["fitted"]
 
 
+def with_assembled_panels(settings, fitted):
+    """The reference takes them as given; test_panels.py holds them to an optimum."""
+    listed = {name: value for name, value in settings.items() if name not in ("stages", "panels")}
+    if MODULE_ITEMS not in fitted:
+        return listed
+    shape = list(map(int, settings.get("stages", "1-3-3").split("-")))
+    modules = [
+        (stage, str(module), "", panel)
+        for panel in range(settings.get("panels", 1))
+        for stage, size in enumerate(shape)
+        for module in range(size)
+    ]
+    of_item = np.repeat(np.arange(len(modules)), fitted[MODULE_SIZES])
+    return listed | {
+        "panel": [(row + 1, *modules[at]) for row, at in zip(fitted[MODULE_ITEMS], of_item, strict=True)]
+    }
+
+
 def simulate_and_walk(bank, settings, answers=None, **simulees):
     out, fitted = simulated_with_fit(product_bank(bank), answers=answers, paths=True, **simulees, **settings)
     thresholds = np.reshape(fitted.get(THRESHOLDS, ()), (-1, len(settings.get("cuts", [0])) + 1))
-    walker = Walker(bank, Design.of(**settings, thresholds=thresholds))
+    walker = Walker(bank, Design.of(**with_assembled_panels(settings, fitted), thresholds=thresholds))
     assert (out.true_class == (out.theta[:, None] >= walker.design.cuts).sum(axis=1)).all()
     for simulee in range(len(out.length)):
         path = path_of(out, simulee, settings.get("pretest_items", 0))
@@ -196,6 +214,7 @@ METHODS = {
     "several cuts": {"cuts": 3},
     **{estimator: {"estimator": estimator} for estimator in ("map", "wle")},
     **{selector: {"selector": selector} for selector in (*OVER_POSTERIOR, "elr-true", "random")},
+    "a-stratified": {"selector": "a-stratified", "strata": 3},
     "progressive": {"exposure": "progressive"},
     "content": {"balanced": True},
     **{
@@ -224,6 +243,63 @@ def test_every_method_on_every_model(name, model):
     walk_method_in_company(name, model, QUIRKS[turn % len(QUIRKS)], n=4)
 
 
+@pytest.mark.usefixtures("small_fits")
+@pytest.mark.parametrize("balanced", [False, True])
+@pytest.mark.parametrize("exposure", ["none", "randomesque", "randomesque-discard", "sympson-hetter"])
+@pytest.mark.parametrize(
+    ("model", "quirk", "strata"), [("1pl", "plain", 4), ("mixed", "missing", 2), ("3pl", "narrow", 9)]
+)
+def test_a_stratified_selection(model, quirk, strata, exposure, balanced):
+    walk_method(
+        model,
+        quirk,
+        "a-stratified",
+        "mle",
+        size=40,
+        balanced=balanced,
+        strata=strata,
+        exposure=exposure,
+        stop="fixed",
+    )
+
+
+def routed_panel(rng, bank, name):
+    """A 1-3-3 panel of 28 items, with modules that lie apart in any order, and routes that are closed."""
+    easiest_first = np.argsort([np.mean(item.steps or item.b) for item in bank.items]) + 1
+    thirds = [rng.permutation(third) for third in np.split(easiest_first, 3)]
+    entries = [(third[at], 1, "r", "", name) for third in thirds for at in (0, 1)]
+    entries[0] = (*entries[0][:3], "a b c", name)
+    for module, third in zip("abc", rng.permutation(thirds), strict=True):
+        following = {"a": "a b", "b": str(rng.choice(["a c", "a b c"])), "c": "b c"}[module]
+        entries += [(id, 2, module, following, name) for id in third[2 : rng.integers(4, 6)]]
+        entries += [(id, 3, module, "", name) for id in third[6:9]]
+    shared = next(entry[0] for entry in entries if entry[1:3] == (2, "a"))
+    return [*entries, (shared, 3, "c", "", name)]  # a never leads to c
+
+
+@pytest.mark.parametrize(("estimator", "stop", "panels"), [("mle", "fixed", 1), ("eap", "sprt", 3)])
+@pytest.mark.parametrize("model", ["3pl", "mixed"])
+@pytest.mark.parametrize(
+    "routing",
+    [
+        {},
+        {"route_cuts": "-0.4, 0.5; -0.7, 0.3"},
+        {"route_by": "score"},
+        {"route_by": "score", "route_cuts": "3, 5; 4, 7"},
+    ],
+)
+def test_panels_with_closed_routes(routing, model, estimator, stop, panels):
+    rng = generator("panels", model, estimator, routing)
+    bank = random_bank(rng, model, size=30)
+    entries = [entry for name in range(panels) for entry in routed_panel(rng, bank, name)]
+    settings = {"selector": "multistage", "panel": entries, "estimator": estimator, "stop": stop}
+    theta = np.linspace(-2.5, 2.5, 20)
+    answers = random_answers(rng, bank, theta, missing=0.15 * (panels > 1))
+    settings |= {"cut": 0.1, "delta": 0.3, "max_items": 20} | routing
+    out, _ = simulate_and_walk(bank, settings, answers, theta=theta)
+    assert len(set(out.route)) > 2
+
+
 def walk_small_cases():
     for turn, selector in enumerate(POINT_SELECTORS):
         for estimator in ESTIMATORS:
@@ -237,6 +313,7 @@ def walk_small_cases():
     panel = [(1, 1, "a"), (2, 2, "a"), (3, 2, "b"), (4, 2, "b"), (5, 3, "a"), (6, 3, "b")]
     for listed in ({"selector": "multistage", "panel": panel}, {"selector": "form", "form": [4, 2, 6]}):
         walk_method("mixed", "narrow", size=6, **listed)
+    walk_method("mixed", "narrow", size=6, selector="multistage", panel=panel, route_by="score")
     walk_method("mixed", "missing", size=6, first_items="2, 5", stop=own_rules.odds, cuts=2)
     # Fitting takes too many simulees for plain Python.
     for turn, name in enumerate(

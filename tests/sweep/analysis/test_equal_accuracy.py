@@ -96,7 +96,7 @@ def test_the_baselines_own_value_is_a_target(results):
         at_number["pass_rate_at"] - form["expected_pass_rate"]
     )
     assert "the baseline's own error_rate, read off curves along alpha" in str(comparison)
-    assert "the baseline's errors span" in at_number["out_of_reach"]
+    assert "use --at error_rate=baseline" in at_number["out_of_reach"]
 
 
 def test_each_design_of_a_baseline_with_a_curve_is_a_target(tmp_path):
@@ -200,3 +200,59 @@ def test_the_misfit_of_a_mean_over_like_cells_is_that_of_each(tmp_path):
     overall, *cells = sweep.compare(results, "rule=form", at="error_rate=baseline").table["length_misfit"]
     assert overall > 0
     assert cells == pytest.approx([overall] * 2)
+
+
+@pytest.fixture(scope="module")
+def kinds(tmp_path_factory):
+    study = against_a_fixed_test(n=4000)
+    study["factor"]["rule"]["panel"] = {
+        "test.selector": "multistage",
+        "test.panel": "best",
+        "test.max_items": 12,
+    }
+    study["factor"]["rule"]["panel"]["test.stop"] = "fixed"
+    results = run(study, tmp_path_factory.mktemp("kinds"))
+    return results, results.summary.groupby("rule").first()
+
+
+def rows_by_rule(comparison):
+    return comparison.table.query("scope != 'overall'").set_index("rule")
+
+
+@pytest.mark.parametrize("at", ["error_rate=baseline", "error_rate=0.1"])
+def test_the_curve_is_read_at_the_error_of_each_design_that_has_none(at, kinds):
+    results, summary = kinds
+    comparison = sweep.compare(results, "rule=sprt", at=at, metric="mean_length,max_exposure")
+    rows = rows_by_rule(comparison)
+    assert list(rows.index) == ["form", "panel"]
+    for rule, length in (("form", 14), ("panel", 12)):
+        other_way = rows_by_rule(sweep.compare(results, f"rule={rule}", at="error_rate=baseline")).loc["sprt"]
+        row = rows.loc[rule]
+        assert (row["compared"], row["length_at"], row["max_exposure_at"]) == ("at its own", length, 1)
+        assert row["at_error_rate"] == summary.loc[rule, "expected_error_rate"]
+        assert row["length_difference"] == pytest.approx(-other_way["length_difference"])
+        assert row["length_se"] == pytest.approx(other_way["length_se"])
+        assert row["length_difference"] > 2
+    assert "at its own: this level is one design" in str(comparison)
+    assert "as they are" not in str(comparison)
+
+
+def test_two_designs_without_a_curve_are_not_said_to_be_equally_accurate(kinds):
+    results, summary = kinds
+    comparison = sweep.compare(results, "rule=form", at="error_rate=baseline")
+    rows, plain = (
+        rows_by_rule(comparison),
+        rows_by_rule(sweep.compare(results, "rule=form")).loc["panel"].iloc[0],
+    )
+    assert rows["compared"].to_dict() == {"sprt": "at the target", "panel": "as they are"}
+    errors = summary["expected_error_rate"]
+    assert rows.loc["panel", "length_difference"] == -2
+    assert rows.loc["panel", "error_difference"] == pytest.approx(errors["panel"] - errors["form"])
+    assert rows.loc["panel", "error_se"] == pytest.approx(plain["error_se"])
+    assert "their error_rate is not equal" in str(comparison)
+
+
+def test_curves_alone_are_not_told_apart_by_how_they_were_read(results):
+    comparison = sweep.compare(results, "rule=form", at="error_rate=baseline")
+    assert "compared" not in comparison.table
+    assert "one design" not in str(comparison)

@@ -117,7 +117,7 @@ def test_what_leaves_a_form_no_choice_does_not_apply_to_it(out):
         ("panel", "item,stage,module\nq01,2,a\n", "stage 1 has no item"),
         ("panel", "item,stage,module\nq01,1,a\n,2,b\n", "row 3 names no item"),
         ("panel", "item,stage,module\nq01,1,a\nq01,1,a\n", "row 3: the item q01 repeats that of row 2"),
-        ("panel", "item,stage,module\nq01,1,a\nq01,2,b\n", "row 3: the item q01 repeats that of row 2"),
+        ("panel", "item,stage,module\nq01,1,a\nq01,2,b\n", "a > b would give the item q01 twice"),
         ("panel", "item,stage,module\nq01,1,a\nq77,2,b\n", "row 3: the bank has no item 'q77'"),
         ("panel", "item,stage,module\nq01,1.5,a\n", "row 2: its stage is 1.5"),
         ("panel", "item,stage,module\nq01,1,\n", "row 2: its module needs a name"),
@@ -157,7 +157,7 @@ BLUEPRINT = {"test.blueprint": "blueprint.csv", "test.max_items": 4}
         (BLUEPRINT | {"test.stop": "optimal"}, "must be free to stop"),
         (
             BLUEPRINT | {"test.selector": "form", "test.form": "best", "test.stop": "sprt"},
-            "only the whole form meets",
+            "only a whole test meets",
         ),
         ({"test.stop": f"{own_rules.__file__}:mean_elr"}, "names no statistic"),
     ],

@@ -40,7 +40,7 @@ class Sitting:
     llrs: list = field(default_factory=list)
     aside: set = field(default_factory=set)
     module: list = field(default_factory=list)  # what is left of it
-    stages: int = 0
+    route: list = field(default_factory=list)  # the names of its modules
     switched: bool = False
     decision: int | None = None
     forced: bool = False
@@ -86,15 +86,22 @@ class Player:
         listed = self.selection.get("form") or self.selection.get("first_rows", [])
         if n < len(listed):
             return listed[n] - 1
-        if "stages" in self.selection:
+        if panel := self.panel(test):
             if not test.module:
-                stage = self.selection["stages"][test.stages]
-                name = stage["route"][at_or_below(stage["route_cuts"], test.estimate)]
+                stage = panel["stages"][len(test.route)]
+                rule = next((rule for rule in panel.get("rules", []) if rule["after"] == test.route), stage)
+                by_score = self.settings["route_by"] == "score" and test.route
+                reached = sum(test.responses) if by_score else test.estimate
+                test.route.append(name := rule["route"][at_or_below(rule["route_cuts"], reached)])
                 test.module = next(list(each["rows"]) for each in stage["modules"] if each["name"] == name)
-                test.stages += 1
             return test.module.pop(0) - 1
         draws = map(partial(mix, mix(test.key, n)), count())
         return self.choose(test, self.area_due(test, draws), draws)
+
+    def panel(self, test):
+        if panels := self.selection.get("panels"):
+            return panels[int(unit(mix(mix(test.key, 0), 0)) * len(panels))]
+        return self.selection if "stages" in self.selection else {}
 
     def area_due(self, test, draws):
         due, highest, ties = self.everything, -np.inf, 0
@@ -116,6 +123,14 @@ class Player:
         theta = test.estimate
         if len(test.items) < self.settings.get("start_items", 0):
             theta = self.design["estimation"]["first_estimate"]
+        if strata := self.selection.get("strata"):
+            due = (
+                len(test.items) * len(strata) // (self.settings["max_items"] - self.settings["pretest_items"])
+            )
+            away = {row - 1: abs(at - due) for at, rows in enumerate(strata) for row in rows}
+            return -abs(theta - np.array(self.selection["locations"])) - [
+                1000 * away[item] for item in self.everything
+            ]
         k = self.scoring.nearest(theta)
         if self.node_scores:
             return self.scoring.posterior(test.items, test.responses) @ self.node_scores[k]
@@ -173,7 +188,7 @@ class Player:
 
     def decide(self, test, is_last):
         n, stopping = len(test.items), self.stopping
-        last_module = test.stages == len(self.selection.get("stages", [None]))
+        last_module = len(test.route) == len(self.panel(test).get("stages", [None]))
         out_of_items = is_last or n == stopping["longest"] or (last_module and not test.module)
         if n >= stopping["shortest"] and (out_of_items or not test.module):
             test.decision = self.settled(test, out_of_items)

@@ -23,6 +23,7 @@ PANEL = pd.DataFrame(
         "module": list("rrr" + "aaabb" + "cccdddeee"),
     }
 )
+CLOSED = PANEL.assign(next=PANEL["module"].map({"r": "a b", "a": "c d", "b": "d e"}))
 FORM = pd.DataFrame({"item": [9, 3, 27, 14, 1, 22, 8, 30, 17, 5]})
 RULES = """TYPE,WHAT,CONDITION,LB,UB
 Number,Item,content == 'x',30%,60%
@@ -42,6 +43,12 @@ def near(theta, bank, cut, delta):
 
 
 DRAWING = {
+    "parallel-panels": design(
+        "multistage", {"size": 60}, panel="best", stages="1-2-2", panels=3, stop="fixed"
+    ),
+    "a-stratified": design(
+        "a-stratified", AREAS, strata=3, content="proportional", exposure="randomesque", pretest_items=1
+    ),
     "randomesque": design(
         "fi-ability", estimator="mle", start_items=3, start_theta=-0.5, exposure="randomesque"
     ),
@@ -117,6 +124,13 @@ FIXED = {
     ),
     "informative-route": design("multistage", panel=PANEL, stop="fixed", max_items=9),
     "route-cuts": design("multistage", panel=PANEL, route_cuts="0.1; -0.5, 0.5", alpha=0.2),
+    "closed-routes": design(
+        "multistage", panel=CLOSED, route_cuts="0.1; -0.5, 0.5", stop="fixed", max_items=9
+    ),
+    "by-score": design(
+        "multistage", {"model": "gpcm", "categories": 3}, panel=CLOSED, route_by="score", max_items=6
+    ),
+    "strata": design("a-stratified", {"model": "grm", "categories": 3}, strata=2, max_items=6),
     "own": design("own.py:near", cuts=[-0.5, 0.6], start_theta=0.6),
     "own-over-posterior": design(OWN + "mean_elr", cuts=[-0.5, 0.6], alpha=0.15),
 }

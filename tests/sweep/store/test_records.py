@@ -79,7 +79,7 @@ def test_a_record_gives_back_the_blueprint_and_the_own_selector(results, pairs):
     index = Index(results.run.store, results.record.results_version)
     for planned, record in pairs:
         found, given = record.delivered(7, index.fitted(record.id)).condition, planned.condition
-        assert (found.test, found.panel) == (given.test, given.panel)
+        assert (found.test, found.panels) == (given.test, given.panels)
         assert found.own_rule == (planned.own_rule and planned.own_rule.selector())
         if planned.own_rule:
             assert np.array_equal(found.own_rule.criterion.formula.scores, planned.own_rule.table().scores)

@@ -1,0 +1,87 @@
+"""How many items a bank needs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sweep
+from tests.blueprints import random_items, written
+from tests.studies import run
+
+AREAS = {"x": 0.6, "y": 0.3, "z": 0.1}
+STUDY = {
+    "simulees": {"n": 1000},
+    "bank": {"model": "2pl", "a": "lognormal(0.2, 0.3)", "areas": "x=0.6, y=0.3, z=0.1"},
+    "test": {"selector": "fi-bound", "cut": 0, "stop": "fixed", "max_items": 10, "content": "proportional"},
+    "tune": {"minimize": "bank.size", "vary": {"bank.size": [12, 300]}, "require": ["error_rate<=0.135"]},
+}
+
+
+def tuned(study, out, **changes):
+    return sweep.tune(study, out, set=changes, workers=0, quiet=True)
+
+
+@pytest.fixture(scope="module")
+def tuning(tmp_path_factory):
+    return tuned(STUDY, tmp_path_factory.mktemp("size"))
+
+
+def test_the_size_holds_on_other_banks_and_a_much_smaller_one_does_not(tuning, out):
+    size = int(tuning.table["bank_size"].item())
+    fresh = {"seed": 99, "keep": "summary", "bank.size": [int(0.7 * size), size], "bank.draw": range(150)}
+    smaller, own = run(STUDY, out, set=fresh).summary.groupby("bank_size")["expected_error_rate"].mean()
+    assert own <= 0.135 < smaller
+
+
+def test_a_winner_is_confirmed_on_many_banks_and_says_how_many_break_the_limit(tuning):
+    results = sweep.load(tuning.folder)
+    errors = results.summary["expected_error_rate"]
+    assert len({results.bank(id).digest for id in results.summary["condition"]}) == len(errors) == 80
+    assert 0.1 < (errors > 0.135).mean() < 0.5
+    assert f"break a limit are: {(errors > 0.135).mean():.0%} for expected_error_rate" in str(tuning)
+    assert "a single bank can break one. A winner is judged on 80 banks" in str(tuning)
+
+
+def test_each_area_has_its_items_counted(tuning):
+    results, areas = sweep.load(tuning.folder), tuning.areas.set_index("area")
+    rates = results.exposure.assign(used=lambda rows: rows["rate"] > 0, items=1)
+    rates["area"] = np.concatenate([results.bank(id).content for id in rates["condition"].unique()])
+    counted = rates.groupby("area")[["items", "used", "rate"]].sum() / 80
+    assert areas["items"].tolist() == np.ceil(counted["items"]).tolist()
+    assert areas[["used", "per_test"]].to_numpy() == pytest.approx(counted[["used", "rate"]].to_numpy())
+    assert areas["per_test"].to_dict() == pytest.approx({area: 10 * share for area, share in AREAS.items()})
+    assert "By content area" in str(tuning)
+    assert "blueprint's counts" not in str(tuning)
+
+
+def test_a_limit_on_exposure_asks_for_as_many_items_as_arithmetic_does(out):
+    """A random test of 10 gives each of m items to 10 / m of the simulees."""
+    changes = {"test.selector": "random", "test.content": "none", "tune.require": ["max_exposure<=0.25"]}
+    assert 40 < tuned(STUDY, out, **changes).table["bank_size"].item() <= 50
+
+
+def test_a_sample_of_a_file_under_a_blueprint(tmp_path, out):
+    items = random_items(np.random.default_rng(1), 200, has_sets=False)
+    rules = [("Number", "Item", 'AREA == "p"', 4, 4), ("Number", "Item", "DOK == 1", 2, 3)]
+    study = written(tmp_path, items, rules, selector="fi-bound", stop="fixed", max_items=8)
+    study["tune"] = {
+        "minimize": "bank.sample",
+        "vary": {"bank.sample": [10, 200]},
+        "require": ["error_rate<=0.15"],
+    }
+    tuning = tuned(study, out)
+    results = sweep.load(tuning.folder)
+    banks = [items[items["ID"].isin(results.bank(id).ids)] for id in results.summary["condition"]]
+    assert set(map(len, banks)) == {tuning.table["bank_sample"].item()}
+    assert tuning.areas["items"][0] == np.ceil(pd.concat(banks).eval("AREA == 'p'").sum() / len(banks))
+    assert tuning.areas["per_test"][0] == 4
+    assert "blueprint's counts, which can overlap" in str(tuning)
+    with pytest.raises(sweep.InputError, match="reaches 201, and the bank has 200"):
+        tuned(study, out, **{"tune.vary.bank.sample": [10, 201]})
+
+
+def test_no_size_that_meets_the_limits_gives_no_areas(out):
+    tuning = tuned(STUDY, out, **{"tune.require": ["error_rate<=0.02"], "tune.vary.bank.size": [12, 20]})
+    assert not tuning.table["confirmed"].item()
+    assert tuning.areas.empty
+    assert "By content area" not in str(tuning)
