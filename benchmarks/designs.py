@@ -60,7 +60,7 @@ def drawn(rng: np.random.Generator, folder: Path) -> tuple[Study, str]:
     bank = {"model": any_of(["1pl", "2pl", "3pl", "4pl", "pcm", "gpcm", "grm"]), "size": size}
     bank["areas"] = ", ".join(f"area{number}={1 / areas}" for number in range(areas))
     test: dict[str, Any] = {
-        "selector": any_of([name for name in SELECTORS if name != "multistage"]),
+        "selector": any_of([name for name in SELECTORS if name not in ("multistage", "a-stratified")]),
         "stop": any_of([*STOPPING_RULES]),
         "estimator": any_of(["eap", "eap", "mle", "map", "wle"]),
         "exposure": any_of(["none", *EXPOSURE_CONTROLS]),

@@ -78,6 +78,12 @@ def designs(scratch: Path, pools: Path | None) -> dict[str, tuple[Study, int]]:
     return found
 
 
+def seconds_to_fit(study: Study) -> float:
+    planned, start = condition_of(study), machine.clock_ns()
+    fit(planned.bank, planned.condition)
+    return (machine.clock_ns() - start) / 1e9
+
+
 def main(pools: Path | None) -> None:
     machine.pin_to_one_core()
     print(machine.describe(), f"\n\n{'':30}{'ns per item':>12}{'/ elr':>8}")
@@ -92,9 +98,10 @@ def main(pools: Path | None) -> None:
         capped = changed(
             shadow.study(pools, "reading"), test={"exposure": "sympson-hetter", "exposure_cap": 0.3}
         )
-        planned, start = condition_of(capped), machine.clock_ns()
-        fit(planned.bank, planned.condition)
-        print(f"\nCalibrating a cap of 0.3 on the reading pool: {(machine.clock_ns() - start) / 1e9:.1f} s")
+        print(f"\nCalibrating a cap of 0.3 on the reading pool: {seconds_to_fit(capped):.1f} s")
+        for pool in ("science", "reading"):
+            panel = changed(shadow.study(pools, pool), test={"selector": "multistage", "panel": "best"})
+            print(f"Assembling a 1-3-3 panel from the {pool} pool: {seconds_to_fit(panel):.1f} s")
 
 
 if __name__ == "__main__":

@@ -44,15 +44,19 @@ def typed_in(page, folder):
 
 
 @needs_bash
-def test_the_page_on_baselines_gives_the_saving_that_its_study_finds(tmp_path):
-    typed_in("docs/baselines.md", tmp_path)
-    table = sweep.compare(tmp_path / "results/savings", "kind=form", at="error_rate=baseline").table
-    row = table[table["kind"] == "adaptive"].iloc[0]
-    assert (
-        f"misclassifies {row.at_error_rate:.1%} of the simulees, and the adaptive test does as well with "
-        f"{row.length_at:.1f} items: it saves {-row.length_difference:.1f}, with a standard error of "
-        f"{row.length_se:.2f} and a [misfit](answers.md#at-equal-accuracy) of {row.length_misfit:.1f}."
-    ) in (ROOT / "docs/baselines.md").read_text("utf-8").replace("\n", " ")
+def test_the_page_on_baselines_gives_the_savings_that_its_study_finds(tmp_path):
+    printed = typed_in("docs/baselines.md", tmp_path).stdout.splitlines()
+    options = {"at": "error_rate=baseline", "metric": "mean_length,max_exposure"}
+    table = sweep.compare(tmp_path / "results/savings", "kind=adaptive", **options).table.set_index("kind")
+    page = (ROOT / "docs/baselines.md").read_text("utf-8")
+    headings = re.findall(r"`(\w+)`", re.search(r"^\| `kind` .*", page, re.MULTILINE)[0])
+    assert any(set(headings) <= set(line.split()) for line in printed)
+    for kind in ("form", "panel"):
+        cells = re.search(rf"^\| {kind} \| (.*) \|", page, re.MULTILINE)[1].split(" | ")
+        found = table.query("scope == 'overall'").loc[kind, headings[1:]]
+        assert cells == [
+            f"{value:.{len(cell.split('.')[1])}f}" for value, cell in zip(found, cells, strict=True)
+        ]
 
 
 @needs_bash
