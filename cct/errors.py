@@ -11,11 +11,11 @@ class InputError(ValueError):
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Puts `place` in front of the message of any InputError raised inside."""
+    """Puts `place` in front of the message of any InputError raised inside, unless it is None."""
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{place}: {error}") from None
+        raise (error if place is None else type(error)(f"{place}: {error}")) from None
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:

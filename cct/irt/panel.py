@@ -229,8 +229,9 @@ def _places(text: str, names: Sequence[str]) -> tuple[int, ...]:
     known = "|".join(map(re.escape, sorted(place_of, key=len, reverse=True)))
     found = re.findall(rf"({known})\.?(?=[\s,;|]|$)|([^\s,;|]+)", plain_name(text))
     if strays := [stray for _, stray in found if stray]:
+        written = re.search(re.escape(strays[0]), text, re.IGNORECASE) or strays
         raise InputError(
-            f"next names {strays[0][:60]!r}, which is no module of the next stage ({', '.join(names[:9])})"
+            f"next names {written[0][:60]!r}, which is no module of the next stage ({', '.join(names[:9])})"
         )
     return tuple(sorted({place_of[name] for name, _ in found}))
 

@@ -14,11 +14,19 @@ from pydantic_core import SchemaValidator, ValidationError  # pydantic itself is
 
 from cct.distributions import Distribution
 from cct.errors import InputError, located, unknown
+from cct.methods.selectors import BEST
 
 MAX_THETA = 100.0
 MAX_ESTIMATE = 20
 RANDOM = ("normal", "lognormal", "uniform", "beta", "skewnormal", "mixture")
 PATH_SETTINGS = ("file", "attributes", "set_attributes", "step_file", "blueprint", "form", "panel")
+
+
+def names_file(setting: str, value: object) -> bool:
+    """Whether this value of a setting is a path, as it is unless a form or a panel is to be assembled."""
+    return setting in PATH_SETTINGS and not (
+        setting in ("form", "panel") and str(value).strip().lower() == BEST
+    )
 
 
 @dataclass(frozen=True)

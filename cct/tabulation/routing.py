@@ -155,7 +155,8 @@ def cuts_by_stage(panel: Panel, test: TestSettings) -> list[tuple[float, ...]]:
         )
         raise InputError(
             f"test.route_cuts ({test.route_cuts}) does not fit stages of {panel.shape} modules. A stage with "
-            f'several needs one cut fewer than it has modules, as in "{example}"'
+            f"several needs {'a list of its own, with ' if by_score else ''}one cut fewer than it has "
+            f'modules, as in "{example}"'
         )
     by_stage = dict(zip(sizes, lists, strict=True))
     return [by_stage.get(at, ()) for at in range(len(panel.stages))]

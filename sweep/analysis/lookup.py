@@ -87,6 +87,8 @@ def design_named(designs: ResultsByDesign, named: Named, require: Sequence[str] 
     rows = np.ones(len(ids), np.bool_)
     found = np.ones(len(designs), np.bool_)
     for text in (text for text in texts if text != CHOSEN):
+        if "=" in text and not designs.all_factors:
+            raise InputError(f"--design {text}: this study has only one design; write --design {CHOSEN}")
         if "=" in text:
             found &= _has_level(designs, text)
         else:

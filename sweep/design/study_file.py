@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cct.errors import InputError, located, unknown
-from cct.methods.selectors import BEST
-from cct.settings.declare import PATH_SETTINGS
+from cct.settings.declare import names_file
 from sweep.inputs.formats import File
 from sweep.inputs.text import decode, read_bytes, split_sheet
 from sweep.store.storage import Address, Location
@@ -175,7 +174,7 @@ def _override(content: dict[str, Any], key: str, value: Any) -> None:
         content = content.setdefault(table, {})
         if not isinstance(content, dict):
             raise InputError(f"--set {key}: {table} is not a table; set {table} itself")
-    if last in PATH_SETTINGS and isinstance(value, str) and (last, value) != ("form", BEST):
+    if isinstance(value, str) and names_file(last, value):
         # A path on the command line is relative to where the command was typed.
         value = str(Path(value).absolute()) if split_sheet(Path(value))[0].exists() else value
     content[last] = value

@@ -14,6 +14,7 @@ from sweep.inputs.layouts import Naming, names_ids
 from sweep.inputs.opening import with_columns
 from sweep.inputs.sheet import has_heading
 from sweep.inputs.table import Row, Table
+from sweep.text.quantities import listed
 
 POSITIONS = ("position", "pos", "order", "sequence", "seq", "itemposition", "itemorder")
 STAGES, MODULES = ("stage", "stageid", "stagenumber"), ("module", "moduleid", "modulename", "testlet")
@@ -59,6 +60,10 @@ def read_panels(file: File, bank: Bank, naming: Naming) -> Panels:
     table = with_columns(file, Purpose(MAX_ITEMS), needed).table(may_have_row_names=True)
     header, rows = table.header, _in_order(table, "panel")
     places = [_column(header, names) for names in (STAGES, MODULES, NEXT, PANELS)]
+    read = {*places, _column(header, POSITIONS), *_id_columns(header)}
+    if unread := [name for at, name in enumerate(header) if name and at not in read]:
+        all_open = " Every route is allowed, as it has no column next." if places[2] is None else ""
+        file.note(f"these columns are not used: {listed(unread, 'and')}.{all_open}")
     entries, spellings = [], dict[object, str]()
     for (line, row), id in zip(rows, _ids(header, rows, Items(bank, naming)), strict=True):
         written, module, after, panel = ("" if at is None else row[at] for at in places)

@@ -124,7 +124,7 @@ TABLES = {
             Column(
                 "route",
                 "Its modules, as in `router > hard`, after the name of any parallel panel. "
-                "A test that stops early has a shorter one.",
+                "A test that ends early, or has no answer in its last module, has a shorter one.",
                 "text",
             ),
             Column("n", "The number of simulees who took it.", "count"),

@@ -144,7 +144,8 @@ class _Items:
         )
         aim = f"every item's exposure to {self._whose} of {self._cap:g}"
         advice = (
-            f"It would take {counted(more, 'more item')} to bring {aim}, with tests as good as these. They "
+            f"It would take {'at least ' if is_listed else ''}{counted(more, 'more item')} to bring {aim}, "
+            "with tests as good as these. They "
             f"would have to be like the items that are now over the cap, and share their use {shared}.{fewer}"
         )
         how_many = f"never used {unused:,}" if unused else "used all"

@@ -134,6 +134,8 @@ def remarks(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> Iter
         yield f"No winner{place}: {_why_not(cell, trial, goal, outcome.tail, sizes)}"
     elif edges := _edges(cell, trial):
         yield f"The winner{place} is at the edge of a range, so a wider one may do better: {edges}."
+    for span in (span for span in cell.box.ranges if span.why_no_lower):
+        yield f"The search{place} began at {span.key.column} = {span.low:g}, since {span.why_no_lower}"
     if (rival := outcome.rival) and (wanted := _wanted(cell, rival, goal, outcome.tail, sizes)):
         yield (
             f"Another design{place}{_settings_text(cell, rival)} may be better. "
@@ -161,7 +163,7 @@ def _on_scenarios(place: str, cell: TunedCell, found: Sequence[Verdict]) -> Iter
 
 def _why_not(cell: TunedCell, trial: Trial, goal: Goal, tail: float, sizes: Sizes) -> str:
     if not (unmet := _unmet(trial, goal, tail)):
-        return "the design that the search found could not be tested on the simulees that were held out."
+        return "the design that was found could not be tested on the simulees or draws that were held out."
     figures = " and ".join(
         in_scenario(
             f"{verdict.limit.metric} = {verdict.value:.4g} (from {verdict.low:.4g} to {verdict.high:.4g})",
@@ -192,7 +194,7 @@ def _edges(cell: TunedCell, trial: Trial) -> str:
     for at, (span, value) in enumerate(zip(cell.box.ranges, trial.point, strict=True)):
         step = 1 if span.is_whole else 1e-6
         beyond = {span.low: value - step, span.high: value + step}.get(value)
-        if beyond is None or not span.takes(beyond):
+        if beyond is None or not span.takes(beyond) or (span.why_no_lower and beyond < value):
             continue
         if cell.allows((*trial.point[:at], beyond, *trial.point[at + 1 :])):
             edges.append(f"{span.key.column} = {value_text(value)}")

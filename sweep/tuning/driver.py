@@ -21,7 +21,7 @@ from sweep.metrics.summary import AGREEMENT, twin_of
 from sweep.store.storage import Location
 from sweep.store.store import Store
 from sweep.text.quantities import counted, listed
-from sweep.tuning import areas
+from sweep.tuning import bank_size
 from sweep.tuning.answer import Tuning
 from sweep.tuning.cells import Sizes, TunedCell, check_cell, robust_cells, tuned_cells
 from sweep.tuning.confirmation import Outcome, confirm, survey
@@ -46,6 +46,8 @@ def tune_study(
         cells = tuned_cells(study, written, loader)
         for cell in cells:
             check_cell(cell, written)
+        if written.sizes_bank:
+            cells = [bank_size.from_least_size(cell, Sizes(cell, cells, written)) for cell in cells]
         cuts = {len(cell.example(SEARCH).condition.test.all_cuts) for cell in cells}
         Wording.of(study.file.content).check_cuts(cuts)
         searched = robust_cells(cells) if written.is_robust else cells
@@ -74,8 +76,9 @@ def tune_study(
     ):
         check_same_study(_as_run(study, loader), store, evaluator.index)
         publisher.check_room()
-        for note in [*loader.notes, f"{study.name}: tuning {counted(len(searched), 'cell')}."]:
+        for note in (note for note in loader.notes if not _speaks_of_searched(note, goal)):
             progress.say(note)
+        progress.say(f"{study.name}: tuning {counted(len(searched), 'cell')}.")
         batches = Batches(evaluator, columns, sizes, progress)
         outcomes = _outcomes(batches, goals, sizes)
         won = {
@@ -97,7 +100,9 @@ def tune_study(
             if goal.sizes_bank and outcome.is_winner and outcome.trial
         }
         by_area = [
-            areas.needs_by_area([(each, evaluator.statistics(each)) for each in draws]).assign(**cell.labels)
+            bank_size.needs_by_area([(each, evaluator.statistics(each)) for each in draws]).assign(
+                **cell.labels
+            )
             for cell, draws in confirmed.items()
         ]
         if winners:
@@ -107,10 +112,14 @@ def tune_study(
     notes = [
         remark for cell, outcome in outcomes.items() for remark in remarks(cell, outcome, goals[cell], shared)
     ]
+    loader.notes.clear()
+    for cell, point in winners.items():
+        cell.conditions(point, sizes[cell].final.draws[:1], None, SEARCH)
+    notes += [note for note in loader.notes if _speaks_of_searched(note, goal)]
     notes += [*_on_method(sizes, written, goal), *_on_files(list(winners), shared, publisher, folder)]
     needs = pd.concat(by_area, ignore_index=True) if by_area else pd.DataFrame()
     if len(needs):
-        notes.insert(0, areas.meaning([draws[0] for draws in confirmed.values()]))
+        notes.insert(0, bank_size.meaning([draws[0] for draws in confirmed.values()]))
     return Tuning(
         winners_table(outcomes, goals, columns, shared),
         file=publisher.file if winners else None,
@@ -121,6 +130,11 @@ def tune_study(
         notes=tuple(notes),
         areas=needs,
     )
+
+
+def _speaks_of_searched(note: str, goal: Goal) -> bool:
+    """Such a note on the study holds for one design, so it is given only for a winner."""
+    return any(span.key.name in note.split() for span in goal.ranges if span.key.table == "test")
 
 
 def _goal_of(cell: TunedCell, goal: Goal, cells: Sequence[TunedCell]) -> Goal:

@@ -42,6 +42,7 @@ class Range:
     key: Key
     low: float
     high: float
+    why_no_lower: str = ""  # where `low` was raised, because no design below it can be confirmed
 
     @classmethod
     def parse(cls, key: Key, ends: Any) -> "Range":

@@ -14,9 +14,8 @@ import tomli_w
 from cct.errors import InputError
 from cct.methods.combination import OWN_METHODS
 from cct.methods.own import is_own
-from cct.methods.selectors import BEST
 from cct.settings import HELD_OUT
-from cct.settings.declare import PATH_SETTINGS
+from cct.settings.declare import PATH_SETTINGS, names_file
 from cct.simulation.condition import RESULTS_VERSION
 from sweep.design.crossing import CrossedStudy, cross
 from sweep.design.describe import describe
@@ -226,7 +225,7 @@ def _written(key: Key, value: Any, file: StudyFile) -> Any:
         return file.content[key.table][key.name]
     if isinstance(value, int | float) or value in file.objects:
         return value
-    if key.name in PATH_SETTINGS and (key.name, value) != ("form", BEST):
+    if names_file(key.name, value):
         return _absolute(file.source(value))
     if key.name in OWN_METHODS and is_own(value):
         path, _, function = value.rpartition(":")

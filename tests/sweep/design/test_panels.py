@@ -131,8 +131,8 @@ def changed(module, **values):
         (changed("easy", next=""), "the route router > easy is a dead end"),
         (changed("router", next="easy hard"), "no route leads to the module medium"),
         (
-            changed("easy", next="low midle"),
-            "row 9: next names 'midle', which is no module of the next stage",
+            changed("easy", next="low Midle"),
+            "row 9: next names 'Midle', which is no module of the next stage",
         ),
         (changed("easy", next="hard"), "next names 'hard'"),
         (changed("top", next="low"), "its stage is the last"),
@@ -152,7 +152,7 @@ def changed(module, **values):
 )
 def test_a_faulty_panel_is_refused_with_its_route(panel, message):
     panel.to_csv("panel.csv", index=False)
-    with pytest.raises(sweep.InputError, match=f"panel.csv: .*{message}"):
+    with pytest.raises(sweep.InputError, match=f"panel.csv: (?!None).*{message}"):
         crossed(STUDY)
 
 
@@ -194,7 +194,7 @@ def test_the_open_routes_count_in_an_id():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"test.route_by": "score", "test.route_cuts": [2, 3]}, "does not fit stages of 1-3-3"),
+        ({"test.route_by": "score", "test.route_cuts": [2, 3]}, "1-3-3 .* a list of its own"),
         ({"test.route_by": "score", "test.route_cuts": "2, 5; 3, 5"}, "has 5.*before stage 2.*up to 4"),
         ({"test.route_by": "score", "test.route_cuts": "-0.5, 0.5; 3, 5"}, "has -0.5.*summed scores"),
         ({"test.route_cuts": "2, 3; 4, 7"}, 'say route_by = "score"'),
@@ -340,3 +340,23 @@ def test_leaving_out_the_weakest_items_of_a_large_bank_loses_nothing(monkeypatch
     monkeypatch.setattr("cct.simulation.forms.CACHE", TableCache())
     monkeypatch.setattr(panel_assembly, "_candidates", lambda *_: np.arange(900))
     pd.testing.assert_frame_equal(usual, exported_panel(run(study, tmp_path / "all", set=BEST), "all items"))
+
+
+def test_a_column_that_is_not_read_is_named():
+    PANEL[PANEL["item"] != 10].rename(columns={"next": "routes_to"}).to_csv("other.csv", index=False)
+    assert "not used: routes_to. Every route is allowed" in str(
+        sweep.plan(STUDY, set={"test.panel": "other.csv"})
+    )
+    assert "not used" not in str(sweep.plan(STUDY))
+
+
+@pytest.mark.parametrize("panel", ["best", "panel.csv"])
+def test_a_search_over_a_panel_gives_a_study_that_runs(panel, out, capsys):
+    study = STUDY | {"tune": {"vary": {"test.max_items": [3, 9]}, "require": ["error_rate<=0.2"]}}
+    tuning = sweep.tune(study, out, set={"test.panel": panel}, workers=0)
+    length = tuning.table["max_items"].item()
+    assert run(tuning.file, "again").summary["mean_length"].item() == length
+    assert (f"max_items ends them after {length} of those" in str(tuning)) == (panel != "best")
+    assert "ends them after" not in capsys.readouterr().err
+    with pytest.raises(sweep.InputError, match="only one design; write --design chosen"):
+        sweep.report(tuning.folder, design="selector=multistage")

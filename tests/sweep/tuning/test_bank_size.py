@@ -6,7 +6,7 @@ import pytest
 
 import sweep
 from tests.blueprints import random_items, written
-from tests.studies import run
+from tests.studies import crossed, run
 
 AREAS = {"x": 0.6, "y": 0.3, "z": 0.1}
 STUDY = {
@@ -52,6 +52,7 @@ def test_each_area_has_its_items_counted(tuning):
     assert areas["per_test"].to_dict() == pytest.approx({area: 10 * share for area, share in AREAS.items()})
     assert "By content area" in str(tuning)
     assert "blueprint's counts" not in str(tuning)
+    assert "began at" not in str(tuning)
 
 
 def test_a_limit_on_exposure_asks_for_as_many_items_as_arithmetic_does(out):
@@ -60,24 +61,27 @@ def test_a_limit_on_exposure_asks_for_as_many_items_as_arithmetic_does(out):
     assert 40 < tuned(STUDY, out, **changes).table["bank_size"].item() <= 50
 
 
-def test_a_sample_of_a_file_under_a_blueprint(tmp_path, out):
-    items = random_items(np.random.default_rng(1), 200, has_sets=False)
-    rules = [("Number", "Item", 'AREA == "p"', 4, 4), ("Number", "Item", "DOK == 1", 2, 3)]
-    study = written(tmp_path, items, rules, selector="fi-bound", stop="fixed", max_items=8)
-    study["tune"] = {
-        "minimize": "bank.sample",
-        "vary": {"bank.sample": [10, 200]},
-        "require": ["error_rate<=0.15"],
-    }
-    tuning = tuned(study, out)
+@pytest.fixture(scope="module")
+def under_blueprint(tmp_path_factory):
+    items, folder = (
+        random_items(np.random.default_rng(1), 60, has_sets=False),
+        tmp_path_factory.mktemp("rules"),
+    )
+    study = written(folder, items, [("Number", "Item", "DOK == 1", 2, 2)], stop="fixed", max_items=3)
+    study["tune"] = {"minimize": "bank.sample", "vary": {"bank.sample": [3, 60]}}
+    return items, study, tuned(study, folder / "out")
+
+
+def test_a_sample_of_a_file_under_a_blueprint(under_blueprint, out):
+    items, study, tuning = under_blueprint
     results = sweep.load(tuning.folder)
     banks = [items[items["ID"].isin(results.bank(id).ids)] for id in results.summary["condition"]]
     assert set(map(len, banks)) == {tuning.table["bank_sample"].item()}
-    assert tuning.areas["items"][0] == np.ceil(pd.concat(banks).eval("AREA == 'p'").sum() / len(banks))
-    assert tuning.areas["per_test"][0] == 4
+    assert tuning.areas["items"][0] == np.ceil(pd.concat(banks).eval("DOK == 1").sum() / len(banks))
+    assert tuning.areas["per_test"][0] == 2
     assert "blueprint's counts, which can overlap" in str(tuning)
-    with pytest.raises(sweep.InputError, match="reaches 201, and the bank has 200"):
-        tuned(study, out, **{"tune.vary.bank.sample": [10, 201]})
+    with pytest.raises(sweep.InputError, match="reaches 61, and the bank has 60"):
+        tuned(study, out, **{"tune.vary.bank.sample": [3, 61]})
 
 
 def test_no_size_that_meets_the_limits_gives_no_areas(out):
@@ -85,3 +89,17 @@ def test_no_size_that_meets_the_limits_gives_no_areas(out):
     assert not tuning.table["confirmed"].item()
     assert tuning.areas.empty
     assert "By content area" not in str(tuning)
+
+
+def test_where_the_blueprint_binds_the_least_size_is_that_at_which_every_draw_meets_it(under_blueprint, out):
+    items, study, tuning = under_blueprint
+    size, wanted = int(tuning.table["bank_sample"].item()), set(items.query("DOK == 1")["ID"])
+    draws = {"bank.sample": [size - 1, size], "bank.draw": [*range(1, 41), *range(1001, 1081)]}
+    fewest = dict.fromkeys([size - 1, size], size)
+    for bank in (each.bank for each in crossed(study, draws | {"test.blueprint": "none"}).conditions):
+        fewest[len(bank)] = min(fewest[len(bank)], len(wanted.intersection(bank.ids)))
+    assert fewest == {size - 1: 1, size: 2}
+    assert f"began at bank_sample = {size}, since one of its 120 draws" in str(tuning)
+    assert "at the edge of a range" not in str(tuning)
+    with pytest.raises(sweep.InputError, match=f"even with bank.sample = {size - 1}, in draw .*\n.*DOK == 1"):
+        tuned(study, out, **{"tune.vary.bank.sample": [3, size - 1]})
