@@ -94,7 +94,7 @@ def simulate(
         own_rule = selector_of(tabulate(rule, bank, settings)) if rule else None
     form, panels = _listed(bank, settings, test)
     if panels:
-        check_cuts(bank, panels, settings)
+        check_cuts(bank, panels, settings, is_outline=settings.assembles_panel)
     with located("stop"):
         longest = most_items(bank, settings, form, panels)
         own_stop = boundaries(stop, longest, settings.alpha, settings.beta) if stop else None
@@ -190,7 +190,8 @@ def _listed(
 
 
 def _entry(place: str, item: Any, stage: Any, module: Any, next: Any = "", panel: Any = "") -> Entry:
-    names = ", ".join(map(str, next)) if isinstance(next, list | tuple) else str(next or "")
+    is_empty = next is None or next != next  # NaN, as an empty cell of a DataFrame is
+    names = ", ".join(map(str, next)) if isinstance(next, list | tuple) else "" if is_empty else str(next)
     return Entry(place, str(item), index(stage), str(module), names, str(panel))
 
 

@@ -1,7 +1,7 @@
 """Finds one test that meets a blueprint, with HiGHS; or else a few of its rules that no test can meet."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -155,8 +155,10 @@ class Solver:
         self._items = len(blueprint.set_of)
         self._seconds = self._seconds_left = seconds or float(MAX_SOLVER_SECONDS)
 
-    def form(self, rules: Ints, item_worth: Floats | float = 0, length_worth: float = 0) -> Ints | None:
-        """The test that is worth most; None where no test meets these rules."""
+    def form(
+        self, rules: Ints, item_worth: Floats | float = 0, length_worth: float = 0, also: Sequence[Any] = ()
+    ) -> Ints | None:
+        """The test that is worth most; None where none meets these rules and the constraints in `also`."""
         from scipy import optimize
 
         is_used = np.isin(self.records.rule, [NO_RULE, *rules])
@@ -168,7 +170,8 @@ class Solver:
             integrality=np.ones(len(costs), np.int64),
             bounds=optimize.Bounds(*self._bounds),
             constraints=[
-                optimize.LinearConstraint(matrix[is_used], least[is_used]) for matrix, least in self.sides
+                *(optimize.LinearConstraint(matrix[is_used], least[is_used]) for matrix, least in self.sides),
+                *also,
             ],
         )
         result = self.within_limit(lambda seconds: solve(options={"time_limit": seconds, "mip_rel_gap": 0}))

@@ -97,6 +97,7 @@ class Rule:
     values: Floats  # of each member
     lower: Bound = ZERO
     upper: Bound = ZERO
+    group_names: tuple[str, ...] = ()  # where it counts each value of a column
 
     @property
     def group_count(self) -> int:
@@ -245,6 +246,7 @@ class Blueprint:
     set_of: Ints  # (items,), or NO_SET
     set_names: tuple[str, ...]
     ranks: Ints  # (items + sets,): none is given after a higher one
+    group_names: tuple[tuple[str, ...], ...] = ()  # of each rule; they are not stored
 
     @classmethod
     def of(cls, rules: Sequence[Rule], set_of: Ints, set_names: Sequence[str], kept: Ints) -> "Blueprint":
@@ -268,6 +270,7 @@ class Blueprint:
             set_of=set_of.astype(np.int32),
             set_names=tuple(set_names),
             ranks=ranks,
+            group_names=tuple(rule.group_names for rule in all_rules),
         ).only(kept)
 
     def only(self, items: Ints) -> "Blueprint":

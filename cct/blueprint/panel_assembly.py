@@ -29,7 +29,7 @@ from typing import Any
 import numpy as np
 
 from cct.arrays import Bools, Floats, Ints
-from cct.blueprint.assembly import Solver, best_form, check_solved, in_order
+from cct.blueprint.assembly import Solver, check_solved, in_order
 from cct.blueprint.blueprint import NO_RULE, NO_SET, UNBOUNDED, Blueprint
 from cct.errors import InputError
 
@@ -56,16 +56,36 @@ def best_panels(
     return [kept[items] for items in modules]
 
 
-def stage_ends(blueprint: Blueprint, form: Ints, stages: int) -> Ints:
-    """Where to cut a form into stages of nearly equal length, without cutting a set."""
-    sets = blueprint.set_of[form]
+def form_in_stages(blueprint: Blueprint, worth: Floats, length: int, stages: int) -> list[Ints]:
+    """Returns the best complying test, cut into stages of nearly equal length without cutting a set.
+
+    No set is longer than it must be to fit a stage. It raises InputError if no test has enough parts.
+    """
+    from scipy import optimize, sparse  # slow to import
+
+    items, set_of = len(worth), blueprint.set_of
+    members = np.flatnonzero(set_of != NO_SET)
+    counts = sparse.csr_array(
+        (np.ones(len(members)), (set_of[members], members)), (blueprint.sets, items + blueprint.sets + 1)
+    )
+    parts = optimize.LinearConstraint(np.r_[set_of == NO_SET, np.ones(blueprint.sets), 0], stages)
+    solver, stage_length = Solver(blueprint, length, length), math.ceil(length / stages)
+    for most in range(
+        stage_length, max(stage_length, min(length, int(counts.sum(axis=1).max(initial=0)))) + 1
+    ):
+        also = [parts, optimize.LinearConstraint(counts, ub=most)]
+        if (found := solver.form(solver.rules, worth, also=also)) is not None:
+            form = in_order(blueprint, found, worth)
+            return np.split(form, _stage_ends(set_of[form], stages))
+    raise InputError(f"its test has too few items or sets for {stages} stages; use fewer stages")
+
+
+def _stage_ends(sets: Ints, stages: int) -> Ints:
     breaks = 1 + np.flatnonzero((sets[1:] != sets[:-1]) | (sets[1:] == NO_SET))
-    if len(breaks) < stages - 1:
-        raise InputError(f"its test has too few items or sets for {stages} stages; use fewer stages")
     ends = []
     for stage in range(1, stages):
         spare = breaks[: len(breaks) - (stages - 1 - stage)]
-        at = int(np.abs(spare - round(len(form) * stage / stages)).argmin())
+        at = int(np.abs(spare - round(len(sets) * stage / stages)).argmin())
         ends.append(breaks[at])
         breaks = breaks[at + 1 :]
     return np.array(ends)
@@ -101,8 +121,9 @@ class _Assembly:
         self._leasts = len(shape) * int(self._is_of_route.sum())
         # An item that every test needs comes first, where it takes one module.
         bonus = np.where(_is_needed(blueprint), 1, -2 * length * is_used)
-        form = best_form(blueprint, self._weights @ worth / len(shape) + bonus, length)
-        self._parts = np.split(form, stage_ends(blueprint, form, len(shape)))
+        self._parts = form_in_stages(
+            blueprint, self._weights @ worth / len(shape) + bonus, length, len(shape)
+        )
 
     def modules(self) -> list[Ints]:
         """Each module's items."""
@@ -115,7 +136,7 @@ class _Assembly:
             limits = (average * self._worth).sum(axis=1)
             information = self._costs(self._worth * np.where(average > 1e-6, 1, 0.5), 0)
         fewest = math.ceil(self._solved(repeats, limits, uses=1).fun - 1e-6)
-        best = self._solved(information, limits, most_repeats=fewest)
+        best = self._solved(information, limits, most_repeats=fewest, is_sparing=self._to_come > 1)
         if best.x is None:
             best = self._piecemeal(information + everything * repeats, limits)
         return [np.flatnonzero(row[: len(self._is_used)] > 0.5) for row in self._chosen(best)]
@@ -157,6 +178,7 @@ class _Assembly:
         *,
         uses: float | None = None,
         most_repeats: float = np.inf,
+        is_sparing: bool = False,
         held: Floats | None = None,
     ) -> Any:
         """With `uses`, it solves the relaxation in which an item can be used so many times.
@@ -168,6 +190,7 @@ class _Assembly:
         constraints = [
             optimize.LinearConstraint(*self._constraints(limits, uses or 1)),
             optimize.LinearConstraint(self._costs(0 * self._worth, 1), ub=most_repeats),
+            *([self._fair_shares(len(costs))] if is_sparing else []),
         ]
         places = self._may_hold.size
         lowest, highest = np.zeros(len(costs)), np.full(len(costs), np.inf)
@@ -223,6 +246,18 @@ class _Assembly:
             -np.ones(self._on_one_route.shape[0]),
         ]
         return sparse.block_array(blocks, format="csr"), np.concatenate(least)
+
+    def _fair_shares(self, width: int) -> Any:
+        """Keeps the panel to its share of the unused items that each rule asks for."""
+        from scipy import optimize, sparse
+
+        bounds = self._least - self._per_item * self._length
+        rows = self._is_of_route & ((self._matrix < 0).sum(axis=1) == 0) & (bounds > 0)
+        unused = self._matrix[rows].multiply(np.pad(~self._is_used, (0, self._blueprint.sets)))
+        rest = sparse.csr_array((unused.shape[0], width - self._may_hold.size))
+        taken: Any = sparse.hstack([*[unused] * len(self._worth), rest])
+        shares = np.ceil(unused.sum(axis=1) / self._to_come)
+        return optimize.LinearConstraint(taken, ub=np.maximum(shares, bounds[rows]))
 
     @cached_property
     def _in_form(self) -> Bools:

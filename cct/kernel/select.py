@@ -233,9 +233,7 @@ def selection_theta(selection: Selection, test: Record) -> float:
         return float(min(max(test.theta, selection.theta_min), selection.theta_max))
     theta = float(test.estimate if test.length >= selection.start_items else selection.start_theta)
     if selection.strata > 1:
-        theta += (
-            int(np.int64(test.length)) * selection.strata // selection.max_items * selection.stratum_shift
-        )
+        theta += int(np.int64(test.length)) * selection.strata // selection.longest * selection.stratum_shift
     return theta
 
 

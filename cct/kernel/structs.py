@@ -321,6 +321,7 @@ class Selection(NamedTuple):
     start_items: int
     start_theta: float
     strata: int  # of a-stratified selection, and otherwise 1
+    longest: int  # the most scored items that a test can have, which the strata divide
     stratum_shift: float  # each stratum's ranking lies this much further along theta than the last one's
     routing: Routing
 

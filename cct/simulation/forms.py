@@ -16,7 +16,7 @@ from cct.methods.selectors import BEST
 from cct.settings import TestSettings
 from cct.simulation.condition import Condition
 from cct.tabulation.cache import CACHE
-from cct.tabulation.routing import Router
+from cct.tabulation.routing import Router, check_cuts
 
 POINTS_PER_SHARE = 24  # the thetas that stand for one module's share of the population
 
@@ -67,7 +67,9 @@ def assembled(bank: Bank, condition: Condition, theta: Floats) -> Fitted:
         return tuple(best_panels(rules, worth.round(9), shape, len(outline.each), outline.longest))
 
     key = "panels", bank.digest, blueprint and blueprint.digest, outline, aims.tobytes()
-    return _as_arrays(CACHE.get(key, build))
+    arrays = _as_arrays(CACHE.get(key, build))
+    check_cuts(bank, panels_of(condition, arrays), condition.test)
+    return arrays
 
 
 def stand_in(outline: Panels) -> Fitted:

@@ -178,6 +178,7 @@ def selection(
         start_items=test.start_items,
         start_theta=float(test.first_estimate),
         strata=test.strata if criterion.by_strata else 1,
+        longest=most_items(bank, test, fitted.get(FORM, ()), condition.panels),
         stratum_shift=ranking.stratum_shift(test),
         routing=routing(bank, panels_of(condition, fitted), test) if condition.panels else NO_ROUTING,
     )

@@ -162,12 +162,12 @@ def cuts_by_stage(panel: Panel, test: TestSettings) -> list[tuple[float, ...]]:
     return [by_stage.get(at, ()) for at in range(len(panel.stages))]
 
 
-def check_cuts(bank: Bank, panels: Panels, test: TestSettings) -> None:
+def check_cuts(bank: Bank, panels: Panels, test: TestSettings, *, is_outline: bool = False) -> None:
     """Raises InputError unless the route cuts fit the stages, and any that are scores can be reached."""
     by_stage = cuts_by_stage(panels.each[0], test)
     if not test.routes_by_score:
         return
-    tops = np.full(len(bank), bank.categories.max() - 1) if test.assembles_panel else bank.categories - 1
+    tops = np.full(len(bank), bank.categories.max() - 1) if is_outline else bank.categories - 1
     for stage, cuts in enumerate(by_stage):
         before = (panel.modules(route) for panel, route in panels.routes if len(route) == stage)
         most = max(

@@ -28,8 +28,8 @@ NO_MISFIT = "The curves have too few designs to tell how well they fit, and no s
 WITHOUT_CURVE = {
     AT_ITS_OWN: f"{AT_ITS_OWN}: this level is one design, so the baseline's curve is read at its own {{0}}.",
     UNMATCHED: (
-        f"{UNMATCHED}: this level and the baseline are each one design, so their {{0}} is not equal, and its "
-        "difference is given too."
+        f"{UNMATCHED}: this level and the baseline are each one design, so their {{0}} need not be equal, "
+        "and its difference is given too."
     ),
 }
 
@@ -126,7 +126,8 @@ def compare(
         heading += "." if metric else ". Negative means a shorter test, or fewer errors."
     table, notes = pd.DataFrame(rows), _notes(designs, pairs, metrics, target)
     if target:
-        notes += (MISFIT if table[f"{short_name(metrics[0])}_misfit"].notna().any() else NO_MISFIT,)
+        if len(misfits := table.loc[table[READ_AT] != UNMATCHED, f"{short_name(metrics[0])}_misfit"]):
+            notes += (MISFIT if misfits.notna().any() else NO_MISFIT,)
         ways = set(table.loc[table["scope"] == CELL, READ_AT])
         notes += tuple(text.format(target.metric) for way, text in WITHOUT_CURVE.items() if way in ways)
         if not ways & WITHOUT_CURVE.keys():

@@ -109,7 +109,9 @@ def differences(
         gaps = [compared.minus(base) for compared, base in readings if compared and base]
         row |= _estimate(designs, gaps).as_difference(short)
         row[f"{short}_misfit"] = (
-            math.hypot(*np.mean([gap.shifts for gap in gaps], axis=0)) if gaps else math.nan
+            math.hypot(*np.mean([gap.shifts for gap in gaps], axis=0))
+            if gaps and row[READ_AT] != UNMATCHED
+            else math.nan
         )
     row["out_of_reach"] = sides[0].shortfall(metrics[0]) if len(pairs) == 1 and not reached else None
     return row

@@ -22,6 +22,7 @@ from cct.simulation.condition import MIN_STRATUM, sampling_order
 from sweep.analysis.intervals import NO_SPREAD, TAIL, Sample, measure, unseen_share
 from sweep.metrics.by_simulee import BySimulee
 from sweep.metrics.cap import HOLDS
+from sweep.metrics.settings import BANK_SIZES
 from sweep.metrics.subgroups import split_name
 from sweep.metrics.summary import EXPECTED, METRICS
 from sweep.metrics.tables import Keep
@@ -88,7 +89,7 @@ class Sampling:
         self.sharpened = _with_twins(results.summary) if is_allowed else []
         self._groups = cache(results.errors_by_group)
         self.spans_draws = goal is None or goal.has_fresh_draws
-        self._sizes_bank = goal is not None and not {"bank_size", "bank_sample"}.isdisjoint(goal.searched)
+        self._sizes_bank = goal is not None and any(key.column in goal.searched for key in BANK_SIZES)
         self._tails = goal.tails if goal else {}
         self.sample = cache(self._sample)
         # Each filter of a file takes a sample of its own.

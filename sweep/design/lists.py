@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cct.blueprint.assembly import in_order
 from cct.blueprint.blueprint import Blueprint
-from cct.blueprint.panel_assembly import stage_ends
+from cct.blueprint.panel_assembly import form_in_stages
 from cct.errors import located
 from cct.irt.bank import Bank
 from cct.irt.panel import Panel, Panels
@@ -15,7 +14,7 @@ from cct.methods.selectors import BEST
 from cct.settings import TestSettings
 from cct.simulation.forms import outline_of
 from cct.streams import digest
-from cct.tabulation.routing import check_cuts, peaks
+from cct.tabulation.routing import check_cuts, cuts_by_stage, peaks
 from sweep.design.study_file import StudyFile
 from sweep.inputs.forms import read_form, read_panels
 from sweep.inputs.layouts import Naming
@@ -38,11 +37,12 @@ def to_assemble(test: TestSettings, bank: Bank, blueprint: Blueprint | None, for
     if test.gives_form:
         return Listed((), None, BEST)
     outline = outline_of(bank, test, len(form) or test.longest)
-    check_cuts(bank, outline, test)
-    if blueprint:
+    if blueprint and blueprint.sets:  # they settle the stages' lengths, and so the scores, only in assembly
+        cuts_by_stage(outline.each[0], test)
         with located("test.stages"):
-            ordered = in_order(blueprint, np.array(form), np.zeros(len(bank)))
-            stage_ends(blueprint, ordered, len(outline.each[0].stages))
+            form_in_stages(blueprint, np.zeros(len(bank)), len(form), len(outline.each[0].stages))
+    else:
+        check_cuts(bank, outline, test, is_outline=True)
     return Listed((), outline, BEST)
 
 

@@ -212,7 +212,14 @@ class _RuleReader:
         if line.type in ("Sum", "Average"):
             return self._sum()
         if line.type == "Number":
-            return self._bounded(self._rule(TOTAL, *self._grouped()), least=0)
+            members, groups = self._grouped()
+            rule = self._bounded(self._rule(TOTAL, members, groups), least=0)
+            if groups is None:
+                return rule
+            column, firsts = self._column(line.condition), np.unique(groups, return_index=True)[1]
+            return replace(
+                rule, group_names=tuple(column.texts[code] for code in column.codes[members[firsts]])
+            )
         rule = self._order() if line.type == "Order" else self._without_bounds()
         for text, heading, bound in ((line.lower, "LB", rule.lower), (line.upper, "UB", rule.upper)):
             if text and not (cells.is_number(text) and cells.number(text, heading) == bound.fixed):

@@ -69,7 +69,9 @@ def read_panels(file: File, bank: Bank, naming: Naming) -> Panels:
         written, module, after, panel = ("" if at is None else row[at] for at in places)
         with located(f"row {line}"):
             stage = _stage(written)
-            if not 0 < len(module) <= MAX_TEXT or len(panel) > MAX_TEXT:
+            if len(panel) > MAX_TEXT:
+                raise InputError(f"its panel's name has over {MAX_TEXT} characters")
+            if not 0 < len(module) <= MAX_TEXT:
                 raise InputError(f"its module needs a name, of up to {MAX_TEXT} characters")
         panel = spellings.setdefault(plain_name(panel), panel)
         module = spellings.setdefault((panel, stage, plain_name(module)), module)

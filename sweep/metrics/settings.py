@@ -91,3 +91,6 @@ def value_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(value_text, value))
     return "none" if value is None else number_text(value) if isinstance(value, float) else str(value)
+
+
+BANK_SIZES = (Key("bank", "size"), Key("bank", "sample"))  # a search over one speaks of banks in general

@@ -14,8 +14,9 @@ from cct.blueprint.blueprint import TOTAL
 from cct.errors import InputError
 from cct.settings import SEARCH
 from sweep.design.planned import PlannedCondition
+from sweep.metrics.settings import BANK_SIZES
 from sweep.tuning.cells import Sizes, TunedCell
-from sweep.tuning.goal import BANK_SIZES, Box
+from sweep.tuning.goal import Box
 from sweep.tuning.trials import Draws
 
 MEANING = (
@@ -93,6 +94,7 @@ def _areas(planned: PlannedCondition) -> Iterator[tuple[str, Bools]]:
         (records, _, row, _), variable = blueprint.audited, blueprint.audited.variable
         is_count = records.is_count & (records.kind == TOTAL) & ~records.is_on_sets
         for at in np.flatnonzero(is_count):
-            rule, groups = records.rule[at], np.flatnonzero(records.rule == records.rule[at])
-            group = f", value {at - groups[0] + 1}" if len(groups) > 1 else ""
+            rule = records.rule[at]
+            values = blueprint.group_names[rule]
+            group = f": {values[at - np.argmax(records.rule == rule)]}" if values else ""
             yield blueprint.names[rule] + group, np.isin(np.arange(len(content)), variable[row == at])

@@ -296,6 +296,7 @@ class Sizes:
         self._saving = SHARP_SAVING if is_sharp else 1
         self.study_n = max(cell.study.fixed.get(N) or DEFAULT_SIMULEES, FEWEST_N)
         self._effort = max(self.study_n / self._saving, *_for_subgroups(cells, goal), 0)
+        self.sizes_bank = goal.sizes_bank
         self.has_fresh_draws = goal.sizes_bank or any(other.has_drawn_departure for other in cells)
         # The highest of many counted rates is too high, by more the fewer simulees they are counted among.
         limits_exposure = any(METRICS[name].plain in HIGHEST_RATES for name in goal.columns)

@@ -17,13 +17,12 @@ from cct.arrays import Floats
 from cct.errors import InputError, located, unknown
 from sweep.analysis.limits import Limit, limits_text, metric_named, with_blueprint
 from sweep.design.study import Study, by_key
-from sweep.metrics.settings import ALL_KEYS, Key
+from sweep.metrics.settings import ALL_KEYS, BANK_SIZES, Key
 from sweep.metrics.summary import METRICS
 
 Point = tuple[float, ...]  # a value for each range of a box
 
 MAX_VARIED = 6
-BANK_SIZES = (Key("bank", "size"), Key("bank", "sample"))
 KEYS = ("require", "minimize", "vary", "robust")
 EXAMPLE = "vary = { test.alpha = [0.01, 0.3] }"
 

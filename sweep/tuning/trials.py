@@ -26,7 +26,7 @@ from sweep.metrics.statistics import Statistics
 from sweep.metrics.summary import METRICS
 from sweep.text.quantities import counted, work_text
 from sweep.tuning.cells import Sizes, TunedCell
-from sweep.tuning.goal import BANK_SIZES, Point, side
+from sweep.tuning.goal import Point, side
 
 # The columns that other columns' intervals read.
 ALWAYS = ("base_rate", "pass_rate", "mean_length", "expected_error_rate", BLUEPRINT.metric, "timeout_rate")
@@ -214,7 +214,7 @@ class Batches:
         statistics = self._evaluator.statistics
         results = {name: [(each, statistics(each)) for each in draws] for name, draws in scenarios.items()}
         trial = Trial.of(point, n, self._columns, results, spans_draws=self._sizes[cell].has_fresh_draws)
-        if any(span.key in BANK_SIZES for span in cell.box.ranges):
+        if self._sizes[cell].sizes_bank:
             samples = {name: replace(each, speaks_of_banks=True) for name, each in trial.samples.items()}
             trial = replace(trial, samples=samples)
         # A search can minimise a setting as it does a result.

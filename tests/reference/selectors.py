@@ -99,7 +99,8 @@ def nearness_by_strata(bank, theta, length, design):
     }
     by_slope = sorted(range(len(bank)), key=lambda row: (bank.slopes[row], dealt[row]))
     strata = np.array([by_slope.index(row) * design.strata // len(bank) for row in range(len(bank))])
-    return -abs(theta - np.array(locations)) - 100 * abs(strata - length * design.strata // design.max_items)
+    due = length * design.strata // min(design.max_items, len(bank))
+    return -abs(theta - np.array(locations)) - 100 * abs(strata - due)
 
 
 def rule_in_force(design, lowest_se):

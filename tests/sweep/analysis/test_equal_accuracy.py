@@ -249,7 +249,9 @@ def test_two_designs_without_a_curve_are_not_said_to_be_equally_accurate(kinds):
     assert rows.loc["panel", "length_difference"] == -2
     assert rows.loc["panel", "error_difference"] == pytest.approx(errors["panel"] - errors["form"])
     assert rows.loc["panel", "error_se"] == pytest.approx(plain["error_se"])
-    assert "their error_rate is not equal" in str(comparison)
+    assert "their error_rate need not be equal" in str(comparison)
+    assert {"length_se", "error_se"} <= set(str(comparison).split())
+    assert rows["length_misfit"].isna().to_dict() == {"sprt": False, "panel": True}
 
 
 def test_curves_alone_are_not_told_apart_by_how_they_were_read(results):

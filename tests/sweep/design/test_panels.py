@@ -40,6 +40,7 @@ STUDY = {
     "test": {"selector": "multistage", "panel": "panel.csv", "cut": 0, "max_items": 10},
 }
 BEST = {"test.selector": "multistage", "test.panel": "best", "test.stop": "fixed"}
+SHORT = BEST | {"test.max_items": 6}
 ALLOWED = {
     f"router > {second} > {third}"
     for (stage, second, after) in MODULES
@@ -128,6 +129,7 @@ def changed(module, **values):
             "router > hard > low would give the item 10 twice, in hard and in low",
         ),
         (PANEL.drop(columns="next"), "router > hard > low would give the item 10 twice"),
+        (PANEL.replace({"item": {27: 14}}), "> top would give the item 14 twice, in router and in top"),
         (changed("easy", next=""), "the route router > easy is a dead end"),
         (changed("router", next="easy hard"), "no route leads to the module medium"),
         (
@@ -198,6 +200,11 @@ def test_the_open_routes_count_in_an_id():
         ({"test.route_by": "score", "test.route_cuts": "2, 5; 3, 5"}, "has 5.*before stage 2.*up to 4"),
         ({"test.route_by": "score", "test.route_cuts": "-0.5, 0.5; 3, 5"}, "has -0.5.*summed scores"),
         ({"test.route_cuts": "2, 3; 4, 7"}, 'say route_by = "score"'),
+        (BEST | {"test.route_cuts": [0]}, "does not fit stages of 1-3-3"),
+        (
+            BEST | {"subgroup": {"a": {"share": 0.5, "items": "b < 1.9"}, "b": {"share": 0.5}}},
+            "the pool must hold all its items",
+        ),
         (BEST | {"test.stages": "2-3"}, "one in the first"),
         (BEST | {"test.max_items": 2}, "a scored item in each stage"),
         (BEST | {"test.panels": 2}, "takes 48 items, and the bank has 30"),
@@ -225,6 +232,7 @@ def test_every_route_of_an_assembled_panel_passes_the_audit(seed, tmp_path, out)
     (tests,) = given(results).values()
     assert set(map(tuple, tests)) <= set(map(tuple, routes))
     assert results.summary["blueprint_met_rate"].item() == 1
+    assert len(set(map(frozenset, routes))) > len(routes) // 2
 
 
 def test_a_scaled_sum_reaches_the_solver_as_whole_numbers(tmp_path):
@@ -293,9 +301,9 @@ def test_parallel_panels_share_only_the_item_that_a_rule_forces(tmp_path, out):
     assert counts[counts > 1].to_dict() == {"Q5": 3}
 
 
-@pytest.mark.parametrize("routing", [{}, {"test.route_by": "score", "test.panels": 2}])
+@pytest.mark.parametrize("routing", [{}, SHORT, SHORT | {"test.route_by": "score", "test.panels": 2}])
 def test_an_exported_panel_gives_the_same_tests_when_it_is_read_back(routing, out, tmp_path):
-    results = run(STUDY, out, set=BEST | {"test.max_items": 6} | routing)
+    results = run(STUDY, out, set=routing)
     exported_panel(results)
     listed = {"test.panel": "handoff/panel.csv", "test.route_by": routing.get("test.route_by", "estimate")}
     again = run(STUDY, tmp_path / "again", set=listed)
@@ -325,7 +333,7 @@ def test_a_starved_solver_assembles_the_same_panel(tmp_path, monkeypatch):
 
 def test_a_solver_that_runs_out_of_time_gives_no_panel(out, monkeypatch):
     monkeypatch.setattr("cct.simulation.forms.CACHE", TableCache())
-    monkeypatch.setattr(panel_assembly, "best_form", lambda blueprint, worth, length: np.arange(length))
+    monkeypatch.setattr(panel_assembly, "form_in_stages", lambda *_: np.split(np.arange(10), [3, 7]))
     BusyMachine(monkeypatch, share=1, seconds_needed=1e9)
     (failure,) = run(STUDY, out, set=BEST).failures.values()
     assert "test.panel: in 600 seconds of CPU time" in failure
@@ -333,7 +341,8 @@ def test_a_solver_that_runs_out_of_time_gives_no_panel(out, monkeypatch):
 
 def test_leaving_out_the_weakest_items_of_a_large_bank_loses_nothing(monkeypatch, tmp_path):
     items = random_items(np.random.default_rng(3), 900, has_sets=False)
-    study = written(tmp_path, items, [("Number", "Item", "AREA", 1, 2)], max_items=6, stages="1-2")
+    rules = [("Number", "Item", "AREA", 1, 2)]
+    study = written(tmp_path, items, rules, max_items=6, stages="1-2")
     monkeypatch.setattr(panel_assembly, "GAP", 0)
     monkeypatch.setattr(panel_assembly, "NODES", 10_000)
     usual = exported_panel(run(study, tmp_path / "usual", set=BEST))
@@ -360,3 +369,98 @@ def test_a_search_over_a_panel_gives_a_study_that_runs(panel, out, capsys):
     assert "ends them after" not in capsys.readouterr().err
     with pytest.raises(sweep.InputError, match="only one design; write --design chosen"):
         sweep.report(tuning.folder, design="selector=multistage")
+
+
+def test_the_best_items_of_each_rank_stay_candidates(tmp_path):
+    items = random_items(np.random.default_rng(3), 90, has_sets=False)
+    (planned,) = crossed(written(tmp_path, items, [("Order", "Item", "DOK")])).conditions
+    kept = panel_assembly._candidates(planned.condition.blueprint, items[["a"]].T.to_numpy(), 2)
+    assert set(kept) == set(items.sort_values("a").groupby("DOK").tail(2).index)
+
+
+def with_sets(folder, sets, rules, **test):
+    """The first set has the best items."""
+    items = random_items(np.random.default_rng(0), 120, has_sets=False).assign(STID=pd.Series(sets))
+    items.loc[items["STID"] == sets[0], ["a", "b"]] = 2.5, 0
+    return written(folder, items, rules or [("Number", "Item", "", 12, 12)], set_column="STID", **test)
+
+
+@pytest.mark.parametrize(
+    ("sets", "rules", "sizes"),
+    [
+        ([f"S{at // 10}" for at in range(120)], [("Number", "Item", "Per Stimulus", 4, 10)], [4, 4, 4]),
+        (["S"] * 12, [], [4, 4, 4]),
+        (["S"] * 10, [("Include", "Item", 'STID == "S"')], [10, 1, 1]),
+    ],
+)
+def test_long_sets_leave_stages_as_equal_as_they_can_be(sets, rules, sizes, tmp_path, out):
+    table = exported_panel(run(with_sets(tmp_path, sets, rules), out, set=BEST))
+    assert table.groupby("module").size()[["1A", "2B", "3C"]].tolist() == sizes
+
+
+def test_every_stage_keeps_a_part_though_the_last_is_long():
+    assert panel_assembly._stage_ends(np.array([0, 1, *[2] * 10]), 3).tolist() == [1, 2]
+
+
+def test_a_test_of_one_set_has_no_stages(tmp_path):
+    with pytest.raises(sweep.InputError, match="too few items or sets for 3 stages"):
+        crossed(with_sets(tmp_path, ["S"] * 12, [("Include", "Item", 'STID == "S"')]), BEST)
+
+
+def test_score_cuts_must_fit_the_stages_that_sets_make(tmp_path, out):
+    study = with_sets(
+        tmp_path, ["S"] * 8, [("Include", "Item", 'STID == "S"')], stages="1-2", route_by="score"
+    )
+    results = run(study, out, set=BEST | {"test.route_cuts": ["8", "9"]})
+    (failure,) = results.failures.values()
+    assert ("has 9" in failure, "up to 8" in failure, len(results.summary)) == (True, True, 1)
+
+
+def test_a_cut_can_be_the_top_score_that_a_panel_may_come_to_have():
+    assert len(ids(STUDY, {"test.route_by": "score", "test.route_cuts": "2, 4; 3, 7"})) == 1
+    bank = cct.Bank.of([cct.Item("2pl", 0.1, 0)] * 6 + [cct.Item("gpcm", 1, steps=[-1, 1])] * 6)
+    settings = {"selector": "multistage", "panel": "best", "stages": "1-2", "route_by": "score"}
+    assert set(cct.simulate(bank, 200, cut=0, max_items=4, route_cuts=[4], **settings).route) == {1, 2}
+
+
+def test_parallel_panels_leave_each_other_their_share_of_a_scarce_area(tmp_path, out):
+    items = random_items(np.random.default_rng(0), 48, has_sets=False).assign(AREA=["p"] * 6 + ["q"] * 42)
+    items.loc[:5, "a"] = 2.5
+    study = written(tmp_path, items, [("Number", "Item", 'AREA == "p"', 2, 4)], stages="1-2", panels=3)
+    assert exported_panel(run(study, out, set=SHORT))["item"].is_unique
+
+
+def test_a_blueprint_can_make_the_routes_and_the_strata_shorter(tmp_path, out):
+    items = random_items(np.random.default_rng(0), 80, has_sets=False)
+    study = written(tmp_path, items, [("Number", "Item", "", 8, 8)], max_items=16, panel="best")
+    paths = run(study, out, set={"test.selector": ["multistage", "a-stratified"]}).paths
+    assert paths.groupby(["condition", "simulee"]).size().unique().tolist() == [8]
+    paths = paths.query("selector == 'a-stratified'")
+    stratum = pd.qcut(items.set_index("ID")["a"], 4, labels=False)
+    assert (paths["item"].map(stratum) == (paths["position"] - 1) // 2).all()
+
+
+def test_a_panel_aims_at_the_calibration_population(out, tmp_path):
+    def panel(name, changes):
+        return exported_panel(run(STUDY, tmp_path / name, set=SHORT | changes), f"{name} handoff")
+
+    aimed = panel("aimed", {"test.calibration_theta": "normal(1, 1)"})
+    assert aimed.equals(panel("able", {"simulees.theta": "normal(1, 1)"}))
+    assert not aimed.equals(panel("usual", {}))
+    results = run(STUDY, out, set=SHORT | {"simulees.theta": ["normal(0, 1)", "normal(1, 1)"]})
+    with pytest.raises(sweep.InputError, match="calibration_theta"):
+        sweep.choose(results, robust=True)
+
+
+def test_routing_by_score_and_by_estimate_share_no_table(out):
+    routes = run(STUDY, out, set={"test.route_by": ["estimate", "score"], "simulees.n": 300}).routes
+    by_estimate, by_score = routes.groupby("route_by")["n"].agg(list)
+    assert by_estimate != by_score
+
+
+def test_an_examinee_needs_an_answer_in_every_panels_first_module():
+    bank = cct.Bank.of([cct.Item("2pl", 1, 0)] * 4)
+    panel = [(row + 1, 1 + row % 2, "m", np.nan, "AB"[row // 2]) for row in range(4)]
+    settings = {"selector": "multistage", "panel": panel, "theta": np.zeros(1), "cut": 0, "max_items": 2}
+    with pytest.raises(cct.InputError, match="holds none to the form or first module"):
+        cct.simulate(bank, answers=np.array([[1, 1, -1, 1]]), **settings)

@@ -124,9 +124,7 @@ class Player:
         if len(test.items) < self.settings.get("start_items", 0):
             theta = self.design["estimation"]["first_estimate"]
         if strata := self.selection.get("strata"):
-            due = (
-                len(test.items) * len(strata) // (self.settings["max_items"] - self.settings["pretest_items"])
-            )
+            due = len(test.items) * len(strata) // self.design["stopping"]["longest"]
             away = {row - 1: abs(at - due) for at, rows in enumerate(strata) for row in rows}
             return -abs(theta - np.array(self.selection["locations"])) - [
                 1000 * away[item] for item in self.everything

@@ -130,6 +130,7 @@ FIXED = {
     "by-score": design(
         "multistage", {"model": "gpcm", "categories": 3}, panel=CLOSED, route_by="score", max_items=6
     ),
+    "open-by-score": design("multistage", panel=PANEL, route_by="score", stop="fixed", max_items=9),
     "strata": design("a-stratified", {"model": "grm", "categories": 3}, strata=2, max_items=6),
     "own": design("own.py:near", cuts=[-0.5, 0.6], start_theta=0.6),
     "own-over-posterior": design(OWN + "mean_elr", cuts=[-0.5, 0.6], alpha=0.15),

@@ -165,6 +165,13 @@ def test_only_version_3_tests_a_files_examinees_in_a_random_order():
     assert [Simulator(version).shuffles_examinees for version in (1, 2, 3)] == [False, False, True]
 
 
+def test_a_panel_is_routed_as_it_is_today_only_from_version_5():
+    test = settings.TestSettings.parse(
+        {"selector": "multistage", "panel": "panel.csv", "cut": 0, "max_items": 6}
+    )
+    assert [Simulator(version).gives_todays_test(test) for version in (4, 5)] == [False, True]
+
+
 def test_version_2_audited_proportional_counts_loosely():
     test = {"selector": "elr", "cut": 0, "delta": 0.3, "max_items": 6, "blueprint": "rules.csv"}
     test = settings.TestSettings.parse(test | {"blueprint_counts": "proportional"})

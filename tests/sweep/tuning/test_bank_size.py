@@ -39,6 +39,8 @@ def test_a_winner_is_confirmed_on_many_banks_and_says_how_many_break_the_limit(t
     assert len({results.bank(id).digest for id in results.summary["condition"]}) == len(errors) == 80
     assert 0.1 < (errors > 0.135).mean() < 0.5
     assert f"break a limit are: {(errors > 0.135).mean():.0%} for expected_error_rate" in str(tuning)
+    chosen = sweep.choose(results, "error_rate<=0.135").table
+    assert chosen["error_rate_draws_breaking"].item() == (errors > 0.135).mean()
     assert "a single bank can break one. A winner is judged on 80 banks" in str(tuning)
 
 
@@ -58,7 +60,9 @@ def test_each_area_has_its_items_counted(tuning):
 def test_a_limit_on_exposure_asks_for_as_many_items_as_arithmetic_does(out):
     """A random test of 10 gives each of m items to 10 / m of the simulees."""
     changes = {"test.selector": "random", "test.content": "none", "tune.require": ["max_exposure<=0.25"]}
-    assert 40 < tuned(STUDY, out, **changes).table["bank_size"].item() <= 50
+    tuning = tuned(STUDY, out, **changes)
+    assert 40 < tuning.table["bank_size"].item() <= 50
+    assert set(sweep.load(tuning.folder).summary["n"]) == {1000}
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +71,13 @@ def under_blueprint(tmp_path_factory):
         random_items(np.random.default_rng(1), 60, has_sets=False),
         tmp_path_factory.mktemp("rules"),
     )
-    study = written(folder, items, [("Number", "Item", "DOK == 1", 2, 2)], stop="fixed", max_items=3)
+    study = written(
+        folder,
+        items,
+        [("Number", "Item", "DOK == 1", 2, 2), ("Number", "Item", "AREA", 0, 3)],
+        stop="fixed",
+        max_items=3,
+    )
     study["tune"] = {"minimize": "bank.sample", "vary": {"bank.sample": [3, 60]}}
     return items, study, tuned(study, folder / "out")
 
@@ -79,6 +89,8 @@ def test_a_sample_of_a_file_under_a_blueprint(under_blueprint, out):
     assert set(map(len, banks)) == {tuning.table["bank_sample"].item()}
     assert tuning.areas["items"][0] == np.ceil(pd.concat(banks).eval("DOK == 1").sum() / len(banks))
     assert tuning.areas["per_test"][0] == 2
+    by_area = np.ceil(pd.concat(banks)["AREA"].value_counts() / len(banks)).add_prefix("C2: ")
+    assert tuning.areas.set_index("area")["items"][1:].to_dict() == by_area.to_dict()
     assert "blueprint's counts, which can overlap" in str(tuning)
     with pytest.raises(sweep.InputError, match="reaches 61, and the bank has 60"):
         tuned(study, out, **{"tune.vary.bank.sample": [3, 61]})
@@ -103,3 +115,16 @@ def test_where_the_blueprint_binds_the_least_size_is_that_at_which_every_draw_me
     assert "at the edge of a range" not in str(tuning)
     with pytest.raises(sweep.InputError, match=f"even with bank.sample = {size - 1}, in draw .*\n.*DOK == 1"):
         tuned(study, out, **{"tune.vary.bank.sample": [3, size - 1]})
+
+
+def test_a_bank_that_lacks_an_area_counts_as_none_of_it(tmp_path, out):
+    items = random_items(np.random.default_rng(1), 40, has_sets=False)[["a", "b"]]
+    study = {
+        "bank": {"file": items.assign(content=["rare"] + ["usual"] * 39), "scaling": 1},
+        "simulees": {"n": 1000},
+        "test": {"selector": "random", "cut": 0, "stop": "fixed", "max_items": 4},
+        "tune": {"minimize": "bank.sample", "vary": {"bank.sample": [8, 10]}},
+    }
+    areas = tuned(study, out).areas.set_index("area")
+    assert areas["used"].sum() == pytest.approx(8)
+    assert 0 < areas.loc["rare", "used"] < 1
