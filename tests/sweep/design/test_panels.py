@@ -1,5 +1,6 @@
 """Multistage tests: closed routes, routing by score, and panels that are assembled from the bank."""
 
+import json
 from itertools import combinations, product
 from pathlib import Path
 
@@ -232,7 +233,7 @@ def test_every_route_of_an_assembled_panel_passes_the_audit(seed, tmp_path, out)
     (tests,) = given(results).values()
     assert set(map(tuple, tests)) <= set(map(tuple, routes))
     assert results.summary["blueprint_met_rate"].item() == 1
-    assert len(set(map(frozenset, routes))) > len(routes) // 2
+    assert len(set(map(frozenset, routes))) == len(routes)
 
 
 def test_a_scaled_sum_reaches_the_solver_as_whole_numbers(tmp_path):
@@ -301,10 +302,15 @@ def test_parallel_panels_share_only_the_item_that_a_rule_forces(tmp_path, out):
     assert counts[counts > 1].to_dict() == {"Q5": 3}
 
 
-@pytest.mark.parametrize("routing", [{}, SHORT, SHORT | {"test.route_by": "score", "test.panels": 2}])
+@pytest.mark.parametrize(
+    "routing", [{}, SHORT, SHORT | {"test.route_by": "score"}, SHORT | {"test.panels": 2}]
+)
 def test_an_exported_panel_gives_the_same_tests_when_it_is_read_back(routing, out, tmp_path):
     results = run(STUDY, out, set=routing)
     exported_panel(results)
+    assert ("stages" in json.loads(Path("handoff/design.json").read_text())["selection"]) == (
+        routing == SHORT
+    )
     listed = {"test.panel": "handoff/panel.csv", "test.route_by": routing.get("test.route_by", "estimate")}
     again = run(STUDY, tmp_path / "again", set=listed)
     for name, columns in {"paths": ["simulee", "item", "theta_hat"], "routes": ["route", "n"]}.items():
