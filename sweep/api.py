@@ -65,9 +65,9 @@ def run(
         crossed,
         folder,
         Progress(quiet=quiet),
-        workers=workers,
+        workers=_whole(workers),
         ray=ray,
-        chunk_size=chunk_size,
+        chunk_size=_whole(chunk_size),
         as_written=_as_written(crossed.study.file),
     )
     if len(crossed.conditions) > MANY_CONDITIONS:  # their memory is freed before the results take any
@@ -92,7 +92,7 @@ def tune(
     from sweep.tuning.driver import tune_study  # SciPy's optimisers are slow to import
 
     parsed = parse_study(read_study_file(study, set, built_in_studies()))
-    return tune_study(parsed, _folder(parsed, out), Progress(quiet=quiet), workers=workers, ray=ray)
+    return tune_study(parsed, _folder(parsed, out), Progress(quiet=quiet), workers=_whole(workers), ray=ray)
 
 
 def load(folder: Folder) -> Results:
@@ -209,6 +209,11 @@ def read_bank(
 def init(built_in: str | None = None, out: Folder | None = None) -> Path:
     """Writes a commented study that runs as it is, or a copy of a built-in one, and returns its path."""
     return write_starter(built_in, None if out is None else user_path(out))[0]
+
+
+def _whole(number: float | None) -> int | None:
+    """R gives every number as a float."""
+    return None if number is None else int(number)
 
 
 def _designs(results: Folder | Results, *, robust: bool = False) -> ResultsByDesign:

@@ -23,6 +23,10 @@ from sweep.store.runs import Run, RunRecord
 from sweep.store.store import Store
 from sweep.tables.reader import TableReader
 from sweep.text.quantities import counted
+from sweep.text.reticulate import frame_of
+from sweep.text.tables import Titled, notebook_html
+
+HEADLINE = ("n", "mean_length", "error_rate", "false_pass_rate", "false_fail_rate", "max_exposure")
 
 
 class Results:
@@ -36,6 +40,14 @@ class Results:
     def __repr__(self) -> str:
         planned = counted(self.planned, "condition")
         return f"<Results {self.name}: {len(self.summary):,} of {planned}, in {self.folder}>"
+
+    def _repr_html_(self) -> str:
+        cells = self.cells.drop_duplicates("condition").merge(self.summary[["condition", *HEADLINE]])
+        title = (
+            f"{self.name}: {len(self.summary):,} of {counted(self.planned, 'condition')}, in {self.folder}"
+        )
+        shown = Titled(title, cells.drop(columns="condition").dropna(axis=1, how="all"))
+        return notebook_html([shown, "These rates are counted. The table summary has every column."])
 
     @property
     def record(self) -> RunRecord:
@@ -120,7 +132,7 @@ class Results:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row per complete condition, in the order of the design."""
-        summary: pd.DataFrame = self.arrow("summary").to_pandas()
+        summary = frame_of(self.arrow("summary"))
         order = self.cells[["condition"]].drop_duplicates()
         return order.merge(summary, on="condition")
 
@@ -156,10 +168,10 @@ class Results:
         wanted = (
             list(shown)
             if columns is None
-            else [column for column in columns if column in stored_name or column not in joined]
+            else [column for column in _listed(columns) if column in stored_name or column not in joined]
         )
         names = {stored_name.get(column, column): column for column in ["condition", *wanted]}
-        rows: pd.DataFrame = self.arrow(name, chosen["condition"], list(names), by_row).to_pandas()
+        rows = frame_of(self.arrow(name, chosen["condition"], list(names), by_row))
         rows = rows.rename(columns=names)
         factors = chosen[["condition", *(column for column in joined if column not in rows)]]
         return factors.merge(rows, on="condition")

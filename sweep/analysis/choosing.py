@@ -1,7 +1,7 @@
 """The shortest design that meets a set of limits beyond doubt, and its rivals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from sweep.analysis.verdicts import Status, Verdict, first_beyond_doubt, rests_o
 from sweep.metrics.strata import shares_below_cuts
 from sweep.metrics.summary import MASTERS, NON_MASTERS
 from sweep.text.quantities import counted, rounded_up
-from sweep.text.tables import Printed, short_table
+from sweep.text.tables import Tabled, Titled
 
 NEAREST = 3
 MAX_SHOWN = 10
@@ -59,7 +59,7 @@ class Leader(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Choice(Printed):
+class Choice(Tabled):
     """The answer of `choose`, which prints as a shortlist for each cut and population.
 
     `table` lists, for each cut and population, the designs that meet the limits or else the nearest.
@@ -71,13 +71,14 @@ class Choice(Printed):
     notes: tuple[str, ...]
     leaders: dict[str, Leader]  # by cut and population
 
-    def __str__(self) -> str:
-        parts = [self.heading]
+    def parts(self) -> Iterator[str | Titled]:
+        """The limits, a shortlist for each cut and population, and the notes."""
+        yield self.heading
         hidden = ["within", "meets", "no_test_error_rate", *(f"{name}_se" for name in SHOWN_RATES)]
         for within, rows in self.table.groupby("within", sort=False):
             shown = rows.drop(columns=hidden).dropna(axis=1, how="all")
-            parts.append(f"{within}: {self.remarks[str(within)]}\n{short_table(shown, MAX_SHOWN)}")
-        return "\n\n".join([*parts, "\n".join(self.notes)])
+            yield Titled(f"{within}: {self.remarks[str(within)]}", shown, MAX_SHOWN)
+        yield "\n".join(self.notes)
 
 
 def choose(designs: ResultsByDesign, require: Sequence[str]) -> Choice:

@@ -1,6 +1,6 @@
 """Differences from a baseline level, with the other factors held equal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -17,7 +17,7 @@ from sweep.analysis.lookup import Named, level_named, texts_of
 from sweep.analysis.sampling import UNKNOWN
 from sweep.metrics.settings import SUBGROUP
 from sweep.metrics.summary import CLASS_RATES, METRICS
-from sweep.text.tables import Printed, short_table
+from sweep.text.tables import Tabled, Titled
 
 ALWAYS_SHOWN = "pass_rate"  # designs that are equally accurate can still pass different numbers of people
 MISFIT = (
@@ -37,7 +37,7 @@ Labels = tuple[str | None, ...]
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Printed):
+class Comparison(Tabled):
     """The answer of `compare`: each level's differences from the baseline, with their standard errors.
 
     `table` has a row for each other level overall, and one for each combination of the other factors.
@@ -47,7 +47,8 @@ class Comparison(Printed):
     heading: str
     notes: tuple[str, ...]
 
-    def __str__(self) -> str:
+    def parts(self) -> Iterator[str | Titled]:
+        """The heading, the overall differences if there are several cells, those in each, and the notes."""
         hidden = (
             f"{ALWAYS_SHOWN}_at",
             f"{ALWAYS_SHOWN}_at_se",
@@ -63,12 +64,12 @@ class Comparison(Printed):
                 columns={*is_empty.index[is_empty], *shown.filter(regex="_at_se$|^baseline_.*_se$")}
             )
         overall, cells = (shown[shown["scope"] == scope].drop(columns="scope") for scope in (OVERALL, CELL))
-        parts = [self.heading]
+        yield self.heading
         if len(cells) > len(overall):
-            parts.append("Overall:\n" + short_table(overall.dropna(axis=1, how="all")))
-        held = "With the other factors held equal:\n" if len(cells) > len(overall) else ""
-        parts.append(held + short_table(cells.drop(columns="pairs").dropna(axis=1, how="all")))
-        return "\n\n".join([*parts, "\n".join(self.notes)])
+            yield Titled("Overall:", overall.dropna(axis=1, how="all"))
+        held = "With the other factors held equal:" if len(cells) > len(overall) else ""
+        yield Titled(held, cells.drop(columns="pairs").dropna(axis=1, how="all"))
+        yield "\n".join(self.notes)
 
 
 def compare(

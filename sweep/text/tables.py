@@ -1,8 +1,10 @@
 """Tables as text: for a terminal, and as CSV in which a user's text stays text."""
 
+import html
 import math
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -37,6 +39,46 @@ class Printed:
 
     def __repr__(self) -> str:
         return printable(self.__str__())
+
+
+class Titled(NamedTuple):
+    """A table of an answer, under a line that can be empty. Only its first `most` rows are shown."""
+
+    title: str
+    table: pd.DataFrame
+    most: int = MAX_ROWS
+
+
+class Tabled(Printed):
+    """An answer of paragraphs and tables, which a notebook shows as real tables."""
+
+    def parts(self) -> Iterable[str | Titled]:
+        """Its paragraphs and tables, in order."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return "\n\n".join(
+            part if isinstance(part, str) else f"{part.title}\n{short_table(*part[1:])}".removeprefix("\n")
+            for part in self.parts()
+        )
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.parts())
+
+
+def notebook_html(parts: Iterable[str | Titled]) -> str:
+    """Writes paragraphs and tables as HTML in which a user's text is neither markup nor mathematics."""
+
+    def paragraph(text: str) -> str:
+        return f"<p>{html.escape(printable(text))}</p>".replace("\n", "<br>") if text else ""
+
+    def table(part: Titled) -> str:
+        rows = part.table.head(part.most).astype(object).map(cell_text).to_html(index=False, border=0)
+        more = len(part.table) - part.most
+        return paragraph(part.title) + rows + paragraph(f"... and {more:,} more rows." if more > 0 else "")
+
+    body = "".join(paragraph(part) if isinstance(part, str) else table(part) for part in parts)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def cell_text(value: Any) -> str:

@@ -1,16 +1,17 @@
 """What `sweep tune` returns and prints."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
 from sweep.metrics.settings import value_text
 from sweep.store.storage import Location
-from sweep.text.tables import Printed, short_table
+from sweep.text.tables import Tabled, Titled
 
 
 @dataclass(frozen=True, repr=False)
-class Tuning(Printed):
+class Tuning(Tabled):
     """The result of `sweep tune`, which prints as a table of the winners and notes on them.
 
     `table` has a row for each cell: its winner and the confirmed figures, or the limit that binds.
@@ -25,13 +26,16 @@ class Tuning(Printed):
     notes: tuple[str, ...]
     areas: pd.DataFrame  # where the bank's size was searched: the items of each winner's content areas
 
-    def __str__(self) -> str:
+    def parts(self) -> Iterator[str | Titled]:
+        """The heading, any winners, any content areas, and the notes."""
         winners = self.table[self.table["confirmed"]].drop(columns="confirmed").dropna(axis=1, how="all")
         # A count is far less sure than its twin, and could seem to break a limit that the design meets.
         winners = winners[[name for name in winners if f"expected_{name}" not in winners]]
         for name in winners.columns.intersection(list(self.searched)):  # with all their digits
             winners[name] = winners[name].astype(object).map(value_text, na_action="ignore")
-        table = [short_table(winners)] if len(winners) else []
+        yield self.heading
+        if len(winners):
+            yield Titled("", winners)
         if len(self.areas):
-            table.append("By content area:\n" + short_table(self.areas, len(self.areas)))
-        return "\n\n".join([self.heading, *table, "\n".join(self.notes)])
+            yield Titled("By content area:", self.areas, len(self.areas))
+        yield "\n".join(self.notes)

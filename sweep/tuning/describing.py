@@ -39,7 +39,9 @@ def winners_table(
     types |= {name + ending: "float64" for name in columns for ending in ("", "_se")}
     types |= {"n": "Int64", "binding": "object", "nearest": "float64", "n_to_confirm": "Int64"}
     rows = [cell.labels | _row(cell, outcome, goals[cell], sizes) for cell, outcome in outcomes.items()]
-    return pd.DataFrame(rows, columns=list(types)).astype(types)
+    table = pd.DataFrame(rows, columns=list(types)).astype(types)
+    texts = (name for name, kind in types.items() if kind == "object")  # R takes only None for a missing one
+    return table.assign(**{name: table[name].where(table[name].notna(), None) for name in texts})
 
 
 def _row(cell: TunedCell, outcome: Outcome, goal: Goal, sizes: Sizes) -> dict[str, Any]:
