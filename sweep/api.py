@@ -158,10 +158,10 @@ def report(
     `require` and `robust` are as for `choose`. `design` is a condition's id, or levels such as
     "selector=elr". The other options name the factors that lay out the study's figures.
     """
-    # Matplotlib is slow to import.
+    # Only a report needs these imports.
     from sweep.papers.replication import replication_section
     from sweep.reporting.design_page import write_design_page
-    from sweep.reporting.drawing import choose_roles
+    from sweep.reporting.roles import choose_roles
     from sweep.reporting.study_page import ShownResults, write_study_page
 
     designs, limits = _designs(results, robust=robust), texts_of(require)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -25,6 +25,9 @@ from sweep.tables.reader import TableReader
 from sweep.text.quantities import counted
 from sweep.text.reticulate import frame_of
 from sweep.text.tables import Titled, notebook_html
+
+if TYPE_CHECKING:
+    import altair
 
 HEADLINE = ("n", "mean_length", "error_rate", "false_pass_rate", "false_fail_rate", "max_exposure")
 
@@ -246,6 +249,21 @@ class Results:
     @property
     def paths(self) -> pd.DataFrame:
         return self.table("paths")
+
+    def figures(
+        self,
+        design: str | Sequence[str] | Mapping[str, Any] | None = None,
+        *,
+        require: Sequence[str] = (),
+        robust: bool = False,
+        x: str | None = None,
+        color: str | None = None,
+        panel: str | None = None,
+    ) -> "dict[str, altair.FacetChart]":
+        """The report's figures by name, as Altair charts to restyle. The options are `sweep.report`'s."""
+        from sweep.figures import figures_of
+
+        return figures_of(self, design, require, robust, (x, color, panel))
 
     @property
     def is_store_whole(self) -> bool:

@@ -1,9 +1,7 @@
-import io
 import os
 from importlib.util import find_spec
 
 import pytest
-from PIL import Image
 
 from tests.mishaps import LEASE_SECONDS
 from tests.object_store import Server, client_environment, free_port
@@ -54,12 +52,12 @@ def small_fits(monkeypatch):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes seconds; `page_file`, in the tests of reporting, has real figures."""
-    Image.new("1", (1200, 400)).save(blank := io.BytesIO(), "png")
 
     def blanks(job):
-        return {f"{job[0].name}.{kind}": blank.getvalue() for kind in ("png", "pdf")}
+        return {f"{job[0]}.{kind}": b"blank" for kind in ("png", "pdf")}
 
     monkeypatch.setattr("sweep.reporting.images._images", blanks)
+    monkeypatch.setattr("sweep.reporting.images._script", lambda _: {"vega.js": b""})
     monkeypatch.setattr("sweep.reporting.images.usable_cores", lambda: 1)
 
 

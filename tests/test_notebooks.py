@@ -66,6 +66,7 @@ def test_a_notebook_shows_tables_and_one_bar(tmp_path):
         "results",
         "sweep.compare(results, 'selector=plain')",
         "sweep.choose(results, 'error_rate<=0.5')",
+        "results.figures()['frontier']",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     client, frames = nbclient.NotebookClient(notebook, resources={"metadata": {"path": str(tmp_path)}}), []
@@ -77,7 +78,8 @@ def test_a_notebook_shows_tables_and_one_bar(tmp_path):
 
     client.process_message = record
     client.execute(env=os.environ | {"JUPYTER_RUNTIME_DIR": str(tmp_path), "IPYTHONDIR": str(tmp_path)})
-    assert [len(cell.outputs) for cell in notebook.cells] == [1] * 4
+    assert [len(cell.outputs) for cell in notebook.cells] == [1] * 5
+    assert "vegaEmbed" in notebook.cells.pop().outputs[0].data["text/html"]
     progress, *answers = (
         BeautifulSoup(cell.outputs[0].data["text/html"], "html.parser") for cell in notebook.cells
     )

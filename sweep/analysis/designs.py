@@ -293,13 +293,28 @@ class ResultsByDesign:
         factors = map(self.results.record.factor, self.factors)
         return [factor.name for factor in factors if all(key.is_departure for key in factor.keys)]
 
+    def under_departures(self, design: int) -> list[int]:
+        """The same design at each of the study's other levels of reality."""
+        held = [name for name in self.factors if name not in self.departure_factors]
+        peers = next(members for members in self.groups(held).values() if design in members)
+        return self.distinct([design, *peers])[1:]
+
     def level_if_applied(self, design: int, factor: str) -> str | None:
         """Gives the label of a design's level, or None if the factor's setting does not apply to it."""
-        label = str(self.levels.at[design, factor])
-        is_null = factor in self.settings and pd.isna(self.settings.at[design, factor])
-        # A drift or DIF of 0 is stored as none, and a lone cut is in `cut`.
-        is_unset = label == "none" or (label == "0" and factor in self._departure_columns) or factor == "cuts"
-        return None if is_null and not is_unset else label
+        return self._applied_levels[factor][design]
+
+    @cached_property
+    def _applied_levels(self) -> dict[str, list[str | None]]:
+        def applied(factor: str) -> list[str | None]:
+            labels = self.levels[factor].astype(str)
+            if factor not in self.settings or factor == "cuts":  # a lone cut is in `cut`
+                return list(labels)
+            # A drift or DIF of 0 is stored as none.
+            is_unset = labels.isin(["none", "0"] if factor in self._departure_columns else ["none"])
+            applies = self.settings[factor].notna() | is_unset
+            return [label if does else None for label, does in zip(labels, applies, strict=True)]
+
+        return {factor: applied(factor) for factor in self.all_factors}
 
     def factor_named(self, key: str) -> str:
         """Gives the factor that a user named by its column or dotted setting, or raises InputError."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sweep.analysis.designs import Contrast, ResultsByDesign
+from sweep.analysis.limits import Limit
 from sweep.analysis.sampling import Estimate
 from sweep.metrics.summary import METRICS
 
@@ -74,23 +75,31 @@ def matched_groups(
     """
     kept = designs.matched(among, factors)
     return {
-        labels: [design for design in members if design in kept]
+        labels: designs.distinct(design for design in members if design in kept)
         for labels, members in designs.groups(factors).items()
     }
 
 
-def marginal_means(designs: ResultsByDesign, metrics: Sequence[str]) -> pd.DataFrame:
+def marginal_means(
+    designs: ResultsByDesign, metrics: Sequence[str], *, has_errors: bool = True
+) -> pd.DataFrame:
     """Gives each level's means over the other factors, and in a last row the means of all designs.
 
-    There is a row per factor and level. Each metric also has `_se`, `_low` and `_high`.
+    There is a row per factor and level. With `has_errors`, each metric also has `_se`, `_low` and `_high`.
+    A design counts once, and not in the rows of a factor that does not apply to it.
     """
     subsets = [
-        (name, *item) for name in designs.factors for item in matched_groups(designs, [name], name).items()
+        (name, labels, [design for design in members if designs.level_if_applied(design, name)] or members)
+        for name in designs.factors
+        for labels, members in matched_groups(designs, [name], name).items()
     ]
     rows = []
-    for factor, (level,), members in [*subsets, ("all", ("",), list(range(len(designs))))]:
+    for factor, (level,), members in [*subsets, ("all", ("",), designs.all_distinct)]:
         row: dict[str, object] = {"factor": factor, "level": level, "designs": len(members)}
         for metric in metrics:
+            if not has_errors:
+                row[metric] = pd.Series(designs.means(metric)[members]).mean()
+                continue
             mean = designs.mean(members, metric)
             names = (metric + ending for ending in ("", "_se", "_low", "_high"))
             row |= zip(names, mean.without_error() if factor in designs.luck_factors else mean, strict=True)
@@ -165,11 +174,31 @@ def swing(designs: ResultsByDesign, factor: str, metric: str) -> Swing | None:
     return Swing(ends[0], ends[1], estimate, None if math.isnan(margin) else estimate.value > margin)
 
 
-def fronts(designs: ResultsByDesign) -> dict[str, list[int]]:
-    """Gives the efficient designs of each cut and population, among those that a real test could follow."""
+def alike_in_bank(designs: ResultsByDesign) -> dict[str, list[int]]:
+    """Gives the designs of each cut, population and bank, by its name."""
+    record = designs.results.record
+    of_bank = [name for name in designs.chosen_factors if set(record.factor(name).tables) == {"bank"}]
+    found: dict[str, list[int]] = {}
+    for within, members in designs.populations().items():
+        for design in members:
+            found.setdefault(", ".join(filter(None, [within, designs.label(design, of_bank)])), []).append(
+                design
+            )
+    return found
+
+
+def fronts(designs: ResultsByDesign, limits: Sequence[Limit] = ()) -> dict[str, list[int]]:
+    """Gives the efficient designs of each cut, population and bank.
+
+    They are sought among those that a real test could follow, and whose estimates meet the limits.
+    """
+
+    def counts(design: int) -> bool:
+        return designs.is_usable(design) and all(judged.meets for judged in designs.verdicts(design, limits))
+
     return {
-        within: efficient(designs, list(filter(designs.is_usable, members)))
-        for within, members in designs.populations().items()
+        name: efficient(designs, list(filter(counts, members)))
+        for name, members in alike_in_bank(designs).items()
     }
 
 

@@ -62,18 +62,22 @@ def _short_table(results: Results, summary: pd.DataFrame) -> str:
         f"Means over the {cells[name].nunique()} draws:\n" for name in draws if cells[name].nunique() > 1
     )
     if pooled:
-        cells = cells.groupby(factors or (lambda _: 0), observed=True)[columns].mean().reset_index()
+        how = {"condition": "first", **dict.fromkeys(columns, "mean")}
+        cells = cells.groupby(factors or (lambda _: 0), observed=True).agg(how).reset_index()
     if len(cells) <= MAX_ROWS:
         return pooled + _text(cells[[*factors, *columns]])
     means, thinned = [], ""
     for name in factors:
+        # A condition counts once, and only under the factors that apply to it.
+        applies = cells.groupby("condition")[name].transform("nunique") == 1
+        rows = cells[applies if applies.any() else slice(None)].drop_duplicates(["condition", name])
         levels = (
-            cells.groupby(name, observed=True)[columns].mean().reset_index(names="level").assign(factor=name)
+            rows.groupby(name, observed=True)[columns].mean().reset_index(names="level").assign(factor=name)
         )
         means.append(levels.iloc[np.unique(np.linspace(0, len(levels) - 1, MAX_LEVELS).round().astype(int))])
         if len(levels) > MAX_LEVELS:
             thinned += f"\n{MAX_LEVELS} of the {len(levels):,} levels of {name} are shown."
-    overall = cells[columns].mean().to_frame().T.assign(factor="all", level="")
+    overall = cells.drop_duplicates("condition")[columns].mean().to_frame().T.assign(factor="all", level="")
     table = pd.concat([*means, overall])[["factor", "level", *columns]]
     is_by_class = any(name.startswith("false_") for name in columns)
     whole = "all simulees" + (

@@ -22,8 +22,8 @@ from sweep.analysis.intervals import TAIL
 from sweep.metrics.summary import METRICS
 from sweep.metrics.tables import Keep
 from sweep.reporting.blocks import Table
-from sweep.reporting.drawing import Style, styles
 from sweep.reporting.figures import first_paths
+from sweep.reporting.roles import Style, styles
 from sweep.text.quantities import counted, listed
 
 TAILS_FROM = 2.0  # Nydick pools the simulees beyond this

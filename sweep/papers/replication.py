@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import deviances
@@ -24,7 +23,7 @@ from sweep.papers.catalogue import BUILT_IN_FOLDER
 from sweep.papers.claims import DRAWS, Evidence, claims_table
 from sweep.reporting import figures
 from sweep.reporting.blocks import Block, Chart, Notice, Section, Table
-from sweep.reporting.drawing import series_chart
+from sweep.reporting.drawing import Spec, series_chart
 from sweep.reporting.figures import trajectory_chart
 from sweep.reporting.sections import DEVIANCE, LENGTH, error_title, exposure_shares
 from sweep.text.quantities import counted
@@ -170,7 +169,7 @@ def redrawn_figures(paper: dict[str, Any], evidence: Evidence) -> list[Block]:
     return charts
 
 
-def _by_cut(kind: str, rows: pd.DataFrame, evidence: Evidence) -> tuple[str, Callable[[], Figure]]:
+def _by_cut(kind: str, rows: pd.DataFrame, evidence: Evidence) -> tuple[str, Callable[[], Spec]]:
     designs = evidence.designs
     if kind == "deviance":
         contrasts = deviances(designs, [at_cut["design"].tolist() for _, at_cut in rows.groupby("cut")])
@@ -184,7 +183,7 @@ def _by_cut(kind: str, rows: pd.DataFrame, evidence: Evidence) -> tuple[str, Cal
     return f"{title}.", partial(series_chart, frame, **roles, y_title=title, is_deviance=kind == "deviance")
 
 
-def _by_theta(kind: str, rows: pd.DataFrame, evidence: Evidence) -> tuple[str, Callable[[], Figure]]:
+def _by_theta(kind: str, rows: pd.DataFrame, evidence: Evidence) -> tuple[str, Callable[[], Spec]]:
     rows = rows.assign(bank=rows["bank_size"].astype(str) + " items, b " + rows["b"] + ", c " + rows["c"])
     value = rows["mean_length"] - rows.groupby(["bank", "theta"])["mean_length"].transform("median")
     frame = rows.assign(value=value, low=value, high=value)
@@ -196,7 +195,7 @@ def _by_theta(kind: str, rows: pd.DataFrame, evidence: Evidence) -> tuple[str, C
     return f"{DEVIANCE}, by true theta; the outer points pool the tails.", draw
 
 
-def _trajectories(kind: str, rows: pd.DataFrame, evidence: Evidence) -> tuple[str, Callable[[], Figure]]:
+def _trajectories(kind: str, rows: pd.DataFrame, evidence: Evidence) -> tuple[str, Callable[[], Spec]]:
     paths = {
         str(name): (path, evidence.styles[str(name)]) for name, path in rows.groupby("selector", sort=False)
     }

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
-from matplotlib.figure import Figure
+
+from sweep.reporting.drawing import Spec
 
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure with its caption. It is drawn later, perhaps in another process, so `draw` must pickle."""
+    """A figure with its caption. `draw` gives it in Vega-Lite."""
 
     name: str  # of its files
     caption: str
-    draw: Callable[[], Figure]
+    draw: Callable[[], Spec]
     stamp: str = ""  # written into the figure, for what a reader of its file alone must know
     theta_axis: Literal["x", "y", None] = None  # which is put on the reporting scale
 
@@ -47,7 +48,15 @@ class Points:
     """A bulleted list, with an item for each of `texts`."""
 
     texts: list[str]
-    lead: str = ""  # a paragraph before them
+    shown: int | None = None  # the others are folded away
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the reader came for, in paragraphs, of which all but the first `shown` are folded away."""
+
+    texts: list[str]
+    shown: int = 2
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class Explorer:
     content: dict[str, Any]
 
 
-Block = str | Notice | Points | Chart | Table | Explorer
+Block = str | Answer | Notice | Points | Chart | Table | Explorer
 
 
 @dataclass(frozen=True)
@@ -67,3 +76,4 @@ class Section:
     title: str
     blocks: list[Block]
     findings: Sequence[str] = ()  # for the top of the page
+    is_open: bool = False  # or else it is folded away, until it is clicked or printed

@@ -9,7 +9,6 @@ import pandas as pd
 
 from cct.methods.combination import selector_named
 from cct.methods.method import Needs
-from cct.settings import TestSettings
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
 from sweep.analysis.lookup import Chosen
@@ -18,7 +17,7 @@ from sweep.analysis.verdicts import cap_settles
 from sweep.design.study import Scale
 from sweep.reporting import figures
 from sweep.reporting.blocks import Block, Chart, Section, Table
-from sweep.reporting.findings import percent
+from sweep.reporting.words import percent
 from sweep.text.quantities import counted
 
 MOST_EXPOSED = 15
@@ -46,15 +45,11 @@ class _Items:
             for limit in limits
             if limit.metric == "max_exposure" and "<" in limit.sign and limit.bound
         ]
-        design_cap = row["exposure_cap"]
+        caps = {"the limit": min(asked, default=None), "the design's cap": row["exposure_cap"]}
+        known = [(whose, cap) for whose, cap in caps.items() if pd.notna(cap)]
+        # Without a cap, no rate can be over it.
         self._cap: float
-        self._cap, self._whose = (
-            (min(asked), "the limit")
-            if asked
-            else (design_cap, "the design's cap")
-            if pd.notna(design_cap)
-            else (TestSettings.exposure_cap, "a usual cap")
-        )
+        self._whose, self._cap = known[0] if known else ("", 1.0)
         self._sets, sample = self._table("sets"), designs.sample(chosen.design)
         columns = ["max_exposure", "max_set_exposure"] if len(self._sets) else ["max_exposure"]
         on_rates = [Limit(column, "<=", self._cap) for column in columns]
@@ -79,17 +74,16 @@ class _Items:
             f"by {percent(row['max_conditional_exposure'])} of those in one band of theta.{luck} Tests use "
             f"{percent(row['utilization'])} of the bank's items.{self._draw}"
         )
-        cap = f"{self._whose} of {self._cap:g}"
-        draw = partial(figures.exposure_chart, items["rate"].to_numpy(), self._cap)
-        yield Chart(
-            "exposure", f"Each item's exposure rate, from the highest down. The dashed line is {cap}.", draw
-        )
+        cap = self._whose and f"{self._whose} of {self._cap:g}"
+        draw = partial(figures.exposure_chart, items["rate"].to_numpy(), self._cap if cap else None)
+        line, against = (f" The dashed line is {cap}.", f", against {cap}") if cap else ("", "")
+        yield Chart("exposure", f"Each item's exposure rate, from the highest down.{line}", draw)
         table = items[["item", "content", "difficulty", "rate", "rate_mcse"]].dropna(axis=1, how="all")
-        table = table.assign(
-            difficulty=self._scale.of(table["difficulty"]), **{"minus cap": table["rate"] - self._cap}
-        )
+        table["difficulty"] = self._scale.of(table["difficulty"])
+        if cap:
+            table["minus cap"] = table["rate"] - self._cap
         caption = (
-            f"The most exposed items, against {cap}. The rate is the share of simulees who saw the item, "
+            f"The most exposed items{against}. The rate is the share of simulees who saw the item, "
             f"with its standard error in brackets. Difficulty is on the {self._scale.name} scale."
         )
         is_over = ((table["rate"] > self._cap) & (not self._is_held)).tolist()
@@ -98,9 +92,7 @@ class _Items:
             sets = self._sets.sort_values("rate", ascending=False, kind="stable")[
                 ["set", "rate", "rate_mcse"]
             ]
-            caption = (
-                f"The most exposed sets, against {cap}. The rate is the share who saw any of a set's items."
-            )
+            caption = f"The most exposed sets{against}. The rate is the share who saw any of a set's items."
             is_over = ((sets["rate"] > self._cap) & (not self._is_held)).tolist()
             yield Table("sets", caption, sets, MOST_EXPOSED, labels=1, is_amiss=is_over)
 
@@ -160,6 +152,10 @@ class _Items:
             )
         if unmet := [str(verdict) for verdict in self._verdicts if not verdict.is_met]:
             needs = needs or ["No counted rate is over the cap, but more items may be needed.", *unmet]
+        if not self._whose:
+            needs = [
+                "No cap on exposure was set. To see what one would take, require a limit on max_exposure."
+            ]
         yield " ".join([*(needs or [f"The bank needs no more items to keep {aim}."]), idle + self._draw])
         table.insert(
             1,
@@ -170,7 +166,12 @@ class _Items:
             f"The bank by content area and difficulty, on the {self._scale.name} scale: its items, those "
             "used and never used, those over the cap, and how many more are needed."
         )
-        yield Table("to-write", caption, table if table["area"].any() else table.drop(columns="area"), 200)
+        table = table if table["area"].any() else table.drop(columns="area")
+        if more:
+            short = table[table["more_needed"] > 0].sort_values("more_needed", ascending=False, kind="stable")
+            where = f"Where the bank is short, by area and by difficulty on the {self._scale.name} scale."
+            yield Table("to-write", where, short.drop(columns=["used", "never_used"]), 200)
+        yield Table("bank-use", caption.removesuffix("."), table, max_rows=0)
 
 
 def _band(low: float, high: float, scale: Scale) -> str:

@@ -19,9 +19,10 @@ from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
 from sweep.analysis.lookup import Chosen
 from sweep.analysis.sampling import Estimate
-from sweep.metrics.summary import CLASS_RATES, METRICS
+from sweep.analysis.verdicts import Status, Verdict
+from sweep.metrics.summary import CLASS_RATES
 from sweep.reporting import design_items, figures, findings, subgroups
-from sweep.reporting.blocks import Block, Chart, Notice, Points, Section, Table
+from sweep.reporting.blocks import Answer, Block, Chart, Points, Section, Table
 from sweep.reporting.drawing import series_chart
 from sweep.reporting.methods import (
     DEPARTURES,
@@ -30,15 +31,17 @@ from sweep.reporting.methods import (
     provenance_section,
     values_in_words,
 )
-from sweep.reporting.notices import cautions, for_one
-from sweep.reporting.page import drawn, write_page
+from sweep.reporting.notices import care_section, cautions
+from sweep.reporting.page import write_page
 from sweep.reporting.sections import DATA, LENGTH, error_title, theta_words
+from sweep.reporting.words import meaning, percent, verdict_table
 from sweep.store.report_files import ReportFiles, design_page
 from sweep.store.storage import Location
 from sweep.text.quantities import counted
 
 ACCURACY = (
-    *("error_rate", *CLASS_RATES, "pass_rate", "base_rate", "ppv", "npv", "kappa", "consistency"),
+    *("error_rate", "sensitivity", "specificity", *CLASS_RATES, "pass_rate", "base_rate", "ppv", "npv"),
+    *("kappa", "consistency"),
     *("consistency_kappa", "pass_rate_any", "false_pass_rate_any", "forced_rate", "discordant_rate", "rmse"),
 )
 PRECISION = ("reliability", "csem", "mean_se", "coverage")
@@ -99,25 +102,35 @@ def write_design_page(designs: ResultsByDesign, chosen: Chosen, require: Sequenc
     """
     limits, page = designs.limits(require), design_page(chosen.condition)
     ReportFiles(designs.results.run.store.storage).check_free([page])
-    parts, images = drawn(designs, _sections(designs, chosen, limits), is_large=False)
     label = designs.label(chosen.design, designs.factors)
-    return write_page(designs, page, designs.results.name + (f": {label}" if label else ""), parts, images)
+    title = designs.results.name + (f": {label}" if label else "")
+    return write_page(designs, page, title, sections_of(designs, chosen, limits), is_large=False)
 
 
-def _sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit]) -> Iterator[Section]:
+def sections_of(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit]) -> Iterator[Section]:
+    """Yields the page's sections."""
     design = chosen.design
-    verdicts = designs.verdicts(design, limits, chosen.tail)
-    points = [
-        findings.outcome_text(designs, design),
-        *(str(verdict) for verdict in verdicts if verdict.applies),
-    ]
-    if designs.results.record.is_withdrawn:
-        points.insert(0, WITHDRAWN_TEXT)
-    yield Section("The design", [*design_in_words(designs, design), Points(points)])
-    warnings = [for_one(text, details[design]) for text, details in cautions(designs) if design in details]
-    yield Section("Take care", [Notice(text) for text in warnings])
+    verdicts = [verdict for verdict in designs.verdicts(design, limits, chosen.tail) if verdict.applies]
+    answer = (
+        _on_limits(designs, design, verdicts)
+        + findings.outcome_text(designs, design)
+        + _on_classes(designs, design)
+    )
+    curves = list(_by_theta(designs, design))
+    yield Section(
+        "The answer",
+        [
+            Answer([*([WITHDRAWN_TEXT] if designs.results.record.is_withdrawn else []), answer]),
+            *curves[:1],
+            *verdict_table((("", verdict) for verdict in verdicts), designs.wording),
+        ],
+        is_open=True,
+    )
+    yield care_section(designs, cautions(designs), design)
+    yield Section("The design", list(design_in_words(designs, design)))
+    yield Section("The verdicts in full", [Points(list(map(str, verdicts)))] if verdicts else [])
     yield Section("Accuracy and consistency", list(_accuracy(designs, design)))
-    yield Section("Results by theta", list(_by_theta(designs, design)))
+    yield Section("Results by theta", curves)
     yield Section("Precision of scores", list(_precision(designs, design)))
     yield Section("Test length", list(_lengths(designs, design)))
     yield Section("Time", list(_time(designs, design)))
@@ -126,6 +139,31 @@ def _sections(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit])
     yield Section("If the model is wrong", list(_departures(designs, design)))
     yield from design_items.sections(designs, chosen, limits)
     yield provenance_section(designs, condition=chosen.condition)
+
+
+def _on_limits(designs: ResultsByDesign, design: int, verdicts: Sequence[Verdict]) -> str:
+    if not verdicts:
+        return ""
+    if all(verdict.is_met for verdict in verdicts):
+        caveat = findings.under_departures(designs, design, [verdict.limit for verdict in verdicts])
+        return f"This design meets every limit beyond doubt.{caveat} "
+    is_broken = any(verdict.status is Status.BROKEN for verdict in verdicts)
+    return (
+        "This design does not meet every limit. "
+        if is_broken
+        else "A limit is still in doubt for this design. "
+    )
+
+
+def _on_classes(designs: ResultsByDesign, design: int) -> str:
+    found, cleared = (designs.means(name)[design] for name in ("sensitivity", "specificity"))
+    if math.isnan(found + cleared):
+        return ""
+    low, high = designs.wording.classes if len(designs.wording.classes) == 2 else ("non-masters", "masters")
+    return (
+        f" It rightly classifies {percent(found)} of those who are truly {high} (its sensitivity), and "
+        f"{percent(cleared)} of those who are truly {low} (its specificity)."
+    )
 
 
 def design_in_words(designs: ResultsByDesign, design: int) -> list[str]:
@@ -157,11 +195,11 @@ def _own_rows(designs: ResultsByDesign, design: int, table: str) -> pd.DataFrame
     return rows
 
 
-def _with_intervals(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
+def _with_intervals(designs: ResultsByDesign, estimates: Mapping[str, Estimate]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "result": name,
-            "meaning": METRICS[name].meaning.replace("`", ""),
+            "meaning": meaning(name, designs.wording),
             "estimate": estimate.value,
             "95% from": estimate.low,
             "to": estimate.high,
@@ -178,22 +216,31 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         note = (
             " For its consistency, run the study with simulees.attempts = 2, on simulated answers."
             if math.isnan(by_neighbours.value)
-            else " Simulees made one attempt, so consistency compares pairs of them with neighbouring thetas."
+            else " Simulees made one attempt, so consistency compares pairs of them with neighbouring "
+            "thetas, and is in no table."
         )
     names = designs.wording.class_names(len(designs.cuts[design]))
-    masters = (
-        f" A master is truly in the class {names[1]}, and to pass is to be put there."
-        if len(names) == 2
-        else ""
+    table, summary = _with_intervals(designs, estimates), _own_rows(designs, design, "summary")
+    caption = (
+        "Each result with its 95% interval. It is the column of that name in the table summary, "
+        f"{_rows_text(designs, design)}."
     )
-    yield Table(
-        "accuracy", f"Each result with its 95% interval.{masters}{note}", _with_intervals(estimates), labels=1
-    )
+    if twins := [name for name in table["result"] if designs.sharpest(name) != name]:
+        table["counted"] = table["result"].map(summary[twins].mean())
+        caption += (
+            " Where a count stands beside the estimate, that column holds the count, and the estimate is "
+            "the sharper one whose name begins with expected_."
+        )
+    yield Table("accuracy", caption + note, table, labels=1)
     yield " ".join(designs.notes)
     counts = _own_rows(designs, design, "confusion").pivot_table("count", "true_class", "decision", "sum")
     shares = (counts / counts.sum().sum()).set_axis([f"decided {name}" for name in names], axis=1)
     shares.insert(0, "true class", names)
-    yield Table("confusion", "The counted share of all simulees with each true class and decision.", shares)
+    caption = (
+        "The counted share of all simulees with each true class and decision, from the table confusion. "
+        "The wrong ones add up to the counted error_rate."
+    )
+    yield Table("confusion", caption, shares)
     if len(names) > 2:
         columns = ["error_rate", *CLASS_RATES, "base_rate", "pass_rate", "csem"]
         by_cut = designs.rows_of("by_cut")
@@ -203,6 +250,13 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         yield Table("by-cut", "The rates at each cut, as if it were the only one.", by_cut)
 
 
+def _rows_text(designs: ResultsByDesign, design: int) -> str:
+    ids = designs.conditions_of(design)
+    return (
+        f"where condition is {ids[0]}" if len(ids) == 1 else f"averaged over the {len(ids)} draws of {ids[0]}"
+    )
+
+
 def _by_theta(designs: ResultsByDesign, design: int) -> Iterator[Block]:
     titles = {"pass_rate": f"Share {designs.wording.passed}", "mean_length": LENGTH}
     titles["error_rate"] = error_title(designs).replace("all simulees", "simulees at theta")
@@ -210,14 +264,14 @@ def _by_theta(designs: ResultsByDesign, design: int) -> Iterator[Block]:
 
 
 def _precision(designs: ResultsByDesign, design: int) -> Iterator[Block]:
-    if len(table := _with_intervals({name: designs.mean([design], name) for name in PRECISION})):
+    if len(table := _with_intervals(designs, {name: designs.mean([design], name) for name in PRECISION})):
         caption = "How well the final estimate measures theta, on the theta scale, with 95% intervals."
         yield Table("precision", caption, table, labels=1)
         yield from _curves(designs, design, {"csem": "Conditional SEM (theta)"})
 
 
 def _time(designs: ResultsByDesign, design: int) -> Iterator[Block]:
-    if len(table := _with_intervals({name: designs.mean([design], name) for name in TIME})):
+    if len(table := _with_intervals(designs, {name: designs.mean([design], name) for name in TIME})):
         yield Table("time", "The time that tests took, with 95% intervals.", table, labels=1)
     if designs.means("timeout_rate")[design] > 0:
         yield from _curves(designs, design, {"timeout_rate": "Share who ran out of time"})
@@ -272,10 +326,8 @@ def _lengths(designs: ResultsByDesign, design: int) -> Iterator[Block]:
 
 
 def _departures(designs: ResultsByDesign, design: int) -> Iterator[Block]:
-    held = [name for name in designs.factors if name not in designs.departure_factors]
-    peers = next(members for members in designs.groups(held).values() if design in members)
     rows = []
-    for other in designs.distinct([design, *peers])[1:]:
+    for other in designs.under_departures(design):
         row: dict[str, Any] = {"departure": designs.label(other, designs.departure_factors)}
         row |= {metric: designs.means(metric)[other] for metric in UNDER_DEPARTURES}
         for metric in UNDER_DEPARTURES:

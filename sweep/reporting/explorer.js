@@ -1,27 +1,25 @@
 // Draws the explorer from the state of its controls alone, so that it agrees with them after Back or a reload.
-const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const designs = data.values.map((_, design) => design);
 // Designs that differ only in a setting that does not apply share an id, and are listed once.
 const distinct = (some) => [...new Map([...some].reverse().map((design) => [data.ids[design], design])).values()].sort((a, b) => a - b);
-const [LENGTH, ERROR, MAX_POINTS] = [0, 1, 10000];
-const PLOTTING = { displayModeBar: false, responsive: true };
+const [LENGTH, ERROR] = [0, 1];
+const [PAGE_ROWS, MAX_VECTOR_POINTS] = [25, 2000];
+const efficient = new Set(data.efficient);
+const listing = { designs: [], column: LENGTH, sign: 1, rows: PAGE_ROWS };
 
-// Both libraries take some HTML in their labels, and a user's labels must stay text.
-const escaped = (text) => String(text).replace(/[&<>]/g, (sign) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[sign]);
 const element = (tag, textContent, className = "") => Object.assign(document.createElement(tag), { textContent, className });
-const axis = (title, others) => ({ title: { text: escaped(title) }, automargin: true, zeroline: false, ...others });
-const layout = (others) => ({ font: { size: 13 }, margin: { t: 10, r: 10 }, dragmode: false, ...others });
+const axis = (field, title, isShare, zero = false) => ({ field, type: "quantitative", title, axis: isShare ? { format: "~%" } : {}, scale: { zero, padding: 10 } });
+const dashed = (along, places) => ({
+  data: { values: places.map((at) => ({ at })) },
+  mark: { type: "rule", strokeDash: [5, 4], color: "#555" },
+  encoding: { [along]: { field: "at", type: "quantitative" } },
+});
+const chart = (width, height, layer) => ({ width, height, autosize: { type: "fit-x", contains: "padding" }, layer, config: data.config });
 
 function shown(value) {
   if (value === null) return "";
   return Number.isInteger(value) ? String(value) : value.toFixed(Math.abs(value) < 1 ? 4 : 2);
-}
-
-function line(along, at) {
-  const [crossed, spanned] = along === "x" ? "xy" : "yx";
-  const ends = { [`${crossed}0`]: at, [`${crossed}1`]: at, [`${spanned}0`]: 0, [`${spanned}1`]: 1, [`${spanned}ref`]: "paper" };
-  return { type: "line", line: { dash: "dash", width: 1, color: "#555" }, ...ends };
 }
 
 function readBox(column, at) {
@@ -29,7 +27,7 @@ function readBox(column, at) {
   const { limits, fault } = readLimits(box.value, column);
   box.ariaInvalid = Boolean(fault);
   byId(`reading-${at}`).textContent = fault ? `Not applied: ${fault}.` : limits.map((limit) => limit.words).join(" and ");
-  if (box.value) box.closest("details")?.setAttribute("open", "");
+  if (box.value) box.closest(".optional")?.setAttribute("open", "");
   return { limits, fault };
 }
 
@@ -41,34 +39,65 @@ function update() {
   const meeting = chosen.filter(meets);
   const unread = data.columns.filter((_, at) => boxes[at].fault).map((column) => ` The limit on ${column.name} is not applied.`);
   byId("count").textContent = `Designs that match: ${meeting.length} of ${distinct(designs).length}.${unread.join("")}`;
-  data.columns.forEach((column, at) => table.column(at + 1).visible(column.is_key || boxes[at].limits.length > 0, false));
-  table.clear().rows.add(meeting.map((design) => ({ design }))).draw();
-  drawFrontier(meeting, chosen.filter((design) => !meets(design)), boxes);
+  listing.designs = meeting;
+  listing.columns = data.columns.flatMap((column, at) => (column.is_key || boxes[at].limits.length ? [at] : []));
+  list();
+  drawFrontier(chosen, new Set(meeting), boxes);
 }
 
-function points(some, others) {
-  const plotted = some.slice(0, MAX_POINTS);
-  const [x, y] = [LENGTH, ERROR].map((at) => plotted.map((design) => data.values[design][at]));
-  const text = plotted.map((design) => escaped(data.labels[design]).replaceAll(", ", "<br>"));
-  const hovertemplate = "%{text}<br>%{x:.2f} items, error rate %{y:.4f}<extra></extra>";
-  return { x, y, text, hovertemplate, customdata: plotted, mode: "markers", showlegend: false, ...others };
-}
-
-function drawFrontier(meeting, missing, boxes) {
-  const factor = data.factors[data.color];
-  const colored = (factor?.levels ?? [""]).map((name, level) =>
-    points(meeting.filter((design) => !factor || data.levels[design][data.color] === level), {
-      name: escaped(name),
-      showlegend: Boolean(factor) && factor.levels.length <= 12,
-      marker: { size: 8, color: data.colors[level] ?? "#555" },
+function list() {
+  const { columns, column, sign, rows } = listing;
+  const value = (design) => data.values[design][column] ?? sign * Infinity;
+  const sorted = listing.designs.toSorted((first, second) => sign * (value(first) - value(second)) || 0);
+  const cell = (tag, child, className) => {
+    const made = element(tag, "", className);
+    made.append(child);
+    return made;
+  };
+  const headings = columns.map((at) => {
+    const button = Object.assign(element("button", ""), { id: `sort-${at}`, ariaLabel: data.columns[at].name, onclick: () => sortBy(at) });
+    button.append(...data.columns[at].name.split(/(?<=_)/).flatMap((part) => [part, element("wbr", "")]));
+    return Object.assign(cell("th", button, "number"), { scope: "col", ariaSort: at !== column ? null : sign > 0 ? "ascending" : "descending" });
+  });
+  byId("designs").tHead.rows[0].replaceChildren(element("th", data.factors.map((factor) => factor.name).join(" · ")), ...headings);
+  byId("designs").tBodies[0].replaceChildren(
+    ...sorted.slice(0, rows).map((design) => {
+      const names = data.levels[design].map((level, at) => data.factors[at].levels[level]).join(" · ");
+      const row = Object.assign(element("tr", ""), { onclick: () => openDesign(design) });
+      row.append(Object.assign(cell("th", element("button", names)), { scope: "row" }), ...columns.map((at) => element("td", shown(data.values[design][at]), "number")));
+      return row;
     }),
   );
-  const rings = points(meeting.filter((design) => data.numbers[design]), { marker: { symbol: "circle-open", size: 15, color: "#555" } });
-  const shapes = [LENGTH, ERROR].flatMap((at) => boxes[at].limits.map((limit) => line("xy"[at], limit.bound)));
-  const axes = { xaxis: axis("Mean test length"), yaxis: axis(data.titles.error) };
-  const legend = { orientation: "h", y: 1.02, yanchor: "bottom", itemclick: false, itemdoubleclick: false };
-  const traces = [points(missing, { marker: { size: 6, color: "#ccc" } }), rings, ...colored];
-  Plotly.react("frontier", traces, layout({ ...axes, shapes, legend, hovermode: "closest" }), PLOTTING);
+  byId("paging").hidden = sorted.length <= rows;
+  byId("paging").firstChild.textContent = `The first ${rows} of ${sorted.length} are listed.`;
+}
+
+function sortBy(column) {
+  Object.assign(listing, { sign: listing.column === column ? -listing.sign : 1, column });
+  list();
+  byId(`sort-${column}`).focus();
+}
+
+async function drawFrontier(chosen, meeting, boxes) {
+  const factor = data.factors[data.color];
+  const rows = (some) => ({
+    values: some.map((design) => {
+      const [x, y] = data.values[design];
+      return { design, x, y, label: data.labels[design], level: factor?.levels[data.levels[design][data.color]] };
+    }),
+  });
+  const place = { x: axis("x", "Mean test length, in items"), y: axis("y", data.titles.error, true) };
+  const tooltip = [{ field: "label", title: "design" }, { field: "x", title: "items", format: ".2f" }, { field: "y", title: "error rate", format: ".2%" }];
+  const legend = factor?.levels.length <= 12 ? { title: factor.name, columns: Math.floor(document.body.clientWidth / LEGEND_COLUMN), labelLimit: LEGEND_COLUMN - 35 } : null;
+  const color = factor ? { field: "level", type: "nominal", scale: { domain: factor.levels, range: data.colors }, legend } : { value: "#555" };
+  const layers = [
+    { data: rows(chosen.filter((design) => !meeting.has(design))), mark: { type: "point", color: "#ccc" }, encoding: { ...place, tooltip } },
+    { data: rows([...meeting].filter((design) => efficient.has(design))), mark: { type: "point", filled: false, size: 220, color: "#555", strokeWidth: 1 }, encoding: place },
+    { name: "meeting", data: rows([...meeting]), mark: { type: "point", size: 70, cursor: "pointer" }, encoding: { ...place, color, tooltip } },
+    ...[LENGTH, ERROR].filter((at) => boxes[at].limits.length).map((at) => dashed("xy"[at], boxes[at].limits.map((limit) => limit.bound))),
+  ];
+  const { view } = await drawn(byId("frontier"), chart(document.body.clientWidth, 300, layers), chosen.length > MAX_VECTOR_POINTS ? "canvas" : "svg");
+  view.addEventListener("click", (_, item) => item?.datum?.label !== undefined && openDesign(item.datum.design));
 }
 
 function openDesign(design) {
@@ -90,45 +119,22 @@ function openDesign(design) {
   const bins = data.curves[design] ?? [];
   ["Mean test length", "Error rate", data.titles.passed].forEach((title, at) => {
     const holder = panel.querySelector(".curves").children[at];
-    const curve = { x: bins.map((bin) => bin[0]), y: bins.map((bin) => bin[at + 1]), line: { color: "#0072B2" } };
-    const axes = { xaxis: axis(data.titles.theta), yaxis: axis(title, { rangemode: "tozero" }) };
-    holder.hidden = curve.y.every((value) => value === null);
-    if (!holder.hidden) Plotly.react(holder, [curve], layout({ ...axes, shapes: data.cuts[design].map((cut) => line("x", cut)) }), PLOTTING);
+    const values = bins.map((bin) => ({ x: bin[0], y: bin[at + 1] }));
+    const curve = { data: { values }, mark: { type: "line", color: "#0072B2" }, encoding: { x: axis("x", data.titles.theta), y: axis("y", title, at > 0, true) } };
+    holder.hidden = values.every(({ y }) => y === null);
+    if (!holder.hidden) drawn(holder, chart(290, 170, [curve, dashed("x", data.cuts[design])]));
   });
-  panel.scrollIntoView({ block: "nearest" });
+  panel.querySelector("h3").focus(); // which brings it into view, for the keyboard too
 }
 
-const names = ({ design }) => data.levels[design].map((level, at) => escaped(data.factors[at].levels[level])).join(" · ");
-const table = new DataTable("#designs", {
-  columns: [
-    {
-      title: escaped(data.factors.map((factor) => factor.name).join(" · ")),
-      cellType: "th",
-      type: "num",
-      data: (row, use) => (use === "display" ? `<button>${names(row)}</button>` : row.design),
-    },
-    ...data.columns.map((column, at) => ({
-      title: column.name.replaceAll("_", "_<wbr>"),
-      type: "num",
-      className: "number",
-      visible: column.is_key,
-      data: ({ design }, use) => (use === "display" ? shown(data.values[design][at]) : data.values[design][at]),
-    })),
-  ],
-  order: [[1 + LENGTH, "asc"]],
-  pageLength: 25,
-  autoWidth: false,
-  searching: false,
-  layout: { topStart: null, bottomStart: "info", bottomEnd: "paging" },
-  language: { info: "Rows _START_ to _END_ of _TOTAL_", infoEmpty: "", emptyTable: "No design matches." },
-});
-byId("designs").parentElement.classList.add("scroll");
-table.on("click", "tbody tr", (event) => {
-  const row = table.row(event.currentTarget).data();
-  if (row) openDesign(row.design);
+byId("paging").lastChild.addEventListener("click", () => {
+  const last = listing.rows;
+  listing.rows += PAGE_ROWS;
+  list();
+  byId("designs").tBodies[0].rows[last].querySelector("button").focus();
 });
 update();
-byId("frontier").on("plotly_click", (event) => openDesign(event.points[0].customdata));
+addEventListener("resize", () => matchMedia("print").matches || update());
 byId("controls").addEventListener("input", update);
 byId("controls").addEventListener("submit", (event) => event.preventDefault());
 // A browser puts back what was typed only once the page has loaded.

@@ -10,11 +10,14 @@ import pandas as pd
 from sweep.analysis import conditional, effects
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
+from sweep.design.study import Wording
 from sweep.metrics.summary import METRICS
 from sweep.reporting.blocks import Explorer, Section
-from sweep.reporting.drawing import FigureRoles
+from sweep.reporting.drawing import CONFIG
 from sweep.reporting.notices import Caution
+from sweep.reporting.roles import FigureRoles
 from sweep.reporting.sections import error_title
+from sweep.reporting.words import meaning
 
 KEY_COLUMNS = (
     "mean_length",
@@ -44,11 +47,11 @@ def explorer_section(
         dict.fromkeys([*known, *(limit.metric for limit in limits)]),
         key=lambda name: (*KEY_COLUMNS, name).index(name),
     )
-    fronts = effects.fronts(designs).values()
+    fronts = effects.fronts(designs, limits).values()
     wording = designs.wording
     content = {
         "factors": [{"name": name, "levels": designs.all_factors[name]} for name in designs.factors],
-        "columns": [_column(name, limits) for name in names],
+        "columns": [_column(name, limits, wording) for name in names],
         "levels": designs.levels[designs.factors].apply(lambda labels: labels.cat.codes).to_numpy().tolist(),
         "labels": [designs.label(design, designs.factors) for design in range(len(designs))],
         "ids": list(map(designs.condition_of, range(len(designs)))),
@@ -56,7 +59,8 @@ def explorer_section(
         "intervals": _numbers(
             [[designs.mean([design], name)[2:] for name in names[:2]] for design in range(len(designs))], 5
         ),
-        "numbers": {design: number for front in fronts for number, design in enumerate(front, 1)},
+        "efficient": [design for front in fronts for design in front],
+        "config": CONFIG,
         "cautions": [{"text": text, "details": details} for text, details in found],
         "curves": _curves(designs) if len(designs) <= MAX_WITH_CURVES else {},
         "cuts": [[wording.scale.of(cut) for cut in cuts] for cuts in designs.cuts],
@@ -71,12 +75,12 @@ def explorer_section(
     return Section("Explore the designs", [Explorer(content)])
 
 
-def _column(name: str, limits: Sequence[Limit]) -> dict[str, Any]:
+def _column(name: str, limits: Sequence[Limit], wording: Wording) -> dict[str, Any]:
     metric = METRICS[name]
     typed = " ".join(f"{limit.sign}{limit.bound:.12g}" for limit in limits if limit.metric == name)
     return {
         "name": name,
-        "meaning": metric.meaning.replace("`", ""),
+        "meaning": meaning(name, wording),
         "is_key": name in KEY_COLUMNS or bool(typed),
         "is_share": metric.share_of is not None,
         "better": metric.better,

@@ -1,35 +1,26 @@
 """The figures that are not plain series, and the item-by-item paths that the trajectory figure shows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
-from matplotlib.figure import Figure
 
 from cct.arrays import Floats
 from cct.irt import models
 from cct.irt.bank import Bank
 from sweep.analysis.limits import Limit
-from sweep.reporting.drawing import (
-    MAX_COLORS,
-    MAX_PANELS,
-    NEUTRAL,
-    PLAIN,
-    FigureRoles,
-    Style,
-    clipped,
-    legend,
-    name_axes,
-    panels,
-    spread,
-)
+from sweep.reporting.drawing import DASHED, Spec, by_level, figure, label_axis, layer, number_axis, spread
+from sweep.reporting.roles import MAX_PANELS, NEUTRAL, PLAIN, FigureRoles, Style
 from sweep.results import Results
 
 MAX_LEVELS = 12
+MAX_STEPS = 1000  # of the curve of exposure rates
 LIGHT, LIMIT = "#aaaaaa", "#b33a00"
-MAX_VECTOR_POINTS = 2000  # more would make a PDF slow to open
+LABEL_WIDTH, ROW_HEIGHT = 150, 17  # in pixels
+APART = 0.12  # of a panel's width or height: a design that is nearer to a numbered one gets no number
+AS_GIVEN = {"type": "nominal", "scale": None}
+BANDS = ["unused", *(f"to {percent}%" for percent in range(10, 101, 10))]
 # How to read `trajectory_chart`, for its caption.
 KEY = (
     "Dots: the location of each item given (the mean of its steps). Solid line: the estimate after it. "
@@ -37,160 +28,211 @@ KEY = (
 )
 
 
-def marginal_chart(table: pd.DataFrame, titles: Mapping[str, str], roles: FigureRoles) -> Figure:
+def marginal_chart(table: pd.DataFrame, titles: Mapping[str, str], roles: FigureRoles) -> Spec:
     """Draws the table of `marginal_means`, with a row per level and a panel per metric in `titles`.
 
     The dashed line is the mean of all designs.
     """
     groups = [rows for _, rows in table.iloc[:-1].groupby("factor", sort=False)]
     shown = pd.concat([rows.iloc[spread(range(len(rows)), MAX_LEVELS)] for rows in groups])
-    y = np.arange(len(shown)) + 0.7 * pd.factorize(shown["factor"])[0]
     pairs = list(zip(shown["factor"], shown["level"], strict=True))
-    looks = [roles.styles[level] if factor == roles.color else PLAIN for factor, level in pairs]
-    figure, grid = panels(list(titles.values()), height=0.2 * y.max() + 0.4, sharey=True)
-    for axes, metric in zip(grid, titles, strict=True):
-        value, low, high = (shown[metric + end].to_numpy(float) for end in ("", "_low", "_high"))
-        axes.hlines(y, low, high, colors=[look.color for look in looks], linewidth=1)
-        for look in dict.fromkeys(looks):
-            has_look = np.array([row_look == look for row_look in looks])
-            axes.plot(value[has_look], y[has_look], color=look.color, marker=look.marker, linestyle="")
-        axes.axvline(table[metric].iloc[-1], color=LIGHT, linestyle="--", linewidth=0.8)
-        axes.locator_params(axis="x", nbins=5)
-    grid[0].set_yticks(y, [f"{clipped(factor, 20)} = {clipped(level, 26)}" for factor, level in pairs])
-    grid[0].set_ylim(y.max() + 0.7, -0.7)
-    return figure
+    looks = pd.DataFrame([roles.styles[level] if factor == roles.color else PLAIN for factor, level in pairs])
+    labels, parts = [f"{factor} = {level}" for factor, level in pairs], []
+    for metric, title in titles.items():
+        scale = 100 if "share" in title else 1  # the panels have one axis, and so one format
+        value, low, high = (scale * shown[metric + end].to_numpy(float) for end in ("", "_low", "_high"))
+        panel = title.replace("(share of", "(% of")
+        parts.append(looks.assign(panel=panel, kind="mean", y=labels, x=value, low=low, high=high))
+        parts.append(pd.DataFrame({"panel": [panel], "kind": "all", "x": scale * table[metric].iloc[-1]}))
+    x, y = number_axis("x", None, padding=10), label_axis("y", None, labels, labelLimit=LABEL_WIDTH)
+    color, shape = (AS_GIVEN | {"field": field} for field in Style._fields)
+    layers = [
+        layer("all", DASHED | {"color": LIGHT}, x=x),
+        layer("mean", "rule", x=x | {"field": "low"}, x2={"field": "high"}, y=y, color=color),
+        layer("mean", {"type": "point", "tooltip": True}, x=x, y=y, color=color, shape=shape),
+    ]
+    height = ROW_HEIGHT * len(labels)
+    return figure(pd.concat(parts), layers, height=height, own_scales="x", margin=LABEL_WIDTH + 20)
 
 
-def variation_chart(table: pd.DataFrame, titles: Mapping[str, str]) -> Figure:
+def variation_chart(table: pd.DataFrame, titles: Mapping[str, str]) -> Spec:
     """Draws the largest shares of `variation_explained` as bars, with a panel per metric in `titles`."""
     shown = table.loc[table[list(titles)].sum(axis=1).nlargest(MAX_LEVELS).index]
-    figure, grid = panels(list(titles.values()), height=0.22 * len(shown) + 0.2, sharex=True, sharey=True)
-    for axes, metric in zip(grid, titles, strict=True):
-        bars = axes.barh(range(len(shown)), shown[metric].fillna(0), color=NEUTRAL)
-        axes.bar_label(
-            bars, [f"{share:.1%}" if pd.notna(share) else "" for share in shown[metric]], padding=3
-        )
-        axes.grid(axis="y", visible=False)
-    grid[0].set_yticks(range(len(shown)), [clipped(effect, 44) for effect in shown["effect"]])
-    grid[0].set(xlim=(0, 1.12), ylim=(len(shown) - 0.4, -0.6))
-    name_axes(figure, "Share of the variation between designs", "")
-    return figure
+    rows = pd.concat(
+        pd.DataFrame({"panel": title, "kind": "bar", "y": shown["effect"], "x": shown[metric]})
+        for metric, title in titles.items()
+    )
+    x = number_axis("x", "Share of the variation", domain=[0, 1.2])
+    x["axis"]["values"] = [0, 0.5, 1]
+    y = label_axis("y", None, shown["effect"].tolist(), labelLimit=LABEL_WIDTH)
+    text = {"field": "x", "type": "quantitative", "format": ".1%"}
+    layers = [
+        layer("bar", {"type": "bar", "color": NEUTRAL}, x=x, y=y),
+        layer("bar", {"type": "text", "align": "left", "dx": 3}, x=x, y=y, text=text),
+    ]
+    return figure(rows, layers, height=ROW_HEIGHT * len(shown), margin=LABEL_WIDTH + 20)
 
 
 def frontier_chart(
-    populations: Mapping[str, pd.DataFrame], roles: FigureRoles, error_title: str, limits: Sequence[Limit]
-) -> Figure:
-    """Draws error against length, with a panel per population and rings on its efficient designs.
+    panels: Mapping[str, pd.DataFrame], roles: FigureRoles, error_title: str, limits: Sequence[Limit]
+) -> Spec:
+    """Draws error against length, with rings on each panel's efficient designs and a mark on a chosen one.
 
-    Each frame has a row per design: `length`, `error`, its colour's `level`, and `meets` for the limits.
-
-    An efficient design also has its `number`, and 95% intervals in `length_low`, `error_high` and so on.
+    Each frame has a row per design: its `design`, length `x`, error `y`, colour's `level`, `meets` for the
+    limits, and `is_chosen`. An efficient one also has its `number`, and 95% intervals in `x_low` and so on.
     """
-    figure, grid = panels(list(populations))
-    for axes, rows in zip(grid, populations.values(), strict=True):
-        many = len(rows) > MAX_VECTOR_POINTS
-        for level, at_level in rows.groupby("level"):
-            style = roles.styles.get(str(level), PLAIN)
-            look: dict[str, Any] = {
-                "color": style.color,
-                "marker": style.marker,
-                "markersize": 2 if many else 4,
-            }
-            for meets, some in at_level.groupby("meets"):
-                fill = style.color if meets else "none"
-                axes.plot(
-                    some["length"], some["error"], linestyle="", alpha=0.8, rasterized=many, mfc=fill, **look
-                )
-        front = rows.dropna(subset="number").sort_values("number")
-        axes.hlines(front["error"], front["length_low"], front["length_high"], color=NEUTRAL, linewidth=0.8)
-        axes.vlines(front["length"], front["error_low"], front["error_high"], color=NEUTRAL, linewidth=0.8)
-        for number, *place in front[["number", "length", "error"]].to_numpy().tolist():
-            offset = (6, 6) if number % 2 else (-12, -12)
-            axes.annotate(f"{number:.0f}", (place[0], place[1]), offset, textcoords="offset points")
-        ring: dict[str, Any] = {"marker": "o", "markersize": 10, "markerfacecolor": "none", "linewidth": 0.8}
-        axes.plot(front["length"], front["error"], color=NEUTRAL, drawstyle="steps-post", **ring)
-        for limit in limits:
-            if line := {"mean_length": axes.axvline, "error_rate": axes.axhline}.get(limit.metric):
-                line(limit.bound, color=LIMIT, linestyle="--", linewidth=1)
-        axes.margins(0.08)
-    name_axes(figure, "Mean test length", error_title)
-    legend(figure, roles.color, {name: roles.styles[name] for name in spread(list(roles.styles), MAX_COLORS)})
-    return figure
+    parts = []
+    for title, rows in panels.items():
+        points, front = (
+            rows[["x", "y", "level", "design"]],
+            rows.dropna(subset="number").sort_values("number"),
+        )
+        lines = [
+            {"kind": f"{axis} limit", axis: limit.bound}
+            for limit in limits
+            for axis, metric in (("x", "mean_length"), ("y", "error_rate"))
+            # A limit that is far beyond every design would crowd them into a corner.
+            if limit.metric == metric and limit.bound < 2 * rows[axis].max()
+        ]
+        kinds = [
+            points.assign(kind=np.where(rows["meets"], "design", "misses")),
+            front.drop(columns=["level", "design", "meets", "is_chosen"]).assign(kind="efficient"),
+            front.loc[_with_room(front, pd.concat([rows, pd.DataFrame(lines)])), ["x", "y", "number"]].assign(
+                kind="number"
+            ),
+            points[rows["is_chosen"]].assign(kind="chosen"),
+            pd.DataFrame(lines),
+        ]
+        parts += [part.assign(panel=title) for part in kinds if len(part)]
+    x, y = (
+        number_axis("x", "Mean test length, in items", padding=24),
+        number_axis("y", error_title, padding=24),
+    )
+    color, shape = by_level(roles.color, roles.styles)
+    tip = {"field": "design", "type": "nominal"}
+    ring = {"type": "point", "filled": False, "size": 200, "color": NEUTRAL, "strokeWidth": 1}
+    chosen = {
+        "type": "text",
+        "text": "\N{LEFTWARDS ARROW} chosen",
+        "align": "left",
+        "dx": 11,
+        "fontWeight": "bold",
+    }
+    layers = [
+        layer("x limit", DASHED | {"color": LIMIT}, x=x),
+        layer("y limit", DASHED | {"color": LIMIT}, y=y),
+        layer("efficient", {"type": "line", "color": LIGHT, "interpolate": "step-after"}, x=x, y=y),
+        layer("efficient", "rule", x=x | {"field": "x_low"}, x2={"field": "x_high"}, y=y),
+        layer("efficient", "rule", x=x, y=y | {"field": "y_low"}, y2={"field": "y_high"}),
+        layer("efficient", ring, x=x, y=y),
+        layer("misses", {"type": "point", "opacity": 0.25}, x=x, y=y, color=color, shape=shape, tooltip=tip),
+        layer("design", "point", x=x, y=y, color=color, shape=shape, tooltip=tip),
+        # Below and to the left of an efficient design, there is no other that meets the limits.
+        layer("number", {"type": "text", "dx": -11, "dy": 12}, x=x, y=y, text={"field": "number"}),
+        layer("chosen", ring | {"color": "black", "strokeWidth": 2.5}, x=x, y=y),
+        layer("chosen", chosen | {"angle": 320, "fontSize": 12}, x=x, y=y),
+    ]
+    return figure(pd.concat(parts), layers, own_scales="xy")
 
 
-def histogram_chart(shares: pd.DataFrame, factor: str | None, roles: FigureRoles) -> Figure:
+def _with_room(front: pd.DataFrame, rows: pd.DataFrame) -> list[bool]:
+    """Which of a panel's efficient designs are far enough from the others to tell whose number is whose."""
+    drawn = (rows.filter(regex=f"^{axis}").to_numpy(float) for axis in "xy")  # with intervals and limits
+    places = front[["x", "y"]].to_numpy() / [np.nanmax(values) - np.nanmin(values) or 1 for values in drawn]
+    has_room, last = [], None
+    for place in places:
+        has_room.append(last is None or bool(np.abs(place - last).max() > APART))
+        last = place if has_room[-1] else last
+    return has_room
+
+
+def histogram_chart(shares: pd.DataFrame, factor: str | None, roles: FigureRoles) -> Spec:
     """Draws the share of the bank's items in each band of exposure rate, with a panel per level.
 
     `shares` has a row per level of `factor`, and a column per bin.
     """
-    shown = shares.iloc[spread(range(len(shares)), MAX_PANELS)]
-    figure, grid = panels(
-        [f"{factor} = {level}" if factor else "" for level in shown.index], height=2.2, sharey=True
-    )
-    for axes, (level, row) in zip(grid, shown.iterrows(), strict=True):
+    parts = []
+    for level, row in shares.iloc[spread(range(len(shares)), MAX_PANELS)].iterrows():
         style = roles.styles[str(level)] if factor and factor == roles.color else PLAIN
-        axes.bar(np.arange(11) - 0.5, row, width=0.9, color=[LIGHT, *[style.color] * 10])
-        axes.set_xticks([-0.5, 2, 4, 6, 8, 10], ["unused", "0.2", "0.4", "0.6", "0.8", "1"])
-        axes.grid(axis="x", visible=False)
-    name_axes(figure, "Exposure rate: the share of simulees who saw the item", "Share of the bank's items")
-    return figure
+        bars = pd.DataFrame({"x": BANDS, "y": row.to_numpy(), "color": [LIGHT, *[style.color] * 10]})
+        parts.append(bars.assign(panel=f"{factor} = {level}" if factor else "", kind="bar"))
+    x = label_axis("x", "Simulees who saw the item", BANDS, labelAngle=-45)
+    y = number_axis("y", "Share of the bank's items", zero=True)
+    return figure(
+        pd.concat(parts), [layer("bar", "bar", x=x, y=y, color=AS_GIVEN | {"field": "color"})], height=140
+    )
 
 
-def information_chart(banks: Mapping[str, tuple[Bank, int, Sequence[float]]]) -> Figure:
+def information_chart(banks: Mapping[str, tuple[Bank, int, Sequence[float]]]) -> Spec:
     """Draws the Fisher information of each bank, and of its best items, against theta.
 
     `banks` maps a panel's title to a bank, the length of its longest test, and its cuts.
     """
-    theta = np.linspace(-4, 4, 81)
-    figure, grid = panels(list(banks), columns=3, height=1.9, sharex=True, sharey=True)
-    for axes, (bank, longest, cuts) in zip(grid, banks.values(), strict=True):
+    theta, parts = np.linspace(-4, 4, 81), []
+    styles = {"the whole bank": Style(LIGHT, "stroke"), "its best items": Style(NEUTRAL, "stroke")}
+    for title, (bank, longest, cuts) in banks.items():
         ranked = [np.sort(models.information(bank, part), axis=1) for part in np.array_split(theta, 9)]
-        axes.plot(theta, np.concatenate([part.sum(axis=1) for part in ranked]), color=LIGHT)
-        axes.plot(theta, np.concatenate([part[:, -longest:].sum(axis=1) for part in ranked]), color=NEUTRAL)
-        for cut in spread(cuts, MAX_LEVELS):
-            axes.axvline(cut, color=NEUTRAL, linestyle="--", linewidth=0.6)
-    grid[0].set_ylim(bottom=0)
-    name_axes(figure, "Theta", "Fisher information")
-    legend(figure, None, {"the whole bank": Style(LIGHT, ""), "its best items": Style(NEUTRAL, "")})
-    return figure
+        for level, items in zip(styles, (len(bank), longest), strict=True):
+            total = np.concatenate([part[:, -items:].sum(axis=1) for part in ranked])
+            parts.append(
+                pd.DataFrame({"panel": title, "kind": "curve", "level": level, "x": theta, "y": total})
+            )
+        parts.append(pd.DataFrame({"panel": title, "kind": "cut", "x": spread(cuts, MAX_LEVELS)}))
+    x, y = number_axis("x", "Theta", nice=False), number_axis("y", "Fisher information", zero=True)
+    layers = [layer("cut", DASHED, x=x), layer("curve", "line", x=x, y=y, color=by_level(None, styles)[0])]
+    return figure(pd.concat(parts), layers, height=130)
 
 
-def lengths_chart(shares: "pd.Series[float]") -> Figure:
+def lengths_chart(shares: "pd.Series[float]") -> Spec:
     """Draws the distribution of test lengths. `shares` holds shares of simulees, indexed by length."""
-    figure, (axes,) = panels([""], height=1.8)
-    axes.bar(shares.index, shares, width=0.9 if np.ptp(shares.index) < 100 else 1, color=NEUTRAL)
-    axes.locator_params(axis="x", integer=True, nbins=10)
-    name_axes(figure, "Test length", "Share of simulees")
-    return figure
+    lengths, half = shares.index.to_numpy(), 0.45 if np.ptp(shares.index) < 100 else 0.5
+    rows = pd.DataFrame({"x": lengths - half, "end": lengths + half, "y": shares.to_numpy()})
+    x = number_axis("x", "Test length, in items", nice=False) | {"axis": {"tickMinStep": 1, "format": "d"}}
+    y = number_axis("y", "Share of simulees", zero=True)
+    bars = layer("bar", {"type": "rect", "color": NEUTRAL}, x=x, x2={"field": "end"}, y=y, y2={"datum": 0})
+    return figure(rows.assign(panel="", kind="bar"), [bars], height=140)
 
 
-def exposure_chart(rates: Floats, cap: float) -> Figure:
-    """Draws each item's exposure rate, with a dashed line at the cap. `rates` must descend."""
-    figure, (axes,) = panels([""], height=1.8)
-    axes.stairs(rates, np.arange(len(rates) + 1) + 0.5, fill=True, color=NEUTRAL)
-    axes.axhline(cap, color=LIMIT, linestyle="--", linewidth=1)
-    axes.locator_params(axis="x", integer=True, nbins=10)
-    name_axes(figure, "Items, from the most exposed", "Share of simulees who saw it")
-    return figure
+def exposure_chart(rates: Floats, cap: float | None) -> Spec:
+    """Draws each item's exposure rate, with a dashed line at any cap. `rates` must descend."""
+    # Where the rate changes, so that the few exposed items of a large bank are all there.
+    starts = spread(np.flatnonzero(np.diff(rates, prepend=2)).tolist(), MAX_STEPS)
+    rows = pd.DataFrame({"kind": "rate", "x": [*starts, len(rates)], "y": rates[[*starts, -1]]})
+    x = number_axis("x", "Items, from the most exposed", nice=False) | {"axis": {"tickMinStep": 1}}
+    y = number_axis("y", "Share of simulees who saw it", zero=True)
+    layers = [
+        layer("rate", {"type": "area", "interpolate": "step-after", "color": NEUTRAL}, x=x, y=y),
+        layer("cap", DASHED | {"color": LIMIT}, y=y),
+    ]
+    rows = pd.concat([rows, pd.DataFrame({"kind": ["cap"], "y": cap})]) if cap else rows
+    return figure(rows.assign(panel=""), layers, height=140)
 
 
-def trajectory_chart(paths: Mapping[str, tuple[pd.DataFrame, Style]]) -> Figure:
+def trajectory_chart(paths: Mapping[str, tuple[pd.DataFrame, Style]]) -> Spec:
     """Draws the estimate of theta and the items' locations through a test, with a panel per test.
 
     Each frame is one test: `position`, `theta_hat`, `location`, and constant `theta` and `cuts`.
     """
-    figure, grid = panels(
-        list(paths), columns=2 if len(paths) <= 4 else 4, height=2.3, sharex=True, sharey=True
-    )
-    for axes, (path, style) in zip(grid, paths.values(), strict=True):
-        axes.plot(path["position"], path["location"], color=style.color, marker=".", linestyle="")
-        axes.plot(path["position"], path["theta_hat"], color=NEUTRAL)
-        axes.axhline(path["theta"].iloc[0], color=NEUTRAL, linestyle=":")
-        for cut in path["cuts"].iloc[0]:
-            axes.axhline(cut, color=LIGHT, linestyle="--")
-        axes.locator_params(axis="x", integer=True, nbins=6)
-    name_axes(figure, "Position in the test", "Theta")
-    return figure
+    parts = []
+    for title, (path, style) in paths.items():
+        kinds = [
+            pd.DataFrame(
+                {"kind": "item", "x": path["position"], "y": path["location"], "color": style.color}
+            ),
+            pd.DataFrame({"kind": "estimate", "x": path["position"], "y": path["theta_hat"]}),
+            pd.DataFrame({"kind": "truth", "y": path["theta"].iloc[:1]}),
+            pd.DataFrame({"kind": "cut", "y": list(path["cuts"].iloc[0])}),
+        ]
+        parts += [part.assign(panel=title) for part in kinds]
+    x = number_axis("x", "Position in the test") | {"axis": {"tickMinStep": 1}}
+    y = number_axis("y", "Theta")
+    layers = [
+        layer("cut", DASHED | {"color": LIGHT}, y=y),
+        layer("truth", DASHED | {"strokeDash": [1, 3]}, y=y),
+        layer("item", {"type": "point", "size": 18}, x=x, y=y, color=AS_GIVEN | {"field": "color"}),
+        layer("estimate", {"type": "line", "color": NEUTRAL}, x=x, y=y),
+    ]
+    return figure(pd.concat(parts), layers, height=150)
 
 
 def first_paths(results: Results, conditions: Sequence[str]) -> dict[str, pd.DataFrame]:

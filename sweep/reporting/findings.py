@@ -9,30 +9,21 @@ from sweep.analysis import effects
 from sweep.analysis.choosing import WITHDRAWN_TEXT, Choice
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import Swing
-from sweep.analysis.limits import limits_text
+from sweep.analysis.limits import Limit
+from sweep.metrics.summary import CLASS_RATES
 from sweep.reporting.blocks import Points, Section
 from sweep.reporting.methods import in_words
+from sweep.reporting.words import limit_text, name_of, percent
 from sweep.text.quantities import counted, listed
 
 MAX_ANSWERS = 12
+MAIN_FINDINGS = 3
 
 
-def findings_section(designs: ResultsByDesign, answers: Sequence[str]) -> Section:
-    """Makes the page's first section: what was studied, the range of results, and each factor's effect.
-
-    `answers` come first: the design to use, or the verdict on a paper.
-    """
-    points = Points([*answers, _overall(designs), *_on_factors(designs)], lead=_what_was_studied(designs))
-    return Section("Findings", [points])
-
-
-def percent(share: float, width: float = 1.0) -> str:
-    """Writes a share as a percentage, with more decimals near 0 and 1, so that it is not rounded to them.
-
-    It also has enough of them to tell the ends of an interval of this `width` apart.
-    """
-    gap = min(share, 1 - share, width)
-    return f"{share:.{min(max(1, -math.floor(math.log10(gap)) - 1), 8) if gap > 0 else 1}%}"
+def findings_section(designs: ResultsByDesign, others: Sequence[str]) -> Section:
+    """Makes the section with the main findings, which begin with `others`. The rest are folded away."""
+    texts = [*others, *_on_factors(designs)]
+    return Section("Findings", [Points(texts, MAIN_FINDINGS)] if texts else [], is_open=True)
 
 
 def errs(designs: ResultsByDesign) -> str:
@@ -52,7 +43,8 @@ def outcome_text(designs: ResultsByDesign, design: int) -> str:
     )
 
 
-def _what_was_studied(designs: ResultsByDesign) -> str:
+def what_was_studied(designs: ResultsByDesign) -> str:
+    """Says in a few sentences which designs were tried, and on whom."""
     summary, count = designs.results.summary, len(designs.all_distinct)
     who = "examinees' recorded answers" if designs.results.has_recorded_answers else "simulated candidates"
     varied = [
@@ -71,7 +63,8 @@ def _bracketed(label: str) -> str:
     return f"[{label}]" if ", " in label and "(" not in label else label
 
 
-def _overall(designs: ResultsByDesign) -> str:
+def overall(designs: ResultsByDesign) -> str:
+    """Says in a sentence how long and how accurate the designs are."""
     if len(designs.all_distinct) == 1:
         return f"This page shows one design. {outcome_text(designs, 0)}"
     lengths, errors = designs.means("mean_length"), designs.means("error_rate")
@@ -92,21 +85,37 @@ def _on_factors(designs: ResultsByDesign) -> Iterator[str]:
     }
     known = {name: (length, error) for name, (length, error) in swings.items() if length and error}
     by_length = sorted(known, key=lambda name: -known[name][0].gap.value)
-    for name in by_length:
+    # A departure from the model bears on every verdict, however little it moves the length.
+    for name in sorted(by_length, key=lambda name: name not in designs.departure_factors):
         length, error = known[name]
         is_first = name == by_length[0] and len(known) > 1 and _leads(length, known[by_length[1]][0])
         lead = f"{name} matters most for length. It" if is_first else name
         luck = (
-            " Its levels are banks from one draw, so luck may explain that."
+            " Its levels are one draw of banks, so these gaps hold for those very banks."
             if length.is_clear is None and name in designs.luck_factors
             else ""
         )
         yield (
             f"{lead} {_swing_text(length, 'the mean length', 1, 'items')}. "
-            f"It {_swing_text(error, 'the error rate', 100, 'percentage points')}.{luck}"
+            f"It {_swing_text(error, 'the error rate', 100, 'percentage points')}."
+            f"{_on_kinds_of_error(designs, name, error)}{luck}"
         )
     for name in (name for name in swings if name not in known):
         yield f"No two designs differ in {name} alone, so its own effect cannot be told."
+
+
+def _on_kinds_of_error(designs: ResultsByDesign, factor: str, error: Swing) -> str:
+    """One kind can rise while the other falls, and leave the error rate as it was."""
+    if (error.is_clear and factor not in designs.departure_factors) or np.isnan(
+        designs.means("pass_rate")
+    ).any():
+        return ""
+    swings = {metric: effects.swing(designs, factor, metric) for metric in CLASS_RATES}
+    return "".join(
+        f" It {_swing_text(swing, f'the {name_of(metric, designs.wording)}', 100, 'percentage points')}."
+        for metric, swing in swings.items()
+        if swing and swing.is_clear
+    )
 
 
 def _leads(first: Swing, second: Swing) -> bool:
@@ -128,11 +137,17 @@ def _swing_text(swing: Swing, what: str, factor: float, unit: str) -> str:
     return f"moves {what} by {size}, from its lowest at {swing.lowest} to its highest at {swing.highest}"
 
 
-def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator[str]:
-    """Yields a finding for each cut and population: the design to use, and how sure that is."""
+def _limits_text(designs: ResultsByDesign, limits: Sequence[Limit]) -> str:
+    words = "; ".join(dict.fromkeys(limit_text(limit, designs.wording) for limit in limits))
+    everywhere = " in every scenario" if designs.is_robust else ""
+    return f"the limit{'s' if len(limits) > 1 else ''} ({words}){everywhere}"
+
+
+def on_choice(designs: ResultsByDesign, choice: Choice, required: Sequence[Limit]) -> Iterator[str]:
+    """Yields an answer for each cut and population: the design to use, and how sure that is."""
     if designs.results.record.is_withdrawn:
         return
-    limits += " in every scenario" if designs.is_robust else ""
+    limits = _limits_text(designs, required)
     for within, leader in list(choice.leaders.items())[:MAX_ANSWERS]:
         row = choice.table[choice.table["within"] == within].iloc[0]
         name = designs.label(leader.design, designs.chosen_factors) or "the only design"
@@ -140,19 +155,14 @@ def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator
         needed = row.filter(like="_to_settle").dropna()
         unit = "draws" if designs.draws > 1 else "simulees"
         settle = "".join(f" About {int(count):,} {unit} would settle that." for count in needed)
-        outcome = (
-            f"{_scenario_outcome(designs, leader.design)} Its id is {designs.condition_of(leader.design)}."
-        )
-        doubts = " ".join(str(verdict) for verdict in leader.verdicts if not verdict.is_met)
+        outcome = _scenario_outcome(designs, leader.design)
         if not row["meets"]:
             on_estimates = " by its estimates, though that is in doubt" if leader.is_any_possible else ""
-            yield (
-                f"No design{place} meets {limits}{on_estimates}. The nearest is {name}. {doubts} {outcome}"
-            )
+            yield f"No design{place} meets {limits}{on_estimates}. The nearest is {name}. {outcome}"
         elif not leader.is_sure:
             yield (
                 f"No design{place} meets {limits} beyond doubt yet. The shortest whose estimates do is "
-                f"{name}. {doubts}{settle} {outcome}"
+                f"{name}.{settle} {outcome}"
             )
         else:
             close = (
@@ -162,10 +172,29 @@ def on_choice(designs: ResultsByDesign, choice: Choice, limits: str) -> Iterator
             )
             yield (
                 f"Use {name}{place and ','}{place}. It is the shortest design that meets {limits} beyond "
-                f"doubt, which means by more than its sampling error.{close}{settle} {outcome}"
+                f"doubt.{under_departures(designs, leader.design, required)}{close}{settle} {outcome}"
             )
     if (more := len(choice.leaders) - MAX_ANSWERS) > 0:
-        yield f"The table of choices below answers for {counted(more, 'more population')}."
+        yield f"The section on the choice answers for {counted(more, 'more population')}."
+
+
+def under_departures(designs: ResultsByDesign, design: int, limits: Sequence[Limit]) -> str:
+    """A sentence, with a space before it, on the study's departures under which a design is not assured."""
+    if designs.is_robust:
+        return ""
+    others = designs.under_departures(design)
+    unmet = [
+        other for other in others if not all(judged.is_met for judged in designs.verdicts(other, limits))
+    ]
+    if not unmet:
+        return ""
+    where = listed((designs.label(other, designs.departure_factors) for other in unmet), "or")
+    without = (
+        "without a departure from the model"
+        if not designs.departs(design)
+        else "with this departure from the model"
+    )
+    return f" That holds {without}, but not where {where}."
 
 
 def _scenario_outcome(designs: ResultsByDesign, design: int) -> str:
@@ -194,8 +223,7 @@ def on_tuning(winners: ResultsByDesign) -> Iterator[str]:
         yield WITHDRAWN_TEXT
         return
     tuned_to = winners.limits(())
-    limits = f" with {limits_text(tuned_to)}" if tuned_to else ""
-    limits += " in every scenario" if limits and winners.is_robust else ""
+    limits = f" within {_limits_text(winners, tuned_to)}" if tuned_to else ""
     for design in winners.one_of_each_test(range(len(winners)))[:MAX_ANSWERS]:
         settings = winners.settings.iloc[design]
         found = ", ".join(
@@ -214,6 +242,7 @@ def on_tuning(winners: ResultsByDesign) -> Iterator[str]:
         if winners.draws > 1:
             sure += f", on average over {winners.draws} draws"
         yield (
-            f"Use {name}: it won a search by sweep tune for the least {goal.minimize}{limits}. "
-            f"{tested}{sure}. {_scenario_outcome(winners, design)}"
+            f"Use {name}: it won a search by sweep tune for the least "
+            f"{name_of(goal.minimize, winners.wording)}{limits}. {tested}{sure}. "
+            f"{_scenario_outcome(winners, design)}"
         )

@@ -9,10 +9,10 @@ import pandas as pd
 from cct.arrays import Bools, Floats
 from cct.methods.combination import selector_named
 from cct.methods.method import Needs
-from sweep.analysis.designs import BANK_LUCK, ResultsByDesign
+from sweep.analysis.designs import ResultsByDesign
 from sweep.metrics.cap import HOLDS, cap_text
 from sweep.metrics.summary import AGREEMENT
-from sweep.reporting.blocks import Block, Notice, Section, Table
+from sweep.reporting.blocks import Block, Section, Table
 from sweep.text.quantities import counted
 
 MOSTLY_FORCED = 0.5
@@ -24,7 +24,6 @@ NEARLY_EVERYONE = 0.9
 MANY_DISCORDANT = 0.02
 MANY_OUT_OF_TIME = 0.1
 PASS_GAP = 0.05  # or, for a small class, a pass rate that makes it FAR_MORE times too large or too small
-MAX_NAMED = 3
 
 
 class Caution(NamedTuple):
@@ -34,28 +33,25 @@ class Caution(NamedTuple):
     details: dict[int, str]  # by design, worst first
 
 
-def care_section(designs: ResultsByDesign, found: Sequence[Caution]) -> Section:
-    """Makes the section "Take care": the warnings on the whole study, and then the cautions in `found`."""
-    blocks: list[Block] = [Notice(text) for text in about_the_study(designs)]
-    total, rows = len(designs.all_distinct), []
+def care_section(designs: ResultsByDesign, found: Sequence[Caution], design: int | None = None) -> Section:
+    """Makes the section "Take care", with a row for each caution on the study, or on one of its designs."""
+    total, every = len(designs.all_distinct), []
+    rows = [(text, "all", "") for text in about_the_study(designs)] if design is None else []
     for text, details in found:
-        labels = [
-            (designs.label(design, designs.factors), details[design]) for design in designs.distinct(details)
-        ]
-        rows += [(text, label, detail) for label, detail in labels]
-        named = "; ".join(f"{label} ({detail})" for label, detail in labels[:MAX_NAMED])
-        which = "The worst are" if len(labels) > MAX_NAMED else "They are" if len(labels) > 1 else "It is"
-        where = f"In {len(labels):,} of {counted(total, 'design')}, {text}. {which} {named}."
-        blocks.append(Notice(where if total > 1 else for_one(text, next(iter(details.values())))))
-    if rows and total > 1:
-        frame = pd.DataFrame(rows, columns=["caution", "design", "detail"])
+        concerned = designs.distinct(other for other in details if design in (None, other))
+        labels = [(designs.label(other, designs.factors), details[other]) for other in concerned]
+        every += [(text, label, detail) for label, detail in labels]
+        for label, detail in labels[:1]:
+            worst = f"{label}: {detail}" if design is None and total > 1 else detail
+            rows.append((f"{text[0].upper()}{text[1:]}.", f"{len(labels):,} of {total:,}", worst))
+    table = pd.DataFrame(rows, columns=["caution", "designs", "at worst"])
+    if design is not None or total == 1:
+        table = table.drop(columns="designs").rename(columns={"at worst": "here"})
+    blocks: list[Block] = [Table("take-care", "", table, labels=1)] if rows else []
+    if every and design is None and total > 1:
+        frame = pd.DataFrame(every, columns=["caution", "design", "detail"])
         blocks.append(Table("cautions", "Every design that a caution concerns", frame, max_rows=0))
-    return Section("Take care", blocks)
-
-
-def for_one(text: str, detail: str) -> str:
-    """Words a caution as a sentence about a single design, with its detail in brackets."""
-    return f"{text[0].upper()}{text[1:]} ({detail})."
+    return Section("Take care", blocks, is_open=True)
 
 
 def about_the_study(designs: ResultsByDesign) -> Iterator[str]:
@@ -70,9 +66,9 @@ def about_the_study(designs: ResultsByDesign) -> Iterator[str]:
         yield AGREEMENT
     if designs.luck_factors:
         yield (
-            f"The levels of {', '.join(designs.luck_factors)} are banks from one draw. {BANK_LUCK} "
-            "The intervals in figures hold for these very banks, and do not show that a setting of "
-            "the bank matters."
+            f"The levels of {', '.join(designs.luck_factors)} are banks from one draw, and the intervals "
+            "hold for these very banks. To show that a setting of the bank matters, give bank.draw several "
+            "levels."
         )
     if not designs.is_balanced:
         yield (
@@ -86,6 +82,7 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
     """Checks every design for results that need care, and gives each caution that concerns any."""
     means, highest, near = designs.means, designs.means("max_exposure"), _exposure_near_cuts(designs)
     chooses = [Needs.LISTED_ITEMS not in selector_named(name).needs for name in designs.settings["selector"]]
+    wording = designs.wording
     passed, base, errors = (
         means("pass_rate"),
         means("base_rate"),
@@ -104,10 +101,10 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
             "{:.1%} of tests",
         ),
         "many simulees run out of time": share("timeout_rate", MANY_OUT_OF_TIME),
-        "the pass rate is far from the share of masters, so the test favours one decision": (
+        f"the share {wording.passed} is far from the true share, so the test favours one decision": (
             _is_far(passed, base, means("pass_rate_mcse")),
             np.abs(passed - base),
-            "{passed:.1%} pass, and {base:.1%} are masters",
+            "{passed:.1%}, where the truth is {base:.1%}",
         ),
         "many decisions disagree with the final estimate, so a reported score would contradict them": share(
             "discordant_rate", MANY_DISCORDANT

@@ -10,19 +10,22 @@ import pandas as pd
 from sweep.analysis import conditional, effects
 from sweep.analysis.choosing import ROBUST, SHOWN_RATES, Choice
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.limits import Limit, limits_text
+from sweep.analysis.limits import Limit
 from sweep.metrics.tables import Keep
 from sweep.reporting import figures, findings
-from sweep.reporting.blocks import Block, Chart, Section, Table
-from sweep.reporting.drawing import MAX_COLORS, MAX_PANELS, PLAIN, FigureRoles, series_chart, spread
+from sweep.reporting.blocks import Block, Chart, Points, Section, Table
+from sweep.reporting.drawing import series_chart, spread
+from sweep.reporting.roles import MAX_COLORS, MAX_PANELS, PLAIN, FigureRoles
 
-LENGTH = "Mean test length"
+LENGTH = "Mean test length, in items"
 DATA = "The figure's data"
 DEVIANCE = "Length minus the median"
 BIN_NAMES = ["0", "(0, .1)", *(f"[.{k}, .{k + 1})" for k in range(1, 9)), "[.9, 1]"]
 MAX_BANKS = 18
 MAX_PATHS = 16
 MAX_CHOICES = 5
+MAX_POINTS = 3000  # in a panel of the frontier
+MAX_FIRST_PANELS = 3  # of the frontier, which must fit the first screen
 
 
 def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
@@ -41,16 +44,19 @@ def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
     )
     caption += f" {ROBUST}".replace("`", "") if designs.is_robust else ""
     labels = list(table).index("mean_length") - 1
-    return Section(
-        "The choice",
-        [Table("choice", caption, table, labels=labels, by="within", is_amiss=(~best["meets"]).tolist())],
+    verdicts = [
+        f"The first design where {within} has the id {designs.condition_of(leader.design)}. "
+        + " ".join(str(verdict) for verdict in leader.verdicts if not verdict.is_met)
+        for within, leader in choice.leaders.items()
+    ]
+    shortlist = Table(
+        "choice", caption, table, labels=labels, by="within", is_amiss=(~best["meets"]).tolist()
     )
+    return Section("The choice", [shortlist, Points(verdicts, MAX_CHOICES)])
 
 
-def length_and_error_section(
-    designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit]
-) -> Section:
-    """Makes the section on the efficient designs, and on length and error by the factors in `roles`."""
+def length_and_error_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
+    """Makes the section on length and error by the factors in `roles`."""
     shown, levels = roles.factors, designs.all_factors
     frames = {
         "length": (LENGTH, effects.means_by(designs, shown, roles.color, "mean_length")),
@@ -61,7 +67,7 @@ def length_and_error_section(
     stamp = averaged_over(designs, shown)
     note = f" Bars are 95% intervals. {stamp}".rstrip() + _thinned(len(roles.styles), MAX_COLORS)
     note += _thinned(len(levels[roles.panel]), MAX_PANELS) if roles.panel else ""
-    blocks = _frontier(designs, roles, limits) if len(designs) > 1 else []
+    blocks: list[Block] = []
     for name in (name for name in ("length", "deviance", "error") if name in frames and shown):
         title, frame = frames[name]
         options = {"x": roles.x, "color": roles.color, "panel": roles.panel, "styles": roles.styles}
@@ -71,60 +77,70 @@ def length_and_error_section(
     return Section("Length and error", blocks)
 
 
-def _frontier(designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit]) -> list[Block]:
-    populations, rows = designs.populations(), {}
-    for within, front in effects.fronts(designs).items():
+def frontier(
+    designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit], chosen: Sequence[int]
+) -> tuple[Chart, list[Block]]:
+    """Makes the first screen's figure of length against error, and then the efficient designs in full."""
+    groups, rows = effects.alike_in_bank(designs), {}
+    for within, front in effects.fronts(designs, limits).items():
         for number, design in enumerate(front, 1):
             row: dict[str, Any] = {"within": within, "number": number}
             row |= {name: designs.level_if_applied(design, name) for name in designs.chosen_factors}
             for metric in ("mean_length", "error_rate"):
                 row[metric], row[f"{metric}_se"], *_ = designs.mean([design], metric)
             rows[design] = row
-    columns = [
-        "within",
-        "number",
-        *designs.chosen_factors,
-        "mean_length",
-        "mean_length_se",
-        "error_rate",
-        "error_rate_se",
-    ]
+    results = ["mean_length", "mean_length_se", "error_rate", "error_rate_se"]
+    columns = ["within", "number", *designs.chosen_factors, *results]
     table = pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
-    caption = (
-        "Length against error. Rings mark the efficient designs: by their estimates, no other with the same "
-        "cut and population is both shorter and less often wrong. They have 95% intervals, and are numbered "
-        "as in the table below."
-    )
-    if limits:
-        caption += f" Hollow points miss a limit by their estimates ({limits_text(limits)}),"
-        caption += " in this or another scenario," if designs.is_robust else ""
-        caption += " and dashed lines are limits."
+    caption = "Each point is a design. A ring marks an efficient one: no other "
+    caption += "that meets the limits " if limits else ""
+    caption += "is both shorter and more accurate."
+    caption += " Pale points miss a limit by their estimates, and dashed lines are limits." if limits else ""
     if not all(map(designs.is_usable, range(len(designs)))):
         caption += " Designs that select at the true theta get no ring, since no real test can."
-    points = pd.DataFrame({"length": designs.means("mean_length"), "error": designs.means("error_rate")})
-    points["level"] = designs.levels[roles.color] if roles.color else ""
-    points["meets"] = [
-        all(verdict.meets for verdict in designs.verdicts(design, limits)) for design in points.index
-    ]
-    points["number"] = table["number"]
-    for name, metric in (("length", "mean_length"), ("error", "error_rate")):
+
+    def chart(name: str, most: int) -> Chart:
+        with_chosen = [within for within, members in groups.items() if not set(chosen).isdisjoint(members)]
+        names = dict.fromkeys([*with_chosen, *spread(list(groups), most)])
+        shown = {
+            within: _points(designs, designs.distinct(groups[within]), table["number"], roles, limits, chosen)
+            for within in groups
+            if within in list(names)[:most]
+        }
+        more = f" {most} of the {len(groups):,} panels are shown." if len(groups) > most else ""
+        if any(len(groups[within]) > MAX_POINTS for within in shown):
+            more += f" A panel shows about {MAX_POINTS:,} designs at most, with all the efficient ones."
+        return Chart(
+            name, caption + more, partial(figures.frontier_chart, shown, roles, error_title(designs), limits)
+        )
+
+    about = "The efficient designs, as numbered in the figure, with standard errors in brackets."
+    listed = Table("efficient-designs", about, table, 200, labels=len(columns) - 5, by="within")
+    wider = [chart("frontiers", MAX_PANELS)] if len(groups) > MAX_FIRST_PANELS else []
+    return chart("frontier", MAX_FIRST_PANELS), [*wider, *([listed] if rows else [])]
+
+
+def _points(
+    designs: ResultsByDesign,
+    members: list[int],
+    numbers: "pd.Series[int]",
+    roles: FigureRoles,
+    limits: Sequence[Limit],
+    chosen: Sequence[int],
+) -> pd.DataFrame:
+    """One panel's designs, as `frontier_chart` takes them."""
+    marked = [design for design in members if design in numbers.index or design in chosen]
+    shown = sorted({*marked, *spread(members, MAX_POINTS)})
+    points = pd.DataFrame({"design": [designs.label(design, designs.factors) for design in shown]}, shown)
+    points["level"] = designs.levels[roles.color].astype(str) if roles.color else ""
+    points["meets"] = [all(verdict.meets for verdict in designs.verdicts(design, limits)) for design in shown]
+    points["number"], points["is_chosen"] = numbers, points.index.isin(chosen)
+    for axis, metric in (("x", "mean_length"), ("y", "error_rate")):
+        points[axis] = designs.means(metric)[shown]
         for end in ("low", "high"):
-            points[f"{name}_{end}"] = pd.Series(
-                {design: getattr(designs.mean([design], metric), end) for design in rows}, dtype=float
-            )
-    shown = {within: points.iloc[populations[within]] for within in spread(list(populations), MAX_PANELS)}
-    draw = partial(figures.frontier_chart, shown, roles, error_title(designs), limits)
-    return [
-        Chart("frontier", caption + _thinned(len(populations), MAX_PANELS), draw),
-        Table(
-            "efficient-designs",
-            "The efficient designs, with standard errors in brackets.",
-            table,
-            200,
-            labels=len(columns) - 5,
-            by="within",
-        ),
-    ]
+            ends = {design: getattr(designs.mean([design], metric), end) for design in marked}
+            points[f"{axis}_{end}"] = pd.Series(ends, dtype=float)
+    return points
 
 
 def factor_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
@@ -132,7 +148,8 @@ def factor_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     titles = {"mean_length": LENGTH, "error_rate": error_title(designs)}
     means = effects.marginal_means(designs, [*titles, "false_positive_share", "false_negative_share"])
     caption = (
-        "Marginal means: each level's mean over the other factors. Every rate is a share of all simulees, "
+        "Marginal means: each level's mean over the other factors, in the designs to which it applies. "
+        "Every rate is a share of all simulees, "
         "and standard errors are in brackets."
     )
     blocks: list[Block] = [Table("marginal-means", caption, _without_intervals(means))]
@@ -265,10 +282,11 @@ def precision_and_time_section(designs: ResultsByDesign) -> Section:
     if not known:
         return Section(title, [])
     caption = (
-        "Marginal means, with standard errors in brackets. csem is the SD of the estimate's error at the "
-        "cut, and coverage is the share whose true theta is within 1.96 standard errors of their estimate."
+        "Marginal means. csem is the SD of the estimate's error at the cut, and coverage is the share whose "
+        "true theta is within 1.96 standard errors of their estimate. A design's own page has intervals."
     )
-    table = Table("precision", caption, _without_intervals(effects.marginal_means(designs, known)))
+    # Their errors would be paired over every simulee's row, which takes longer than the rest of the page.
+    table = Table("precision", caption, effects.marginal_means(designs, known, has_errors=False))
     return Section(title, [table], list(findings.on_time(designs)))
 
 
@@ -320,9 +338,9 @@ def exposure_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     by_factor["all"] = shares.mean().to_frame("").T
     factor = "exposure" if "exposure" in designs.factors else roles.color
     titles = {
-        "max_exposure": "Highest exposure rate\n(share of simulees)",
-        "utilization": "Utilization\n(share of items)",
-        "overlap": "Overlap\n(share of the mean length)",
+        "max_exposure": "Highest exposure rate (share of simulees)",
+        "utilization": "Utilization (share of items)",
+        "overlap": "Overlap (share of the mean length)",
     }
     means = effects.marginal_means(designs, list(titles))
     caption = "The share of the bank's items in each band of exposure rate."

@@ -1,4 +1,4 @@
-"""The study's page: its findings first, then the cautions, the evidence, and last the provenance.
+"""The study's page: its answer first, then findings and cautions, and the evidence folded away.
 
 `ShownResults` keeps the folders of the user's files off this page and a design's.
 """
@@ -6,23 +6,25 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, TypeGuard
 
 import pandas as pd
 
 from cct.methods.combination import OWN_METHODS
 from cct.settings.declare import PATH_SETTINGS
-from sweep.analysis.choosing import Choice, choose
+from sweep.analysis.choosing import choose
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.limits import Limit, limits_text
+from sweep.analysis.limits import Limit
 from sweep.analysis.lookup import winners_beside
 from sweep.reporting import findings, sections, subgroups
-from sweep.reporting.blocks import Section, Table
-from sweep.reporting.drawing import FigureRoles
+from sweep.reporting.blocks import Answer, Block, Chart, Section, Table
 from sweep.reporting.explorer import explorer_section
 from sweep.reporting.methods import methods_section, provenance_section
-from sweep.reporting.notices import care_section, cautions
-from sweep.reporting.page import drawn, write_page
+from sweep.reporting.notices import Caution, care_section, cautions
+from sweep.reporting.page import write_page
+from sweep.reporting.roles import FigureRoles
+from sweep.reporting.words import verdict_table
 from sweep.results import Results
 from sweep.store.report_files import NAMES_WINNERS, PAGE, ReportFiles
 from sweep.store.runs import TUNED_FOLDER, RunRecord
@@ -45,39 +47,66 @@ def write_study_page(
     ReportFiles(designs.results.run.store.storage).check_free(
         [PAGE, "tables/conditions.csv"]
     )  # before the slow part
+    return write_page(
+        designs,
+        PAGE,
+        designs.results.name,
+        sections_of(designs, roles, require, others),
+        len(designs) >= LARGE,
+    )
+
+
+def sections_of(
+    designs: ResultsByDesign, roles: FigureRoles, require: Sequence[str], others: Sequence[SectionMaker] = ()
+) -> Iterator[Section]:
+    """Yields the page's sections. Those that are open come first on the page, though they are made last."""
     choice = choose(designs, require) if require else None
-    limits = designs.limits(require)
-    parts, images = drawn(
-        designs, _sections(designs, roles, limits, choice, others), is_large=len(designs) >= LARGE
-    )
-    answers = [
-        *(findings.on_choice(designs, choice, limits_text(limits)) if choice else ()),
-        *_on_winners(designs),
+    limits, found, parts = designs.limits(require), cautions(designs), []
+    leaders = {} if choice is None or designs.results.record.is_withdrawn else choice.leaders
+    chosen = [leader.design for leader in leaders.values() if leader.is_sure]
+    figure, efficient = sections.frontier(designs, roles, limits, chosen)
+    papers = [section(designs) for section in others]
+    head = [*([sections.choice_section(designs, choice)] if choice else []), *papers]
+    head.append(Section("The efficient designs", efficient if len(designs) > 1 else []))
+    for part in chain(head, _sections(designs, roles, limits, found)):
+        parts.append(part)
+        yield part
+    remarks = [text for part in parts for text in part.findings]
+    answers = [*(findings.on_choice(designs, choice, limits) if choice else ()), *_on_winners(designs)]
+    if not answers and any(paper.findings for paper in papers):
+        answers.append(remarks.pop(0))
+    verdicts = [
+        (within if len(leaders) > 1 else "", verdict)
+        for within, leader in list(leaders.items())[: Answer.shown]
+        for verdict in leader.verdicts
     ]
-    first = findings.findings_section(
-        designs, [*answers, *(text for part in parts for text in part.findings)]
-    )
+    if len(designs) == 1:
+        figure = next((block for part in parts for block in part.blocks if _is_curve(block)), figure)
+    blocks: list[Block] = [
+        Answer(answers or [findings.overall(designs)]),
+        figure,
+        *verdict_table(verdicts, designs.wording),
+    ]
+    studied = findings.what_was_studied(designs) + (f" {findings.overall(designs)}" if answers else "")
+    yield Section("The answer", [*blocks, studied], is_open=True)
+    yield findings.findings_section(designs, remarks)
+    yield care_section(designs, found)
     last = provenance_section(designs)
     last.blocks.append(
         Table("conditions", "Every condition, with all its settings and results", designs.results.summary, 0)
     )
-    return write_page(designs, PAGE, designs.results.name, [first, *parts, last], images)
+    yield last
+
+
+def _is_curve(block: Block) -> TypeGuard[Chart]:
+    return isinstance(block, Chart) and block.name == "theta-error"
 
 
 def _sections(
-    designs: ResultsByDesign,
-    roles: FigureRoles,
-    limits: Sequence[Limit],
-    choice: Choice | None,
-    others: Sequence[SectionMaker],
+    designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit], found: Sequence[Caution]
 ) -> Iterator[Section]:
-    found = cautions(designs)
-    yield care_section(designs, found)
-    if choice:
-        yield sections.choice_section(designs, choice)
-    yield from (section(designs) for section in others)
     yield explorer_section(designs, roles, limits, found)
-    yield sections.length_and_error_section(designs, roles, limits)
+    yield sections.length_and_error_section(designs, roles)
     yield sections.factor_section(designs, roles)
     yield sections.conditional_section(designs, roles)
     yield sections.by_cut_section(designs, roles)

@@ -14,9 +14,10 @@ from sweep.metrics.settings import value_text
 from sweep.metrics.subgroups import in_subgroup
 from sweep.metrics.summary import CLASS_RATES
 from sweep.reporting.blocks import Block, Notice, Section, Table
-from sweep.reporting.drawing import FigureRoles
 from sweep.reporting.methods import paragraph
+from sweep.reporting.roles import FigureRoles
 from sweep.reporting.sections import breakdown, error_title
+from sweep.reporting.words import name_of
 from sweep.store.conditions import ConditionRecord
 from sweep.text.quantities import counted, listed
 
@@ -71,8 +72,8 @@ def in_words(conditions: Iterable[ConditionRecord]) -> str:
 def study_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     """Makes the section on each subgroup's results; empty if no design has subgroups."""
     titles = {
-        "false_fail_rate": "False fails (share of its masters)",
-        "false_pass_rate": "False passes (share of its non-masters)",
+        metric: name_of(metric, designs.wording).replace("share of", "Share of its", 1)
+        for metric in ("false_fail_rate", "false_pass_rate")
     }
     if np.isnan(designs.means("pass_rate")).all():
         titles = {"error_rate": error_title(designs).replace("all", "its")}

@@ -1,8 +1,7 @@
-"""Reads the numbers back off a figure's lines and intervals, as a reader would by its titles and legend."""
+"""Reads the numbers back off a figure, by the fields that its layers draw."""
 
 import numpy as np
 import pandas as pd
-from matplotlib.collections import LineCollection
 
 from sweep.reporting.blocks import Chart, Table
 
@@ -15,64 +14,52 @@ def charts_and_tables(*sections):
     )
 
 
-def title(axes):
-    return " ".join(axes.get_title().split())
+def marks(figure, kind, mark):
+    """What one layer draws, with a column for each channel and the title of its panel."""
+    (layer,) = (
+        layer
+        for layer in figure["spec"]["layer"]
+        if layer["transform"][0]["filter"]["equal"] == kind
+        and (layer["mark"] if isinstance(layer["mark"], str) else layer["mark"]["type"]) in mark.split()
+    )
+    rows = pd.DataFrame(figure["data"]["values"]).query("kind == @kind").reset_index(drop=True)
+    fields = {channel: how["field"] for channel, how in layer["encoding"].items() if "field" in how}
+    found = pd.DataFrame({channel: rows[field].infer_objects() for channel, field in fields.items()})
+    return found.assign(panel=[" ".join(title.split()) for title in rows["panel"]])
 
 
-def levels_by_color(figure):
-    return {
-        handle.get_color(): text.get_text()
-        for legend in figure.legends
-        for handle, text in zip(legend.legend_handles, legend.get_texts(), strict=True)
-    }
-
-
-def dashed(axes):
-    return [line for line in axes.lines if line.get_linestyle() == "--"]
+def panels(figure, kind, mark):
+    return dict(list(marks(figure, kind, mark).groupby("panel", sort=False)))
 
 
 def series(figure):
     """`value`, `low` and `high`, by the panel's level if there is one, the colour's level and x."""
-    levels, rows = levels_by_color(figure), []
-    for axes in figure.axes:
-        panel = [title(axes).split(" = ")[-1]] if title(axes) else []
-        lines = [line for line in axes.lines if line not in dashed(axes)]
-        for line, intervals in zip(lines, axes.collections, strict=True):
-            if isinstance(intervals, LineCollection):
-                corners = np.vstack(
-                    [np.empty((0, 2)), *(one.reshape(-1, 2) for one in intervals.get_segments())]
-                )
-            else:
-                corners = np.vstack([np.empty((0, 2)), *(path.vertices for path in intervals.get_paths())])
-            for x, y in line.get_xydata():
-                ends = pd.Series(corners[corners[:, 0] == x, 1])
-                rows.append(
-                    (*panel, levels[line.get_color()], _place(figure, axes, x), y, ends.min(), ends.max())
-                )
-    frame = pd.DataFrame(rows)
-    return frame.set_index(list(frame.columns[:-3])).set_axis(["value", "low", "high"], axis=1)
+    points, ends = marks(figure, "series", "point"), marks(figure, "series", "rule area")
+    title = figure["spec"]["layer"][-1]["encoding"]["x"]["title"]
+    x = (
+        points["x"].round(1)
+        if title == ["theta"]
+        else points["x"].map(lambda x: x if isinstance(x, str) else f"{x:g}")
+    )
+    keys = [points["panel"].str.split(" = ").str[-1]] if points["panel"].any() else []
+    frame = pd.DataFrame({"value": points["y"], "low": ends["y"], "high": ends["y2"]}).astype(float)
+    return frame.set_index([*keys, points["color"], x])
 
 
-def _place(figure, axes, x):
-    """Series are nudged apart, so a point belongs to the nearest tick, or the nearest bin of theta."""
-    if figure.get_supxlabel() == "theta":
-        return round(x, 1)
-    return axes.get_xticklabels()[np.abs(axes.get_xticks() - x).argmin()].get_text()
+def marginal_means(figure):
+    """For each panel, `value`, `low` and `high` by the label of the row, and where the dashed line stands."""
+    ends, overall = panels(figure, "mean", "rule"), panels(figure, "all", "rule")
+    for title, points in panels(figure, "mean", "point").items():
+        unit = 100 if "(% of" in title else 1
+        frame = pd.DataFrame({"value": points["x"], "low": ends[title]["x"], "high": ends[title]["x2"]})
+        yield frame.astype(float).set_index(points["y"]) / unit, overall[title]["x"].item() / unit
 
 
-def marginal_means(figure, panel):
-    """`value`, `low` and `high` by the label of the row, and where the dashed line stands."""
-    axes, first = figure.axes[panel], figure.axes[0]
-    labels = dict(zip(first.get_yticks(), (text.get_text() for text in first.get_yticklabels()), strict=True))
-    values = {labels[y]: x for line in axes.lines if line not in dashed(axes) for x, y in line.get_xydata()}
-    ends = {labels[one[0, 1]]: one[:, 0] for one in axes.collections[0].get_segments() if len(one)}
-    rows = {label: [value, *ends.get(label, [np.nan, np.nan])] for label, value in values.items()}
-    return pd.DataFrame(rows, index=["value", "low", "high"]).T, dashed(axes)[0].get_xdata()[0]
-
-
-def assert_shows_test(axes, path, theta, cut):
+def assert_shows_test(figure, panel, path, theta, cut):
     """`path` has the `position`, `b` and `theta_hat` of each item of one test."""
-    items, estimates, truth, cut_line = axes.lines
-    np.testing.assert_allclose(items.get_xydata(), path[["position", "b"]])
-    np.testing.assert_allclose(estimates.get_xydata(), path[["position", "theta_hat"]])
-    assert (truth.get_ydata()[0], cut_line.get_ydata()[0]) == (theta, cut)
+    np.testing.assert_allclose(panels(figure, "item", "point")[panel][["x", "y"]], path[["position", "b"]])
+    np.testing.assert_allclose(
+        panels(figure, "estimate", "line")[panel][["x", "y"]], path[["position", "theta_hat"]]
+    )
+    lines = [panels(figure, kind, "rule")[panel]["y"].item() for kind in ("truth", "cut")]
+    np.testing.assert_allclose(lines, [theta, cut])

@@ -58,13 +58,19 @@ def test_one_verdict_for_choose_export_and_both_pages(errors, words, plain, out)
     is_met = errors == 4
     text = page(plain, limit, design="max_items=15")
     assert re.findall("It meets|It is in doubt|It misses", text) == [words]
+    assert ("This design meets every limit beyond doubt" in text) == is_met
+    assert ("does not meet every limit" in text, "still in doubt" in text) == (errors == -4, abs(errors) == 1)
+    verdict = {"It meets": "Met", "It is in doubt": "In doubt", "It misses": "Missed"}[words]
+    assert re.findall(r"% (Met|In doubt|Missed) ", text) == [verdict]
     choice = str(sweep.choose(plain, [limit]))
     assert ("1 of 2 designs meet the limits" in choice) == (errors > 0)
     assert ("shortest that does so beyond doubt" in choice) == is_met
     assert ("none of the 2 designs meets the limits." in choice) == (errors == -4)
     findings = page(plain, limit, design=None)
     assert ("Use max_items = 15" in findings) == is_met
-    assert bool(re.search(r"No design meets error_rate <= [\d.]+\. ", findings)) == (errors == -4)
+    assert bool(re.search(r"No design meets the limit \(error rate at most [\d.]+%\)\. ", findings)) == (
+        errors == -4
+    )
     for design in ((), "max_items=15"):
         if is_met:
             assert "It meets the limit" in str(sweep.export(plain, out, design=design, require=limit))

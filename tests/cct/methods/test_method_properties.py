@@ -59,6 +59,7 @@ def reasons_to_refuse(design):
         "glr": design.stop == "glr" and (design.curtail == 1 or not inside),
         "forced_decision": design.curtail and design.forced_decision == "estimate",
         "target_se": design.stop == "se" and design.target_se is None,
+        "a-stratified": design.selector == "a-stratified" and design.exposure == "progressive",
         "random": design.selector == "random"
         and design.exposure != "none"
         and "sympson" not in design.exposure,

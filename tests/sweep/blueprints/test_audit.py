@@ -124,7 +124,8 @@ def test_a_design_that_breaks_its_blueprint_is_never_offered_in_silence(tmp_path
     chosen = sweep.choose(out, []).table.set_index("blueprint_mode")
     assert rates["audit"] < 1
     assert chosen["blueprint_met_rate"].to_dict() == {"enforce": 1}
-    assert "In 1 of 2 designs, some tests do not meet the blueprint" in sweep.report(out).read_text("utf-8")
+    cautions = pd.read_csv(sweep.report(out).parent / "tables/take-care.csv").set_index("caution")["designs"]
+    assert cautions["Some tests do not meet the blueprint."] == "1 of 2"
 
 
 def test_pruning_keeps_the_rules(tmp_path, out):

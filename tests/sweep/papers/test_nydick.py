@@ -87,9 +87,9 @@ def test_the_figures_of_single_tests(trajectories, number, theta, c):
     charts, _, paths = trajectories
     paths = paths.query(f"simulees_theta == '{theta}' and bank_c == '{c}'")
     figure = charts[f"paper-figure-{number}"].draw()
-    assert sorted(map(drawn.title, figure.axes)) == sorted(set(paths["selector"]))
-    for axes in figure.axes:
-        drawn.assert_shows_test(axes, paths[paths["selector"] == drawn.title(axes)], theta, cut=0)
+    assert sorted(drawn.panels(figure, "item", "point")) == sorted(set(paths["selector"]))
+    for selector, path in paths.groupby("selector"):
+        drawn.assert_shows_test(figure, selector, path, theta, cut=0)
 
 
 def in_one_case(claim, rows):

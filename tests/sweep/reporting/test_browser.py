@@ -1,6 +1,7 @@
 """The pages in a real browser: offline, sent alone, on a phone and on paper."""
 
 import shutil
+from itertools import combinations
 
 import pandas as pd
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import sweep
 from sweep.papers.claims import FAILS, HOLDS
 from tests.studies import run
-from tests.sweep.reporting.conftest import ODD_LABELS
+from tests.sweep.reporting.conftest import LIMIT, ODD_LABELS
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 PHONE, LAPTOP, A4 = 390, 1280, 718  # widths in pixels; that of paper is within margins of a centimetre
@@ -25,11 +26,14 @@ def opened(browser, tmp_path_factory):
     """Opens a copy of a page with nothing beside it, and in the end finds that nothing went wrong."""
     trouble = []
 
-    def opened(file):
+    def opened(file, is_folded=False):
         page = browser.new_page(offline=True, viewport={"width": LAPTOP, "height": 800})
         for event in ("pageerror", "dialog", "requestfailed"):
             page.on(event, lambda cause: trouble.append(cause))
         page.goto(shutil.copy(file, tmp_path_factory.mktemp("sent") / "page.html").as_uri())
+        page.locator(".section").evaluate_all(
+            "(all, open) => all.forEach(one => one.open = open)", not is_folded
+        )
         return page
 
     yield opened
@@ -64,7 +68,8 @@ def paper_page(opened, tmp_path_factory):
     changes = {"simulees.n": 30, "bank.size": 750, "bank.b": "uniform(-4, 4)", "bank.c": 0, "test.cut": 0}
     studies = {"nydick": changes, "lau-wang": {"simulees.n": 30, "test.exposure": "randomesque-discard"}}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sweep.reporting.study_page.drawn", without_charts)
+        patch.setattr("sweep.reporting.images._images", lambda job: {})
+        patch.setattr("sweep.reporting.images.usable_cores", lambda: 1)
         patch.setattr("sweep.papers.claims.verdict_of", lambda margins: HOLDS if margins[0] >= 0 else FAILS)
         return {
             name: opened(
@@ -74,11 +79,15 @@ def paper_page(opened, tmp_path_factory):
         }
 
 
-def without_charts(designs, sections, is_large):
-    sections = list(sections)
-    for section in sections:
-        section.blocks[:] = [block for block in section.blocks if not hasattr(block, "draw")]
-    return sections, {}
+def fit(page, width):
+    """Waits until every figure is drawn for this width."""
+    page.set_viewport_size({"width": width, "height": 800})
+    page.wait_for_function("() => document.body.dataset.drawnAt == document.body.clientWidth")
+
+
+def boxes(page, selector):
+    found = page.locator(selector).evaluate_all("all => all.map(one => one.getBoundingClientRect().toJSON())")
+    return pd.DataFrame(found)
 
 
 def names(page):
@@ -97,13 +106,17 @@ def limit(page, column):
 
 def test_it_lists_sorts_and_filters_and_labels_stay_text(page, summary):
     assert page.title() == "a & b's"
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 500)")
+    fit(page, LAPTOP)
+    assert (
+        page.locator("[data-figure=frontier] .role-legend-label").all_text_contents()[1:]
+        == list(ODD_LABELS)[1:]
+    )
     by_length = summary.sort_values("expected_mean_length", kind="stable")["name"].tolist()
     assert names(page) == by_length
-    assert page.locator("#frontier .legendtext").all_text_contents() == list(ODD_LABELS)
-    page.locator("#designs thead th", has_text="error_rate").click()
+    assert page.locator("#frontier .role-legend-label").all_text_contents()[1:] == list(ODD_LABELS)[1:]
+    page.get_by_role("button", name="error_rate", exact=True).click()
     assert_sorted_into(page, summary.sort_values("expected_error_rate", kind="stable")["name"].tolist())
-    page.locator("#designs thead th", has_text="mean_length").click()
+    page.get_by_role("button", name="mean_length", exact=True).click()
     assert_sorted_into(page, by_length)
     page.get_by_label("Level of cut").select_option("1")
     assert names(page) == [name for name in by_length if name.endswith(" · 1")]
@@ -118,9 +131,9 @@ def test_a_limit_is_read_as_people_type_it(page, summary, typed):
     limit(page, "error_rate").fill(typed.format(bound, digits=f"{bound:.4f}"[2:]))
     assert set(names(page)) == set(errors.index[errors < bound])
     assert page.locator("#count").text_content() == "Designs that match: 3 of 6."
-    assert page.evaluate("document.getElementById('frontier').layout.shapes.at(-1).y0") == pytest.approx(
-        bound, abs=1e-4
-    )
+    line = page.locator("#frontier .mark-rule.role-mark line").last
+    page.wait_for_function("() => document.querySelectorAll('#frontier .meeting_marks path').length == 3")
+    assert float(line.evaluate("line => line.__data__.datum.at")) == pytest.approx(bound, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -155,6 +168,7 @@ def test_the_rows_agree_with_the_boxes_after_back(opened, page_file, summary):
     before = names(page)
     page.goto((page_file.parent / "figures/frontier.png").as_uri())
     page.go_back()
+    page.evaluate("document.getElementById('designs').closest('.section').open = true")
     page.get_by_text(f"Designs that match: {len(before)} of 6").wait_for(timeout=20_000)
     assert limit(page, "mean_length").input_value().startswith("<")
     assert 0 < len(before) < 6
@@ -166,15 +180,20 @@ def test_a_point_of_the_frontier_names_its_design_and_opens_its_curves(page, pag
     page.get_by_label("Level of cut").select_option("1")
     page.get_by_label("Level of selector").select_option(index=1)
     page.locator("#frontier").scroll_into_view_if_needed()
-    box = page.locator("#frontier .point").last.bounding_box()
+    page.wait_for_function("() => document.querySelectorAll('#frontier .meeting_marks path').length == 1")
+    box = page.locator("#frontier .meeting_marks path").bounding_box()
     page.mouse.move(*(middle := (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)))
-    assert f"selector = {design['selector_label']}" in page.locator("#frontier .hovertext").text_content()
+    assert f"selector = {design['selector_label']}" in page.locator("#vg-tooltip-element").text_content()
     page.mouse.click(*middle)
     assert f"--design {design['condition']}" in page.locator("#opened").text_content()
     bins = (
         sweep.load(page_file.parents[1]).table("conditional", condition=design["condition"]).query("n >= 10")
     )
-    curves = page.evaluate("[...document.querySelectorAll('.curves > div')].map(one => one.data[0])")
+    page.wait_for_function("() => document.querySelectorAll('.curves .mark-line path').length == 3")
+    found = page.locator(".curves .mark-line path").evaluate_all(
+        "all => all.map(one => one.__data__.mark.items.map(({datum: {x, y}}) => ({x, y})))"
+    )
+    curves = [pd.DataFrame(points).to_dict("list") for points in found]
     for curve, name in zip(curves, ("mean_length", "error_rate", "pass_rate"), strict=True):
         assert curve["x"] == pytest.approx((50 + 10 * (bins["theta_low"] + 0.1)).tolist())
         assert curve["y"] == pytest.approx(bins[name].tolist(), abs=5.1e-4)
@@ -182,6 +201,7 @@ def test_a_point_of_the_frontier_names_its_design_and_opens_its_curves(page, pag
 
 
 def test_a_page_sent_alone_has_no_dead_link(page, page_file):
+    fit(page, LAPTOP)
     links = page.evaluate("[...document.links].map(link => link.getAttribute('href'))")
     assert len(links) > 25
     assert all(link.startswith("data:") or page.locator(link).count() == 1 for link in links)
@@ -230,11 +250,20 @@ def test_on_a_phone_figures_can_be_read_and_verdicts_are_whole(page, paper_page)
     for own in (page, claims):
         own.set_viewport_size({"width": PHONE, "height": 800})
         own.wait_for_function("width => document.documentElement.scrollWidth <= width", arg=PHONE)
-    # Figures have 120 pixels to the inch, and no text under 9 points.
-    assert (
-        min(page.evaluate("[...document.images].map(one => one.width / one.naturalWidth * 120 * 9 / 72)"))
-        > 11
+    for own in (page, claims):
+        fit(own, PHONE)
+        figures = boxes(own, "[data-figure] > svg")
+        natural = own.locator("[data-figure] > svg").evaluate_all(
+            "all => all.map(one => one.viewBox.baseVal.width)"
+        )
+        assert len(figures) == own.locator("[data-figure]").count() > 8
+        assert figures["right"].max() < PHONE
+        assert (figures["width"] / natural).min() > 0.85
+    signs = page.locator(".scroll").evaluate_all(
+        "all => all.map(box => [box.scrollWidth > box.clientWidth + 1, "
+        "getComputedStyle(box, '::before').content.includes('sideways')])"
     )
+    assert set(map(tuple, signs)) == {(True, True), (False, False)}
     cells = claims.locator("table.wordy", has_text="holds if").locator("tbody tr > *")
     assert cells.count() > 100
     assert max(cells.evaluate_all("cells => cells.map(one => one.getBoundingClientRect().right)")) < PHONE
@@ -253,7 +282,64 @@ def test_claims_that_fail_stand_out_and_are_counted_at_the_top(paper_page):
     colors, counts = looks.groupby(0)[1].agg(set), looks[0].value_counts()
     assert colors["holds"].isdisjoint(colors["does not hold"])
     tested = counts["holds"] + counts["does not hold"]
-    assert (
-        f"{tested} claims of Nydick (2016) that were tested here, {counts['holds']} are"
-        in page.locator("ul").first.text_content()
+    assert f"{tested} claims of Nydick (2016) that were tested here, {counts['holds']} are" in " ".join(
+        page.locator("section li").all_text_contents()
     )
+
+
+@pytest.mark.parametrize("design", [None, ["cut=0", "selector=elr"]])
+def test_the_first_screen_has_the_answer_a_figure_and_the_verdicts(design, opened, page_file):
+    file = sweep.report(page_file.parents[1], design=design, require=LIMIT) if design else page_file
+    page = opened(file, is_folded=True)
+    fit(page, LAPTOP)
+    first = boxes(page, ".answer, section:first-of-type [data-figure] > svg, #table-limits")
+    assert (len(first), first["bottom"].max() < 800) == (3, True)
+    assert page.locator("section > ul > li").count() <= 3
+    assert page.evaluate("document.documentElement.scrollHeight") < 2500
+    assert file.stat().st_size < 2e6
+
+
+def test_on_paper_all_is_unfolded_and_no_figure_is_cut_off(opened, page_file):
+    page = opened(page_file, is_folded=True)
+    fit(page, LAPTOP)
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": A4, "height": 800})
+    figures = boxes(page, "[data-figure] > svg, #frontier > svg")
+    assert len(figures) == page.locator("[data-figure]").count() + 1
+    assert figures["right"].max() <= A4
+    assert page.locator("[data-figure]:visible").count() == len(figures) - 1
+    assert boxes(page, "#frontier .meeting_marks path")["right"].max() < A4
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert page.locator("details[open]").count() == 0
+
+
+def test_the_frontiers_numbers_stand_apart(paper_page, page):
+    for own in (page, paper_page["lau-wang"]):
+        fit(own, LAPTOP)
+        panels = own.locator("[data-figure=frontier] .cell > g")
+        for panel in panels.all():
+            numbers = boxes(panel, ".mark-text.role-mark text:text-matches('^\\\\d+$')")
+            for first, second in combinations(numbers.itertuples(), 2):
+                assert (
+                    max(
+                        first.left - second.right,
+                        second.left - first.right,
+                        first.top - second.bottom,
+                        second.top - first.bottom,
+                    )
+                    > 0
+                )
+        assert panels.locator(".mark-text.role-mark text").count() > panels.count() > 1
+
+
+def test_the_keyboard_stays_on_the_screen_and_names_hold_no_markup(page):
+    page.locator("#designs tbody button").last.press("Enter")
+    assert page.evaluate("document.activeElement.closest('#opened') !== null")
+    for _ in range(12):
+        (focused,) = boxes(page, ":focus").itertuples()
+        assert 0 <= focused.top < focused.bottom <= 800
+        page.keyboard.press("Tab")
+    names = page.locator("#designs thead").aria_snapshot()
+    assert 'button "false_pass_rate"' in names
+    assert "wbr" not in names

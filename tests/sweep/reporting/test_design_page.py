@@ -36,7 +36,7 @@ class Page:
     def __init__(self, results, named, *require):
         self.designs = ResultsByDesign(results)
         self.chosen = design_named(self.designs, named)
-        sections = list(design_page._sections(self.designs, self.chosen, list(map(Limit.parse, require))))
+        sections = list(design_page.sections_of(self.designs, self.chosen, list(map(Limit.parse, require))))
         self.charts, self.tables = drawn.charts_and_tables(*sections)
         self.text = str([block for one in sections for block in one.blocks if not hasattr(block, "name")])
         self.rows = results.table("simulees", condition=self.chosen.condition)
@@ -95,8 +95,11 @@ def test_accuracy_with_intervals(page, results):
     assert table.loc["ppv", "estimate"] == pytest.approx(rows["true_class"][rows["decision"] == 1].mean())
     rate, se = row[["expected_error_rate", "expected_error_rate_mcse"]]
     expected = [rate, *direct.share_ends(rate, direct.Z * se, 2000)]
-    assert table.loc["error_rate"].iloc[1:].tolist() == pytest.approx(expected, abs=1e-6)
+    assert table.loc["error_rate"].iloc[1:4].tolist() == pytest.approx(expected, abs=1e-6)
     shares = pd.crosstab(rows["true_class"], rows["decision"], normalize=True)
+    assert table.loc["error_rate", "counted"] == pytest.approx(shares.loc[0, 1] + shares.loc[1, 0])
+    assert table.loc["sensitivity", "counted"] == pytest.approx(shares.loc[1, 1] / shares.loc[1].sum())
+    assert np.isnan(table.loc["ppv", "counted"])
     np.testing.assert_allclose(page.tables["confusion"][["decided negative", "decided positive"]], shares)
 
 
@@ -122,18 +125,16 @@ def test_curves_are_its_own_and_on_the_reporting_scale(page):
     bins = page.rows.groupby((page.rows["theta"] // 0.2 * 0.2 + 0.1).round(1))
     for name, column in (("pass-rate", "decision"), ("mean-length", "length")):
         figure = finished(page.charts[f"theta-{name}"], page.designs.wording.scale)
-        (axes,), expected = figure.axes, bins[column].mean()[bins.size() >= 10]
-        np.testing.assert_allclose(axes.lines[0].get_xydata(), expected.reset_index())
-        assert [float(text.get_text()) for text in axes.get_xticklabels()] == pytest.approx(
-            50 + 10 * axes.get_xticks()
-        )
-        assert (figure.get_supxlabel(), figure.get_suptitle()) == ("T", "")
+        points, expected = drawn.marks(figure, "series", "point"), bins[column].mean()[bins.size() >= 10]
+        np.testing.assert_allclose(points[["x", "y"]], np.c_[50 + 10 * expected.index, expected])
+        assert drawn.marks(figure, "cut", "rule")["x"].item() == 52
+        assert {layer["encoding"]["x"]["title"] for layer in figure["spec"]["layer"]} == {"T"}
+        assert "title" not in figure
 
 
 def test_the_distribution_of_lengths(page):
-    bars = {
-        round(bar.get_center()[0]): bar.get_height() for bar in page.charts["lengths"].draw().axes[0].patches
-    }
+    drawn_bars = drawn.marks(page.charts["lengths"].draw(), "bar", "rect")
+    bars = {round((bar.x + bar.x2) / 2): bar.y for bar in drawn_bars.itertuples()}
     assert bars == pytest.approx(page.rows["length"].value_counts(normalize=True).to_dict())
     *most, last = np.percentile(page.rows["length"], [5, 25, 50, 75, 95], method="inverted_cdf")
     assert f"percentiles are {', '.join(map(str, most))} and {last}." in page.text
@@ -158,7 +159,12 @@ def test_the_items_against_the_cap_and_the_blueprint(page, results):
     top = page.tables["exposure"].set_index("item")[:15]
     assert top["rate"].tolist() == pytest.approx(rates[:15].tolist())
     assert top["minus cap"].tolist() == pytest.approx((rates[top.index] - 0.3).tolist())
-    assert page.charts["exposure"].draw().axes[0].lines[0].get_ydata()[0] == 0.3
+    figure = page.charts["exposure"].draw()
+    assert drawn.marks(figure, "cap", "rule")["y"].item() == 0.3
+    steps = drawn.marks(figure, "rate", "area")
+    assert np.repeat(steps["y"][:-1], np.diff(steps["x"]).astype(int))[
+        : len(rates)
+    ].tolist() == pytest.approx(rates.tolist())
     tests = paths["item"].map(BANK.set_index("id")["content"]).eq("data").groupby(paths["simulee"])
     broken = (tests.sum() > tests.size() / 4).mean()
     assert page.tables["blueprint"]["violation_rate"].item() == pytest.approx(broken)
@@ -177,7 +183,10 @@ def test_writing_what_it_advises_brings_exposure_under_the_cap(page, results, ou
         more = next(more for more in range(99) if over["rate"].sum() <= 0.3 * (len(over) + more))
         expected.loc[key, "more_needed"] = more
         new += np.resize(over.index, more).tolist()
-    table = page.tables["to-write"]
+    table = page.tables["bank-use"]
+    assert (
+        page.tables["to-write"]["more_needed"].tolist() == sorted(filter(None, expected["more_needed"]))[::-1]
+    )
     assert table[expected.columns].to_numpy().tolist() == expected.to_numpy().tolist()
     assert table.query("area == 'algebra'")["difficulty"].tolist()[:2] == ["30 to 40", "40 to 45"]
     assert f"It would take {len(new)} more items" in page.text

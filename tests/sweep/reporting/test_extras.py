@@ -7,7 +7,7 @@ import pytest
 import sweep
 from sweep.analysis.designs import ResultsByDesign
 from sweep.reporting import sections
-from sweep.reporting.drawing import choose_roles
+from sweep.reporting.roles import choose_roles
 from tests.studies import run, small
 from tests.sweep import direct, drawn
 from tests.sweep.direct import assert_same

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from sweep.analysis.designs import ResultsByDesign
-from sweep.reporting.blocks import Notice
 from sweep.reporting.notices import _is_far, care_section, cautions
 from tests.studies import run, small
 from tests.sweep import direct
@@ -14,9 +13,8 @@ from tests.sweep import direct
 
 def notices(results):
     designs = ResultsByDesign(results)
-    return [
-        block.text for block in care_section(designs, cautions(designs)).blocks if isinstance(block, Notice)
-    ]
+    blocks = care_section(designs, cautions(designs)).blocks
+    return [" | ".join(row) for block in blocks[:1] for row in block.frame.to_numpy()]
 
 
 def test_each_notice_counts_its_designs_and_names_the_worst(tmp_path):
@@ -37,9 +35,9 @@ def test_each_notice_counts_its_designs_and_names_the_worst(tmp_path):
 
     def assert_said(words, values):
         (text,) = (text for text in texts if words in text)
-        assert text.startswith(f"In {len(values)} of 4 designs")
-        named = re.findall(r"cut = ([\d.]+), max_items = (\d+) \(\D*(\d+)%", text)
-        worst = values.sort_values(ascending=False, kind="stable")[:3]
+        assert f"| {len(values)} of 4 |" in text
+        named = re.findall(r"cut = ([\d.]+), max_items = (\d+): \D*(\d+)%", text)
+        worst = values.sort_values(ascending=False, kind="stable")[:1]
         assert named == [
             (str(cut), str(longest), f"{100 * value:.0f}") for (cut, longest), value in worst.items()
         ]
@@ -55,7 +53,7 @@ def test_each_notice_counts_its_designs_and_names_the_worst(tmp_path):
     assert_said("near the cut", near[near > 1.5 * overall])
 
     few = (4000 * means["error_rate"] < 10).sum()
-    assert f"In {few} of 4 designs, fewer than 10 simulees" in texts[-1]
+    assert re.match(rf"Fewer than 10 simulees .* \| {few} of 4 \|", texts[-1])
 
 
 def test_the_cautions_on_decisions_and_on_one_item(tmp_path):
@@ -71,12 +69,13 @@ def test_the_cautions_on_decisions_and_on_one_item(tmp_path):
     assert results.summary["discordant_rate"].tolist() == [pytest.approx(discordant), 0]
     assert discordant > 0.05
     assert (
-        f"contradict them. It is forced_decision = likelihood-ratio ({discordant:.0%} of simulees)." in text
+        f"contradict them. | 1 of 2 | forced_decision = likelihood-ratio: {discordant:.0%} of simulees"
+        in text
     )
     passed = results.summary["expected_pass_rate"][0]
-    shares = f"{passed:.1%} pass, and {rows['true_class'].mean():.1%} are masters"
-    assert f"forced_decision = likelihood-ratio ({shares})" in text
-    assert f"(item {min(results.paths['item'], key=int)}, seen by 100%)" in text
+    shares = f"{passed:.1%}, where the truth is {rows['true_class'].mean():.1%}"
+    assert f"forced_decision = likelihood-ratio: {shares}" in text
+    assert f": item {min(results.paths['item'], key=int)}, seen by 100%" in text
 
 
 @pytest.mark.parametrize(

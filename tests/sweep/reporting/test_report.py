@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 
 import sweep
 from sweep.analysis.designs import ResultsByDesign
-from sweep.reporting.drawing import choose_roles
+from sweep.reporting.roles import choose_roles
 from sweep.text.paths import shortened
 from tests import own_rules
 from tests.studies import ROOT, crossed, ids, run, small
@@ -82,11 +82,11 @@ def text_of(page):
     return soup
 
 
-def test_the_findings_come_first_and_the_provenance_last(page_file):
+def test_the_answer_comes_first_and_the_provenance_last(page_file):
     page, results = text_of(page_file), sweep.load(page_file.parents[1])
     headings = [heading.text for heading in page("h2")]
-    assert (headings[:2], headings[-1]) == (["Findings", "Take care"], "Provenance")
-    answers = [point.text for point in page.find("ul")("li")[:2]]
+    assert (headings[:3], headings[-2:]) == (["The answer", "Findings", "Take care"], ["Provenance", "Terms"])
+    answers = [point.text for point in page.select(".answer p")]
     chosen = sweep.choose(results, LIMIT).table.groupby("within").first()
     for answer, row in zip(answers, chosen.itertuples(), strict=True):
         assert f"selector = {row.selector}, where {row.Index}. It is the shortest design that meets" in answer
@@ -96,36 +96,25 @@ def test_the_findings_come_first_and_the_provenance_last(page_file):
         )
 
 
-def test_each_method_and_column_is_explained_once_where_it_first_appears(page_file):
-    page = text_of(page_file)
-    page.find("details").decompose()  # each of its boxes has its meaning beside it
-    explained = {term.text: term for term in page("dt")}
-    assert len(explained) == len(page("dt"))
-    assert {
-        "selector",
-        "error_rate",
-        "max_exposure",
-        "false_positive_share",
-        "false_fail_rate",
-    } <= explained.keys()
-    for name in ("error_rate", "max_exposure", "false_positive_share"):
-        first = next(
-            one
-            for one in page.body(recursive=False)
-            if re.search(rf"\b{name}\b", one.get_text(" ").replace("_ ", "_"))
-        )
-        assert first.find_next_sibling("dl") is explained[name].parent
+def test_each_method_and_column_on_the_page_is_explained_once(page_file):
+    terms = [term.text for term in text_of(page_file)("dt")]
+    assert terms == sorted(set(terms))
+    assert {"selector", "error_rate", "max_exposure", "false_positive_share", "false_fail_rate"} <= set(terms)
+    assert "timeout_rate" not in terms
 
 
 @pytest.mark.usefixtures("no_figures")
 @pytest.mark.parametrize(
     ("limit", "words"),
-    [("error_rate<=0.01", "No design meets error_rate <= 0.01. The nearest is"), (None, "beyond doubt yet")],
+    [
+        ("error_rate<=0.01", "No design meets the limit (error rate at most 1%). The nearest is"),
+        (None, "beyond doubt yet"),
+    ],
 )
 def test_the_findings_do_not_recommend_what_is_not_sure(limit, words, out):
     results = run(small(), out)
     limit = limit or f"error_rate<={results.summary['expected_error_rate'].min() + 1e-3}"
-    first = text_of(sweep.report(results, require=limit)).find("li").text
+    first = text_of(sweep.report(results, require=limit)).select_one(".answer p").text
     assert words in first
     assert "Use " not in first
 
@@ -143,8 +132,13 @@ def test_after_a_search_the_findings_give_its_winner_and_no_folder(tmp_path, out
     run(study, out, set={"bank.file": tmp_path / "bank.csv"})
     pages.append(text_of(sweep.report(out)))
     for page in (pages[0], pages[2]):
-        assert page.find("li").text.startswith(f"Use alpha = {winner['alpha']:g}: it won a search")
-        assert f"tested on {winner['n']:,} simulees that the search never saw" in page.find("li").text
+        assert page.select_one(".answer p").text.startswith(
+            f"Use alpha = {winner['alpha']:g}: it won a search"
+        )
+        assert (
+            f"tested on {winner['n']:,} simulees that the search never saw"
+            in page.select_one(".answer p").text
+        )
     assert "It meets the limit error_rate <= 0.15, beyond doubt" in pages[1].text
     assert "the classes no and yes" in pages[1].text
     for page in pages:

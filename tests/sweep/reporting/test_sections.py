@@ -10,10 +10,9 @@ import pytest
 from sweep.analysis.designs import ResultsByDesign
 from sweep.design.study import THETA
 from sweep.reporting import study_page
-from sweep.reporting.blocks import Explorer, Notice
-from sweep.reporting.drawing import choose_roles
-from sweep.reporting.findings import findings_section
+from sweep.reporting.blocks import Explorer
 from sweep.reporting.images import finished
+from sweep.reporting.roles import choose_roles
 from tests.studies import run, small
 from tests.sweep import direct, drawn
 from tests.sweep.direct import ENDS, assert_same
@@ -37,7 +36,8 @@ class Report:
     def __init__(self, results):
         self.designs, self.folder = ResultsByDesign(results), results.folder
         roles = choose_roles(self.designs, x="cut", color="selector", panel="max_items")
-        self.sections = list(study_page._sections(self.designs, roles, [], None, ()))
+        self.sections = list(study_page.sections_of(self.designs, roles, []))
+        self.by_title = {section.title: section for section in self.sections}
         self.charts, self.tables = drawn.charts_and_tables(*self.sections)
         self.counted = direct.simulees(self.folder)
         self.rows = direct.with_deviance(direct.as_answered(results), list(TEST))
@@ -52,7 +52,9 @@ def report(request, tmp_path_factory):
 
 def assert_marginal_means(report, name, metrics, rows, estimate):
     """The figure has a panel for each of the first metrics."""
-    figure, table = report.charts[name].draw(), report.tables[name].set_index(["factor", "level"])
+    panels = list(drawn.marginal_means(report.charts[name].draw()))
+    table = report.tables[name].set_index(["factor", "level"])
+    assert len(panels) >= 2
     for panel, metric in enumerate(metrics):
         levels = {
             (factor, level): estimate(own, metric)
@@ -62,8 +64,8 @@ def assert_marginal_means(report, name, metrics, rows, estimate):
         expected = pd.DataFrame({**levels, ("all", ""): estimate(rows, metric)}).T
         found = table.reindex(columns=[metric, f"{metric}_se"]).set_axis(["value", "se"], axis=1)
         assert_same(found, expected)
-        if panel < len(figure.axes):
-            points, overall = drawn.marginal_means(figure, panel)
+        if panel < len(panels):
+            points, overall = panels[panel]
             points.index = pd.MultiIndex.from_tuples(tuple(label.split(" = ")) for label in points.index)
             assert_same(points, expected.iloc[:-1])
             assert overall == pytest.approx(expected["value"].iloc[-1])
@@ -76,8 +78,9 @@ def test_marginal_means(report):
 
 def test_shares_of_variation(report):
     figure, table = report.charts["variation"].draw(), report.tables["variation"].set_index("effect")
-    labels = [text.get_text() for text in figure.axes[0].get_yticklabels()]
-    for axes, metric in zip(figure.axes, ["mean_length", "error_rate"], strict=True):
+    for bars, metric in zip(
+        drawn.panels(figure, "bar", "bar").values(), ["mean_length", "error_rate"], strict=True
+    ):
         cells = report.rows.groupby(FACTORS)[metric].mean()
         cells -= cells.mean()
         fits = {name: cells.groupby(name).transform("mean") for name in FACTORS}
@@ -87,9 +90,9 @@ def test_shares_of_variation(report):
             )
         expected = {effect: (fit**2).sum() / (cells**2).sum() for effect, fit in fits.items()}
         assert table[metric].to_dict() == pytest.approx(expected)
-        bars = {label: bar.get_width() for label, bar in zip(labels, axes.patches, strict=True)}
-        assert bars == pytest.approx(expected)
-        assert [text.get_text() for text in axes.texts] == [f"{expected[label]:.1%}" for label in labels]
+        assert bars.set_index("y")["x"].to_dict() == pytest.approx(expected)
+    labels = drawn.marks(figure, "bar", "text")
+    assert labels["text"].equals(labels["x"])
 
 
 @pytest.mark.parametrize(
@@ -112,28 +115,30 @@ def test_counts_are_paired_over_simulees_where_a_design_has_no_twins(out):
 
 def test_the_frontier(report):
     figure, table = report.charts["frontier"].draw(), report.tables["efficient-designs"]
-    levels, outcomes = drawn.levels_by_color(figure), ["mean_length", "error_rate"]
+    outcomes = ["mean_length", "error_rate"]
     cells = report.rows.groupby(FACTORS)[outcomes].mean()
-    for axes, cut in zip(figure.axes, TEST["cut"], strict=True):
-        assert drawn.title(axes) == f"cut = {cut}"
-        own, (*clouds, rings) = cells.xs(cut, level="cut"), axes.lines
-        assert len(clouds) == len(levels)
-        for cloud in clouds:
-            expected = own.loc[levels[cloud.get_color()]]
-            np.testing.assert_allclose(np.sort(cloud.get_xydata(), axis=0), np.sort(expected, axis=0))
+    clouds, rings = drawn.panels(figure, "design", "point"), drawn.panels(figure, "efficient", "point")
+    assert list(clouds) == [f"cut = {cut}" for cut in TEST["cut"]]
+    for title, cut in zip(clouds, TEST["cut"], strict=True):
+        own = cells.xs(cut, level="cut")
+        assert len(clouds[title]) == len(own)
+        for selector, cloud in clouds[title].groupby("color"):
+            np.testing.assert_allclose(np.sort(cloud[["x", "y"]], axis=0), np.sort(own.loc[selector], axis=0))
         front = own[
             [not ((own <= one).all(axis=1) & (own < one).any(axis=1)).any() for one in own.to_numpy()]
         ]
-        np.testing.assert_allclose(rings.get_xydata(), front.sort_values("mean_length"))
-        listed = table[table["within"] == f"cut = {cut}"]
+        np.testing.assert_allclose(rings[title][["x", "y"]], front.sort_values("mean_length"))
+        listed = table[table["within"] == title]
         assert_same(listed.set_index(own.index.names)[outcomes], front)
-        numbers = {int(text.get_text()): text.xy for text in axes.texts}
-        assert numbers == {row.number: (row.mean_length, row.error_rate) for row in listed.itertuples()}
+        numbers = drawn.panels(figure, "number", "text")[title]
+        np.testing.assert_allclose(
+            numbers[["x", "y"]], listed.set_index("number").loc[numbers["text"], outcomes]
+        )
         of_first = report.rows.merge(front.sort_values("mean_length").reset_index().iloc[:1][own.index.names])
         expected = direct.mean_of(of_first[of_first["cut"] == cut], "mean_length")
-        assert axes.collections[0].get_segments()[0][:, 0] == pytest.approx(
-            expected[["low", "high"]].tolist()
-        )
+        rows = (row for row in figure["data"]["values"] if row["kind"] == "efficient")
+        first = next(row for row in rows if row["panel"].split() == title.split())
+        assert [first["x_low"], first["x_high"]] == pytest.approx(expected[["low", "high"]].tolist())
 
 
 @pytest.mark.parametrize(
@@ -165,7 +170,7 @@ def test_curves_by_theta(report, name, column):
     figure, table = report.charts[f"theta-{name}"].draw(), report.tables[f"theta-{name}"]
     assert_same(drawn.series(figure), expected)
     assert_same(table.assign(cut=table["within"].str.removeprefix("cut = ")).set_index(keys)[ENDS], expected)
-    assert [[line.get_xdata()[0] for line in drawn.dashed(axes)] for axes in figure.axes] == [[-0.5], [1]]
+    assert drawn.marks(figure, "cut", "rule").to_numpy().tolist() == [[-0.5, "cut = -0.5"], [1, "cut = 1"]]
 
 
 def test_the_exposure_histogram(report):
@@ -177,8 +182,8 @@ def test_the_exposure_histogram(report):
         assert_same(table.loc[factor], is_in.groupby(report.items[factor]).mean())
     assert table.loc["all", ""].tolist() == pytest.approx(is_in.mean().tolist())
     bars = {
-        drawn.title(axes).removeprefix("selector = "): [bar.get_height() for bar in axes.patches]
-        for axes in report.charts["exposure-histogram"].draw().axes
+        title.removeprefix("selector = "): bars["y"].tolist()
+        for title, bars in drawn.panels(report.charts["exposure-histogram"].draw(), "bar", "bar").items()
     }
     assert_same(pd.DataFrame(bars).T, is_in.groupby(report.items["selector"]).mean())
 
@@ -216,13 +221,14 @@ def test_the_exposure_means(report):
 
 
 def test_the_banks_information(report):
-    (axes,) = report.charts["information"].draw().axes
-    whole, best, *cuts = axes.lines
+    figure = report.charts["information"].draw()
+    curves = dict(list(drawn.marks(figure, "curve", "line").groupby("color")))
+    whole, best = curves["the whole bank"], curves["its best items"]
     last = report.items[report.items["bank_draw"] == report.items["bank_draw"].max()]
-    information = direct.information(last.drop_duplicates("item"), whole.get_xdata())
-    np.testing.assert_allclose(whole.get_ydata(), information.sum(axis=1))
-    np.testing.assert_allclose(best.get_ydata(), [sum(sorted(row, reverse=True)[:20]) for row in information])
-    assert [line.get_xdata()[0] for line in cuts] == TEST["cut"]
+    information = direct.information(last.drop_duplicates("item"), whole["x"].to_numpy())
+    np.testing.assert_allclose(whole["y"], information.sum(axis=1))
+    np.testing.assert_allclose(best["y"], [sum(sorted(row, reverse=True)[:20]) for row in information])
+    assert drawn.marks(figure, "cut", "rule")["x"].tolist() == TEST["cut"]
 
 
 def test_the_trajectories(report):
@@ -230,12 +236,15 @@ def test_the_trajectories(report):
     paths = direct.published(report.folder, "paths").query(first)
     paths = paths.merge(report.items[["condition", "item", "b"]])
     figure = report.charts["trajectories"].draw()
-    assert len({drawn.title(axes) for axes in figure.axes}) == 16
-    for axes in figure.axes:
-        levels = dict(part.split(" = ") for part in drawn.title(axes).split(", "))
+    titles = drawn.panels(figure, "item", "point")
+    assert len(titles) == 16
+    for title in titles:
+        levels = dict(part.split(" = ") for part in title.split(", "))
         wanted = {name: level if name == "selector" else float(level) for name, level in levels.items()}
         path = paths[(paths[list(wanted)] == pd.Series(wanted)).all(axis=1)]
-        drawn.assert_shows_test(axes, path, report.counted.query(first)["theta"].iloc[0], wanted["cut"])
+        drawn.assert_shows_test(
+            figure, title, path, report.counted.query(first)["theta"].iloc[0], wanted["cut"]
+        )
 
 
 def test_what_the_explorer_is_given(report):
@@ -265,7 +274,7 @@ def ids_of(report, design):
 
 
 def test_what_was_run(report):
-    text = " ".join(block for block in report.sections[-1].blocks if isinstance(block, str))
+    text = " ".join(block for block in report.by_title["What was run"].blocks if isinstance(block, str))
     for words in (
         f"We simulated {report.rows['condition'].nunique()} conditions",
         f"selector ({report.rows['selector'].nunique()} levels)",
@@ -281,36 +290,33 @@ def test_what_was_run(report):
 
 
 def test_the_counts_in_the_notices(report):
-    text = " ".join(block.text for block in report.sections[0].blocks if isinstance(block, Notice))
-    forced = report.counted.groupby(FACTORS)["forced"].mean()
+    table, forced = report.tables["take-care"], report.counted.groupby(FACTORS)["forced"].mean()
+    ((_, designs, worst),) = table[table["caution"].str.startswith("Most tests ended unsettled")].to_numpy()
     assert 0 < (forced > 0.5).sum() < len(forced)
-    assert f"In {(forced > 0.5).sum()} of {len(forced)} designs, most tests ended unsettled" in text
-    assert (
-        f"({forced.max():.0%} of simulees)"
-        in text.partition("do not hold. The worst are")[2].partition(";")[0]
-    )
+    assert designs == f"{(forced > 0.5).sum()} of {len(forced)}"
+    assert worst.endswith(f": {forced.max():.0%} of simulees")
 
 
 def test_a_figure_that_averages_designs_says_so_itself(report):
     for name, rest in (("length", "delta"), ("theta-length", "delta, max_items"), ("frontier", "")):
-        stamp = finished(report.charts[name], THETA).get_suptitle()
+        stamp = " ".join(finished(report.charts[name], THETA).get("title", {"text": []})["text"])
         assert stamp == f"No single design: these are means over the levels of {rest}." * bool(rest)
 
 
 def test_the_findings_say_how_much_each_factor_matters(report):
-    (points,) = findings_section(report.designs, []).blocks
+    (points,), (answer, _, studied) = (report.by_title[title].blocks for title in ("Findings", "The answer"))
     cells = report.rows.groupby(FACTORS)[["mean_length", "error_rate"]].mean()
-    assert f"tried {len(cells)} designs" in points.lead
+    assert f"tried {len(cells)} designs" in studied
     assert (
-        f"from {cells['mean_length'].min():.1f} to {cells['mean_length'].max():.1f} items" in points.texts[0]
+        f"from {cells['mean_length'].min():.1f} to {cells['mean_length'].max():.1f} items" in answer.texts[0]
     )
     means = {name: cells.groupby(name).mean() for name in FACTORS}
     order = sorted(FACTORS, key=lambda name: -np.ptp(means[name]["mean_length"]))
-    assert [text.split()[0] for text in points.texts[1:]] == order
-    assert "matters most for length" in points.texts[1]
+    assert [text.split()[0] for text in points.texts] == order
+    assert "matters most for length" in points.texts[0]
     unit = direct.unit(report.rows)
-    for name, text in zip(order, points.texts[1:], strict=True):
-        sentences = text.split(". It ")[-2:]
+    for name, text in zip(order, points.texts, strict=True):
+        sentences = [part for part in text.split(". It ") if "matters most" not in part][:2]
         for sentence, (metric, factor) in zip(
             sentences, (("mean_length", 1), ("error_rate", 100)), strict=True
         ):

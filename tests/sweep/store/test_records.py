@@ -84,7 +84,7 @@ def test_a_record_gives_back_the_blueprint_and_the_own_selector(results, pairs):
         if planned.own_rule:
             assert np.array_equal(found.own_rule.criterion.formula.scores, planned.own_rule.table().scores)
         assert (found.blueprint is None) == (given.blueprint is None)
-        for name, value in vars(given.blueprint).items() if given.blueprint else ():
+        for name, value in vars(replace(given.blueprint, group_names=())).items() if given.blueprint else ():
             for ours, theirs in zip(
                 *(_arrays(one) for one in (getattr(found.blueprint, name), value)), strict=True
             ):

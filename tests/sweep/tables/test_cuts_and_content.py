@@ -6,7 +6,7 @@ import pytest
 
 from sweep.analysis.designs import ResultsByDesign
 from sweep.reporting import sections
-from sweep.reporting.drawing import choose_roles
+from sweep.reporting.roles import choose_roles
 from tests.studies import assert_same_tables, run, small
 from tests.sweep.direct import binned_sem
 
@@ -56,6 +56,6 @@ def test_the_report_shows_them(results):
     designs = ResultsByDesign(results)
     layout = choose_roles(designs, None, None, None)
     for section in (sections.by_cut_section(designs, layout), sections.content_section(designs, layout)):
-        assert section.blocks[0].draw().axes
+        assert section.blocks[0].draw()["data"]["values"]
         assert len(section.blocks[-1].frame) in (8, 12)
     assert set(designs.populations()) == {"cut = 0.2", "cuts = -0.5, 0.6"}
