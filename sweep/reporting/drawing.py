@@ -177,6 +177,7 @@ def series_chart(
                 place["x"]["axis"] = {
                     "values": sorted(set(rows["x"])),
                     "format": "~g",
+                    "tickCount": MAX_MARKED,
                     "labelOverlap": "greedy",
                 }
         cuts = [(titles[level], cut) for level in levels for cut in (marks or {}).get(level, ())]
@@ -193,7 +194,7 @@ def _deviance_axis(values: "pd.Series[float]", title: str) -> Spec:
         return number_axis("y", title, padding=6)
     ticks = sorted(sign * size for size in (2, 5, 10, 20, 50, 100, 200, 500) for sign in (1, -1))
     axis = number_axis("y", f"{title} (log scale away from 0)", type="symlog", constant=3, nice=False)
-    return axis | {"axis": {"values": [0, *ticks]}}
+    return axis | {"axis": {"values": [0, *ticks], "tickCount": 1 + len(ticks)}}
 
 
 def spread(things: Sequence[Thing], most: int) -> list[Thing]:

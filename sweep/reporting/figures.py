@@ -9,7 +9,6 @@ import pyarrow.dataset as ds
 from cct.arrays import Floats
 from cct.irt import models
 from cct.irt.bank import Bank
-from sweep.analysis.limits import Limit
 from sweep.reporting.drawing import DASHED, Spec, by_level, figure, label_axis, layer, number_axis, spread
 from sweep.reporting.roles import MAX_PANELS, NEUTRAL, PLAIN, FigureRoles, Style
 from sweep.results import Results
@@ -18,7 +17,6 @@ MAX_LEVELS = 12
 MAX_STEPS = 1000  # of the curve of exposure rates
 LIGHT, LIMIT = "#aaaaaa", "#b33a00"
 LABEL_WIDTH, ROW_HEIGHT = 150, 17  # in pixels
-APART = 0.12  # of a panel's width or height: a design that is nearer to a numbered one gets no number
 AS_GIVEN = {"type": "nominal", "scale": None}
 BANDS = ["unused", *(f"to {percent}%" for percent in range(10, 101, 10))]
 # How to read `trajectory_chart`, for its caption.
@@ -71,79 +69,6 @@ def variation_chart(table: pd.DataFrame, titles: Mapping[str, str]) -> Spec:
         layer("bar", {"type": "text", "align": "left", "dx": 3}, x=x, y=y, text=text),
     ]
     return figure(rows, layers, height=ROW_HEIGHT * len(shown), margin=LABEL_WIDTH + 20)
-
-
-def frontier_chart(
-    panels: Mapping[str, pd.DataFrame], roles: FigureRoles, error_title: str, limits: Sequence[Limit]
-) -> Spec:
-    """Draws error against length, with rings on each panel's efficient designs and a mark on a chosen one.
-
-    Each frame has a row per design: its `design`, length `x`, error `y`, colour's `level`, `meets` for the
-    limits, and `is_chosen`. An efficient one also has its `number`, and 95% intervals in `x_low` and so on.
-    """
-    parts = []
-    for title, rows in panels.items():
-        points, front = (
-            rows[["x", "y", "level", "design"]],
-            rows.dropna(subset="number").sort_values("number"),
-        )
-        lines = [
-            {"kind": f"{axis} limit", axis: limit.bound}
-            for limit in limits
-            for axis, metric in (("x", "mean_length"), ("y", "error_rate"))
-            # A limit that is far beyond every design would crowd them into a corner.
-            if limit.metric == metric and limit.bound < 2 * rows[axis].max()
-        ]
-        kinds = [
-            points.assign(kind=np.where(rows["meets"], "design", "misses")),
-            front.drop(columns=["level", "design", "meets", "is_chosen"]).assign(kind="efficient"),
-            front.loc[_with_room(front, pd.concat([rows, pd.DataFrame(lines)])), ["x", "y", "number"]].assign(
-                kind="number"
-            ),
-            points[rows["is_chosen"]].assign(kind="chosen"),
-            pd.DataFrame(lines),
-        ]
-        parts += [part.assign(panel=title) for part in kinds if len(part)]
-    x, y = (
-        number_axis("x", "Mean test length, in items", padding=24),
-        number_axis("y", error_title, padding=24),
-    )
-    color, shape = by_level(roles.color, roles.styles)
-    tip = {"field": "design", "type": "nominal"}
-    ring = {"type": "point", "filled": False, "size": 200, "color": NEUTRAL, "strokeWidth": 1}
-    chosen = {
-        "type": "text",
-        "text": "\N{LEFTWARDS ARROW} chosen",
-        "align": "left",
-        "dx": 11,
-        "fontWeight": "bold",
-    }
-    layers = [
-        layer("x limit", DASHED | {"color": LIMIT}, x=x),
-        layer("y limit", DASHED | {"color": LIMIT}, y=y),
-        layer("efficient", {"type": "line", "color": LIGHT, "interpolate": "step-after"}, x=x, y=y),
-        layer("efficient", "rule", x=x | {"field": "x_low"}, x2={"field": "x_high"}, y=y),
-        layer("efficient", "rule", x=x, y=y | {"field": "y_low"}, y2={"field": "y_high"}),
-        layer("efficient", ring, x=x, y=y),
-        layer("misses", {"type": "point", "opacity": 0.25}, x=x, y=y, color=color, shape=shape, tooltip=tip),
-        layer("design", "point", x=x, y=y, color=color, shape=shape, tooltip=tip),
-        # Below and to the left of an efficient design, there is no other that meets the limits.
-        layer("number", {"type": "text", "dx": -11, "dy": 12}, x=x, y=y, text={"field": "number"}),
-        layer("chosen", ring | {"color": "black", "strokeWidth": 2.5}, x=x, y=y),
-        layer("chosen", chosen | {"angle": 320, "fontSize": 12}, x=x, y=y),
-    ]
-    return figure(pd.concat(parts), layers, own_scales="xy")
-
-
-def _with_room(front: pd.DataFrame, rows: pd.DataFrame) -> list[bool]:
-    """Which of a panel's efficient designs are far enough from the others to tell whose number is whose."""
-    drawn = (rows.filter(regex=f"^{axis}").to_numpy(float) for axis in "xy")  # with intervals and limits
-    places = front[["x", "y"]].to_numpy() / [np.nanmax(values) - np.nanmin(values) or 1 for values in drawn]
-    has_room, last = [], None
-    for place in places:
-        has_room.append(last is None or bool(np.abs(place - last).max() > APART))
-        last = place if has_room[-1] else last
-    return has_room
 
 
 def histogram_chart(shares: pd.DataFrame, factor: str | None, roles: FigureRoles) -> Spec:

@@ -10,7 +10,6 @@ import pandas as pd
 from sweep.analysis import conditional, effects
 from sweep.analysis.choosing import ROBUST, SHOWN_RATES, Choice
 from sweep.analysis.designs import ResultsByDesign
-from sweep.analysis.limits import Limit
 from sweep.metrics.tables import Keep
 from sweep.reporting import figures, findings
 from sweep.reporting.blocks import Block, Chart, Points, Section, Table
@@ -24,8 +23,6 @@ BIN_NAMES = ["0", "(0, .1)", *(f"[.{k}, .{k + 1})" for k in range(1, 9)), "[.9, 
 MAX_BANKS = 18
 MAX_PATHS = 16
 MAX_CHOICES = 5
-MAX_POINTS = 3000  # in a panel of the frontier
-MAX_FIRST_PANELS = 3  # of the frontier, which must fit the first screen
 
 
 def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
@@ -75,72 +72,6 @@ def length_and_error_section(designs: ResultsByDesign, roles: FigureRoles) -> Se
         caption = f"{title} over the levels of {roles.color}" if name == "deviance" else title
         blocks += [Chart(name, f"{caption}.{note}", draw, stamp), Table(name, DATA, frame, max_rows=0)]
     return Section("Length and error", blocks)
-
-
-def frontier(
-    designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit], chosen: Sequence[int]
-) -> tuple[Chart, list[Block]]:
-    """Makes the first screen's figure of length against error, and then the efficient designs in full."""
-    groups, rows = effects.alike_in_bank(designs), {}
-    for within, front in effects.fronts(designs, limits).items():
-        for number, design in enumerate(front, 1):
-            row: dict[str, Any] = {"within": within, "number": number}
-            row |= {name: designs.level_if_applied(design, name) for name in designs.chosen_factors}
-            for metric in ("mean_length", "error_rate"):
-                row[metric], row[f"{metric}_se"], *_ = designs.mean([design], metric)
-            rows[design] = row
-    results = ["mean_length", "mean_length_se", "error_rate", "error_rate_se"]
-    columns = ["within", "number", *designs.chosen_factors, *results]
-    table = pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
-    caption = "Each point is a design. A ring marks an efficient one: no other "
-    caption += "that meets the limits " if limits else ""
-    caption += "is both shorter and more accurate."
-    caption += " Pale points miss a limit by their estimates, and dashed lines are limits." if limits else ""
-    if not all(map(designs.is_usable, range(len(designs)))):
-        caption += " Designs that select at the true theta get no ring, since no real test can."
-
-    def chart(name: str, most: int) -> Chart:
-        with_chosen = [within for within, members in groups.items() if not set(chosen).isdisjoint(members)]
-        names = dict.fromkeys([*with_chosen, *spread(list(groups), most)])
-        shown = {
-            within: _points(designs, designs.distinct(groups[within]), table["number"], roles, limits, chosen)
-            for within in groups
-            if within in list(names)[:most]
-        }
-        more = f" {most} of the {len(groups):,} panels are shown." if len(groups) > most else ""
-        if any(len(groups[within]) > MAX_POINTS for within in shown):
-            more += f" A panel shows about {MAX_POINTS:,} designs at most, with all the efficient ones."
-        return Chart(
-            name, caption + more, partial(figures.frontier_chart, shown, roles, error_title(designs), limits)
-        )
-
-    about = "The efficient designs, as numbered in the figure, with standard errors in brackets."
-    listed = Table("efficient-designs", about, table, 200, labels=len(columns) - 5, by="within")
-    wider = [chart("frontiers", MAX_PANELS)] if len(groups) > MAX_FIRST_PANELS else []
-    return chart("frontier", MAX_FIRST_PANELS), [*wider, *([listed] if rows else [])]
-
-
-def _points(
-    designs: ResultsByDesign,
-    members: list[int],
-    numbers: "pd.Series[int]",
-    roles: FigureRoles,
-    limits: Sequence[Limit],
-    chosen: Sequence[int],
-) -> pd.DataFrame:
-    """One panel's designs, as `frontier_chart` takes them."""
-    marked = [design for design in members if design in numbers.index or design in chosen]
-    shown = sorted({*marked, *spread(members, MAX_POINTS)})
-    points = pd.DataFrame({"design": [designs.label(design, designs.factors) for design in shown]}, shown)
-    points["level"] = designs.levels[roles.color].astype(str) if roles.color else ""
-    points["meets"] = [all(verdict.meets for verdict in designs.verdicts(design, limits)) for design in shown]
-    points["number"], points["is_chosen"] = numbers, points.index.isin(chosen)
-    for axis, metric in (("x", "mean_length"), ("y", "error_rate")):
-        points[axis] = designs.means(metric)[shown]
-        for end in ("low", "high"):
-            ends = {design: getattr(designs.mean([design], metric), end) for design in marked}
-            points[f"{axis}_{end}"] = pd.Series(ends, dtype=float)
-    return points
 
 
 def factor_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:

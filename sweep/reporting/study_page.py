@@ -20,6 +20,7 @@ from sweep.analysis.lookup import winners_beside
 from sweep.reporting import findings, sections, subgroups
 from sweep.reporting.blocks import Answer, Block, Chart, Section, Table
 from sweep.reporting.explorer import explorer_section
+from sweep.reporting.frontier import frontier
 from sweep.reporting.methods import methods_section, provenance_section
 from sweep.reporting.notices import Caution, care_section, cautions
 from sweep.reporting.page import write_page
@@ -64,7 +65,7 @@ def sections_of(
     limits, found, parts = designs.limits(require), cautions(designs), []
     leaders = {} if choice is None or designs.results.record.is_withdrawn else choice.leaders
     chosen = [leader.design for leader in leaders.values() if leader.is_sure]
-    figure, efficient = sections.frontier(designs, roles, limits, chosen)
+    figure, efficient = frontier(designs, roles, limits, chosen)
     papers = [section(designs) for section in others]
     head = [*([sections.choice_section(designs, choice)] if choice else []), *papers]
     head.append(Section("The efficient designs", efficient if len(designs) > 1 else []))
@@ -80,6 +81,13 @@ def sections_of(
         for within, leader in list(leaders.items())[: Answer.shown]
         for verdict in leader.verdicts
     ]
+    if choice is None and designs.results.record.tuned_for and not designs.results.record.is_withdrawn:
+        winners = designs.one_of_each_test(range(len(designs)))
+        verdicts = [
+            (designs.label(design, designs.factors) if len(winners) > 1 else "", verdict)
+            for design in winners[: Answer.shown]
+            for verdict in designs.verdicts(design, limits)
+        ]
     if len(designs) == 1:
         figure = next((block for part in parts for block in part.blocks if _is_curve(block)), figure)
     blocks: list[Block] = [

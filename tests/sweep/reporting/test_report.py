@@ -139,6 +139,7 @@ def test_after_a_search_the_findings_give_its_winner_and_no_folder(tmp_path, out
             f"tested on {winner['n']:,} simulees that the search never saw"
             in page.select_one(".answer p").text
         )
+    assert pages[0].select("#table-limits td")[-1].text == "Met"
     assert "It meets the limit error_rate <= 0.15, beyond doubt" in pages[1].text
     assert "the classes no and yes" in pages[1].text
     for page in pages:
