@@ -111,11 +111,9 @@ def sections_of(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit
     """Yields the page's sections."""
     design = chosen.design
     verdicts = [verdict for verdict in designs.verdicts(design, limits, chosen.tail) if verdict.applies]
-    answer = (
-        _on_limits(designs, design, verdicts)
-        + findings.outcome_text(designs, design)
-        + _on_classes(designs, design)
-    )
+    answer = _on_limits(designs, design, verdicts) + findings.scenario_outcome(designs, design, verdicts)
+    if len(designs.in_scenarios(design)) == 1:
+        answer += _on_classes(designs, design)
     curves = list(_by_theta(designs, design))
     yield Section(
         "The answer",

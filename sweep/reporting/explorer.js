@@ -88,7 +88,7 @@ async function drawFrontier(chosen, meeting, boxes) {
   });
   const place = { x: axis("x", "Mean test length, in items"), y: axis("y", data.titles.error, true) };
   const tooltip = [{ field: "label", title: "design" }, { field: "x", title: "items", format: ".2f" }, { field: "y", title: "error rate", format: ".2%" }];
-  const legend = factor?.levels.length <= 12 ? { title: factor.name, columns: Math.floor(document.body.clientWidth / LEGEND_COLUMN), labelLimit: LEGEND_COLUMN - 35 } : null;
+  const legend = factor?.levels.length <= 12 ? { title: factor.name, ...legendOf(factor.levels, document.body.clientWidth - 70) } : null;
   const color = factor ? { field: "level", type: "nominal", scale: { domain: factor.levels, range: data.colors }, legend } : { value: "#555" };
   const layers = [
     { data: rows(chosen.filter((design) => !meeting.has(design))), mark: { type: "point", color: "#ccc" }, encoding: { ...place, tooltip } },

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sweep.analysis import effects
-from sweep.analysis.choosing import WITHDRAWN_TEXT, Choice
+from sweep.analysis.choosing import WITHDRAWN_TEXT, Choice, Leader
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import Swing
 from sweep.analysis.limits import Limit
+from sweep.analysis.verdicts import Verdict, tightest
 from sweep.metrics.summary import CLASS_RATES
 from sweep.reporting.blocks import Points, Section
 from sweep.reporting.methods import in_words
@@ -143,22 +144,28 @@ def _limits_text(designs: ResultsByDesign, limits: Sequence[Limit]) -> str:
     return f"the limit{'s' if len(limits) > 1 else ''} ({words}){everywhere}"
 
 
+def worst_first(choice: Choice) -> dict[str, Leader]:
+    """Its first designs, with those that are not sure at the front, so that no fold hides a failure."""
+    return dict(sorted(choice.leaders.items(), key=lambda pair: pair[1].is_sure))
+
+
 def on_choice(designs: ResultsByDesign, choice: Choice, required: Sequence[Limit]) -> Iterator[str]:
     """Yields an answer for each cut and population: the design to use, and how sure that is."""
     if designs.results.record.is_withdrawn:
         return
     limits = _limits_text(designs, required)
-    for within, leader in list(choice.leaders.items())[:MAX_ANSWERS]:
+    for within, leader in list(worst_first(choice).items())[:MAX_ANSWERS]:
         row = choice.table[choice.table["within"] == within].iloc[0]
         name = designs.label(leader.design, designs.chosen_factors) or "the only design"
         place = f" where {within}" if len(choice.leaders) > 1 else ""
         needed = row.filter(like="_to_settle").dropna()
         unit = "draws" if designs.draws > 1 else "simulees"
         settle = "".join(f" About {int(count):,} {unit} would settle that." for count in needed)
-        outcome = _scenario_outcome(designs, leader.design)
+        outcome = scenario_outcome(designs, leader.design, leader.verdicts)
         if not row["meets"]:
             on_estimates = " by its estimates, though that is in doubt" if leader.is_any_possible else ""
-            yield f"No design{place} meets {limits}{on_estimates}. The nearest is {name}. {outcome}"
+            nearest = f" The nearest is {name}." if len(designs.all_distinct) > 1 else ""
+            yield f"No design{place} meets {limits}{on_estimates}.{nearest} {outcome}"
         elif not leader.is_sure:
             yield (
                 f"No design{place} meets {limits} beyond doubt yet. The shortest whose estimates do is "
@@ -166,13 +173,13 @@ def on_choice(designs: ResultsByDesign, choice: Choice, required: Sequence[Limit
             )
         else:
             close = (
-                " A longer design is within sampling error of its length."
+                f" A longer design is within sampling error of its length.{settle}"
                 if "leads" in str(row["doubt"])
                 else ""
             )
             yield (
                 f"Use {name}{place and ','}{place}. It is the shortest design that meets {limits} beyond "
-                f"doubt.{under_departures(designs, leader.design, required)}{close}{settle} {outcome}"
+                f"doubt.{under_departures(designs, leader.design, required)}{close} {outcome}"
             )
     if (more := len(choice.leaders) - MAX_ANSWERS) > 0:
         yield f"The section on the choice answers for {counted(more, 'more population')}."
@@ -197,13 +204,16 @@ def under_departures(designs: ResultsByDesign, design: int, limits: Sequence[Lim
     return f" That holds {without}, but not where {where}."
 
 
-def _scenario_outcome(designs: ResultsByDesign, design: int) -> str:
-    """A robust design's results differ by scenario, so this names the one that it speaks of."""
-    scenarios, text = designs.scenarios(design), outcome_text(designs, design)
+def scenario_outcome(designs: ResultsByDesign, design: int, verdicts: Sequence[Verdict]) -> str:
+    """Says what a design's results are. A robust one's are those of the scenario in which a limit binds."""
+    scenarios = {name: other for name, other in designs.scenarios(design).items() if other is not None}
     if len(scenarios) == 1:
-        return text
-    name = next((name for name, other in scenarios.items() if other == design), next(iter(scenarios)))
-    return f"The scenarios are: {'; '.join(scenarios)}. Where {name}, i{text[1:]}"
+        return outcome_text(designs, design)
+    binding = tightest(judged for judged in verdicts if judged.limit.scenario in scenarios)
+    name = binding.limit.scenario if binding else next(iter(scenarios))
+    tight = ", which is the hardest for its limits" if binding else ""
+    text = outcome_text(designs, scenarios[name])
+    return f"The scenarios are: {'; '.join(scenarios)}. Where {name}{tight}, i{text[1:]}"
 
 
 def on_time(designs: ResultsByDesign) -> Iterator[str]:
@@ -244,5 +254,5 @@ def on_tuning(winners: ResultsByDesign) -> Iterator[str]:
         yield (
             f"Use {name}: it won a search by sweep tune for the least "
             f"{name_of(goal.minimize, winners.wording)}{limits}. {tested}{sure}. "
-            f"{_scenario_outcome(winners, design)}"
+            f"{scenario_outcome(winners, design, winners.verdicts(design, tuned_to))}"
         )

@@ -17,14 +17,17 @@ from sweep.reporting.roles import MAX_PANELS, NEUTRAL, FigureRoles
 from sweep.reporting.sections import error_title
 
 MAX_POINTS = 3000  # in a panel
-MAX_FIRST_PANELS = 3  # which must fit the first screen
+MAX_FIRST_PANELS = 3  # which must fit the first screen; one fewer beside the verdicts
 APART = 0.12  # of a panel's width or height: a design that is nearer to a numbered one gets no number
 
 
 def frontier(
-    designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit], chosen: Sequence[int]
+    designs: ResultsByDesign, roles: FigureRoles, limits: Sequence[Limit], chosen: Mapping[int, str]
 ) -> tuple[Chart, list[Block]]:
-    """Makes the first screen's figure of length against error, and then the efficient designs in full."""
+    """Makes the first screen's figure of length against error, and then the efficient designs in full.
+
+    `chosen` has the designs to point at, each with a word. Their panels are shown first.
+    """
     groups, rows = effects.alike_in_bank(designs), {}
     for within, front in effects.fronts(designs, limits).items():
         for number, design in enumerate(front, 1):
@@ -44,7 +47,7 @@ def frontier(
         caption += " Designs that select at the true theta get no ring, since no real test can."
 
     def chart(name: str, most: int) -> Chart:
-        with_chosen = [within for within, members in groups.items() if not set(chosen).isdisjoint(members)]
+        with_chosen = [within for design in chosen for within in groups if design in groups[within]]
         names = dict.fromkeys([*with_chosen, *spread(list(groups), most)])
         shown = {
             within: _points(designs, designs.distinct(groups[within]), table["number"], roles, limits, chosen)
@@ -58,8 +61,9 @@ def frontier(
 
     about = "The efficient designs, as numbered in the figure, with standard errors in brackets."
     listed = Table("efficient-designs", about, table, 200, labels=len(columns) - 5, by="within")
-    wider = [chart("frontiers", MAX_PANELS)] if len(groups) > MAX_FIRST_PANELS else []
-    return chart("frontier", MAX_FIRST_PANELS), [*wider, *([listed] if rows else [])]
+    first = MAX_FIRST_PANELS - bool(limits)
+    wider = [chart("frontiers", MAX_PANELS)] if len(groups) > first else []
+    return chart("frontier", first), [*wider, *([listed] if rows else [])]
 
 
 def _points(
@@ -68,7 +72,7 @@ def _points(
     numbers: "pd.Series[int]",
     roles: FigureRoles,
     limits: Sequence[Limit],
-    chosen: Sequence[int],
+    chosen: Mapping[int, str],
 ) -> pd.DataFrame:
     """One panel's designs, as `_chart` takes them."""
     marked = [design for design in members if design in numbers.index or design in chosen]
@@ -76,7 +80,7 @@ def _points(
     points = pd.DataFrame({"design": [designs.label(design, designs.factors) for design in shown]}, shown)
     points["level"] = designs.levels[roles.color].astype(str) if roles.color else ""
     points["meets"] = [all(verdict.meets for verdict in designs.verdicts(design, limits)) for design in shown]
-    points["number"], points["is_chosen"] = numbers, points.index.isin(chosen)
+    points["number"], points["note"] = numbers, pd.Series(chosen, dtype=object)
     for axis, metric in (("x", "mean_length"), ("y", "error_rate")):
         points[axis] = designs.means(metric)[shown]
         for end in ("low", "high"):
@@ -91,7 +95,7 @@ def _chart(
     """Draws error against length, with rings on each panel's efficient designs and a mark on a chosen one.
 
     Each frame has a row per design: its `design`, length `x`, error `y`, colour's `level`, `meets` for the
-    limits, and `is_chosen`. An efficient one also has its `number`, and 95% intervals in `x_low` and so on.
+    limits, and any `note`. An efficient one also has its `number`, and 95% intervals in `x_low` and so on.
     """
     parts = []
     for title, rows in panels.items():
@@ -108,11 +112,13 @@ def _chart(
         ]
         kinds = [
             points.assign(kind=np.where(rows["meets"], "design", "misses")),
-            front.drop(columns=["level", "design", "meets", "is_chosen"]).assign(kind="efficient"),
+            front.drop(columns=["level", "design", "meets", "note"]).assign(kind="efficient"),
             front.loc[_with_room(front, pd.concat([rows, pd.DataFrame(lines)])), ["x", "y", "number"]].assign(
                 kind="number"
             ),
-            points[rows["is_chosen"]].assign(kind="chosen"),
+            rows[["x", "y"]]
+            .assign(kind="chosen", note=rows["note"].map("\N{LEFTWARDS ARROW} {}".format, "ignore"))
+            .dropna(),
             pd.DataFrame(lines),
         ]
         parts += [part.assign(panel=title) for part in kinds if len(part)]
@@ -125,7 +131,6 @@ def _chart(
     ring = {"type": "point", "filled": False, "size": 200, "color": NEUTRAL, "strokeWidth": 1}
     chosen = {
         "type": "text",
-        "text": "\N{LEFTWARDS ARROW} chosen",
         "align": "left",
         "dx": 11,
         "fontWeight": "bold",
@@ -142,7 +147,7 @@ def _chart(
         # Below and to the left of an efficient design, there is no other that meets the limits.
         layer("number", {"type": "text", "dx": -11, "dy": 12}, x=x, y=y, text={"field": "number"}),
         layer("chosen", ring | {"color": "black", "strokeWidth": 2.5}, x=x, y=y),
-        layer("chosen", chosen | {"angle": 320, "fontSize": 12}, x=x, y=y),
+        layer("chosen", chosen | {"angle": 320, "fontSize": 12}, x=x, y=y, text={"field": "note"}),
     ]
     return figure(pd.concat(parts), layers, own_scales="xy")
 

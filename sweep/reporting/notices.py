@@ -137,7 +137,12 @@ def cautions(designs: ResultsByDesign) -> list[Caution]:
     for text, (is_due, badness, detail) in checks.items():
         worst_first = sorted(np.flatnonzero(is_due).tolist(), key=lambda design: -badness[design])
         facts = (
-            {"passed": passed[design], "base": base[design], "errors": errors[design], "item": items[design]}
+            {
+                "passed": passed[design],
+                "base": base[design],
+                "errors": errors[design] // 1,
+                "item": items[design],
+            }
             for design in worst_first
         )
         details = {

@@ -1,10 +1,18 @@
 // Draws each figure at the width that the page has, and opens what is folded for printing.
 const byId = (id) => document.getElementById(id);
 const figures = JSON.parse(byId("figures").textContent);
-const [NARROWEST_PANEL, WIDEST_PANEL, GAP, LEGEND_COLUMN] = [230, 560, 22, 150]; // in pixels
+const [NARROWEST_PANEL, WIDEST_PANEL, GAP] = [230, 560, 22]; // in pixels
+
+const ERRORS_ONLY = 1; // Vega would warn of every layer that has no rows
 
 // With `ast`, Vega interprets its expressions, since the page allows no code to be made from text.
-const drawn = (holder, spec, renderer = "svg") => vegaEmbed(holder, spec, { actions: false, ast: true, renderer, tooltip: { theme: "light" } });
+const drawn = (holder, spec, renderer = "svg") => vegaEmbed(holder, spec, { actions: false, ast: true, renderer, logLevel: ERRORS_ONLY });
+
+// As many columns as have room for the longest label.
+function legendOf(labels, width) {
+  const column = Math.min(width, 40 + 7 * Math.max(...[...labels].map((label) => label?.length ?? 0), 1));
+  return { columns: Math.floor(width / column), labelLimit: width - 30 };
+}
 
 function fitted({ data, ...spec }, width) {
   const names = Object.keys(data);
@@ -13,7 +21,7 @@ function fitted({ data, ...spec }, width) {
   const [left, each] = spec.resolve.scale.y ? [0, margin + GAP] : [margin, GAP];
   const columns = Math.max(1, Math.min(spec.columns, Math.floor((width - left) / (NARROWEST_PANEL + each))));
   const panel = Math.min(WIDEST_PANEL, Math.floor((width - left) / columns) - each);
-  const legend = { ...spec.config.legend, columns: Math.max(1, Math.floor(width / LEGEND_COLUMN)), labelLimit: LEGEND_COLUMN - 35 };
+  const legend = { ...spec.config.legend, ...legendOf(new Set(data.level), width - margin) };
   return { ...spec, data: { values }, columns, spec: { ...spec.spec, width: panel }, config: { ...spec.config, legend } };
 }
 

@@ -63,9 +63,9 @@ def sections_of(
     """Yields the page's sections. Those that are open come first on the page, though they are made last."""
     choice = choose(designs, require) if require else None
     limits, found, parts = designs.limits(require), cautions(designs), []
-    leaders = {} if choice is None or designs.results.record.is_withdrawn else choice.leaders
-    chosen = [leader.design for leader in leaders.values() if leader.is_sure]
-    figure, efficient = frontier(designs, roles, limits, chosen)
+    leaders = {} if choice is None or designs.results.record.is_withdrawn else findings.worst_first(choice)
+    marked = {leader.design: "chosen" if leader.is_sure else "nearest" for leader in leaders.values()}
+    figure, efficient = frontier(designs, roles, limits, marked)
     papers = [section(designs) for section in others]
     head = [*([sections.choice_section(designs, choice)] if choice else []), *papers]
     head.append(Section("The efficient designs", efficient if len(designs) > 1 else []))
@@ -73,8 +73,11 @@ def sections_of(
         parts.append(part)
         yield part
     remarks = [text for part in parts for text in part.findings]
-    answers = [*(findings.on_choice(designs, choice, limits) if choice else ()), *_on_winners(designs)]
-    if not answers and any(paper.findings for paper in papers):
+    answers = list(findings.on_choice(designs, choice, limits)) if choice else []
+    if not (answers and designs.results.record.tuned_for):  # whose own limits may have been others
+        answers += _on_winners(designs)
+    blocks_of_papers = (block for paper in papers for block in paper.blocks)
+    if not answers and any(isinstance(block, Table) and block.name == "claims" for block in blocks_of_papers):
         answers.append(remarks.pop(0))
     verdicts = [
         (within if len(leaders) > 1 else "", verdict)
@@ -95,7 +98,9 @@ def sections_of(
         figure,
         *verdict_table(verdicts, designs.wording),
     ]
-    studied = findings.what_was_studied(designs) + (f" {findings.overall(designs)}" if answers else "")
+    studied = findings.what_was_studied(designs) + (
+        f" {findings.overall(designs)}" if answers and len(designs) > 1 else ""
+    )
     yield Section("The answer", [*blocks, studied], is_open=True)
     yield findings.findings_section(designs, remarks)
     yield care_section(designs, found)

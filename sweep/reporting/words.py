@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from sweep.analysis.limits import Limit
-from sweep.analysis.verdicts import Status, Verdict
+from sweep.analysis.verdicts import ONE_DRAW, Status, Verdict
 from sweep.design.study import Wording
 from sweep.metrics.subgroups import split_name
 from sweep.metrics.summary import METRICS
@@ -98,7 +98,7 @@ def verdict_table(verdicts: Iterable[tuple[str, Verdict]], wording: Wording) -> 
 
     Each verdict comes with the cut and population that it is for, if there are several.
     """
-    rows = []
+    rows, has_one_draw = [], False
     for within, judged in (pair for pair in verdicts if pair[1].applies):
         limit, digits = judged.limit, 3
         # With enough digits to tell it from the bound.
@@ -108,15 +108,19 @@ def verdict_table(verdicts: Iterable[tuple[str, Verdict]], wording: Wording) -> 
             and f"{judged.value:.{digits}g}" == f"{limit.bound:.{digits}g}"
         ):
             digits += 1
+        has_one_draw |= ONE_DRAW in judged.reason
+        estimate = "" if math.isnan(judged.value) else _amount(limit.metric, judged.value, digits)
         rows.append(
             {
                 "where": ", ".join(filter(None, [within, limit.scenario])),
                 "limit": limit_text(limit, wording),
-                "estimate": "" if math.isnan(judged.value) else _amount(limit.metric, judged.value, digits),
+                "estimate": f"{estimate} comply" if estimate and limit.is_blueprint else estimate,
                 "verdict": VERDICTS[judged.status],
             }
         )
     caption = "A limit counts as met or missed only by more than sampling error."
-    is_amiss = [row["verdict"] != VERDICTS[Status.MET] for row in rows]
+    if has_one_draw:
+        caption += " One random draw of a departure leaves any limit in doubt; give bank.draw several levels."
+    is_amiss = [row["verdict"] == VERDICTS[Status.BROKEN] for row in rows]
     table = Table("limits", caption, pd.DataFrame(rows), len(rows), labels=1, by="where", is_amiss=is_amiss)
     return [table] if rows else []

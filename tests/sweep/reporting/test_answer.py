@@ -53,7 +53,9 @@ def test_a_departure_is_found_to_move_each_kind_of_error(drifted):
 def test_a_recommendation_names_the_departure_that_breaks_it(holds_in_both, drifted):
     rates = drifted.summary.query("max_items == 15")["expected_false_pass_rate"]
     limit = f"false_pass_rate<={0.9 if holds_in_both else rates.mean()}"
-    (answer, _), *_ = parts(drifted, limit, "mean_length>=8.01")
+    answers, _, _, tables = parts(drifted, limit, "mean_length>=8.01")
+    answer = answers[0 if holds_in_both else 1]
+    assert answers[0].startswith("No design") == (tables["limits"]["verdict"][0] != "Met") != holds_in_both
     page = text_of(sweep.report(drifted, design="max_items=15", require=limit)).select_one(".answer").text
     assert answer.startswith("Use max_items = 15")
     for text in (answer, page):
@@ -75,8 +77,10 @@ def test_rings_keep_to_the_limits_and_to_one_bank_and_the_choice_is_marked(out):
     assert sorted(drawn.marks(figure, "efficient", "point")["x"]) == pytest.approx(sorted(meeting["x"]))
     assert sorted(tables["efficient-designs"]["error_rate"]) == pytest.approx(sorted(meeting["y"]))
     chosen = sweep.choose(results, f"error_rate<={bound}").table["mean_length"][0]
-    assert drawn.marks(figure, "chosen", "text")["x"].item() == pytest.approx(chosen)
-    assert drawn.marks(parts(results, "error_rate<=0.001")[2]["frontier"].draw(), "chosen", "text").empty
+    ((x, text),) = drawn.marks(figure, "chosen", "text")[["x", "text"]].to_numpy()
+    assert (x, text) == (pytest.approx(chosen), "← chosen")
+    figure = parts(results, "error_rate<=0.001")[2]["frontier"].draw()
+    assert drawn.marks(figure, "chosen", "text")["text"].item() == "← nearest"
 
 
 def test_the_verdicts_name_the_limit_that_no_design_meets(drifted):
@@ -139,3 +143,15 @@ def test_the_figures_can_be_restyled_and_saved(drifted, tmp_path):
     assert re.search("#123456.*Mine", (tmp_path / "a.svg").read_text("utf-8"))
     lengths = pd.DataFrame(drifted.figures("max_items=8")["lengths"].to_dict()["datasets"].popitem()[1])
     assert (lengths["y"].sum(), lengths["end"].max()) == pytest.approx((1, 8.45))
+
+
+def test_a_robust_answer_quotes_the_scenario_that_binds(out):
+    results = run(small(test={"selector": "elr"}, reality={"leak_share": [0, 0.5]}), out)
+    worst = results.summary["expected_error_rate"].max()
+    for design in (None, "reality.leak_share=0"):
+        page = text_of(sweep.report(results, design=design, require="error_rate<=0.15", robust=True))
+        said = re.search(
+            r"0\.5, which is the hardest .* misclassify ([\d.]+)%", page.select_one(".answer").text
+        )
+        assert float(said[1]) == pytest.approx(100 * worst, abs=0.051)
+        assert "One random draw of a departure" in page.select_one("#table-limits").text

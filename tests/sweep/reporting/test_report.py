@@ -129,6 +129,7 @@ def test_after_a_search_the_findings_give_its_winner_and_no_folder(tmp_path, out
     study["bank"] = {"file": tmp_path / "bank.csv", "scaling": 1.7}
     winner = sweep.tune(study, out, workers=0, quiet=True).table.iloc[0]
     pages = [text_of(sweep.report(out)), text_of(sweep.report(out, design=()))]
+    assert "Use " not in text_of(sweep.report(out, require="error_rate<=0.01")).select_one(".answer").text
     run(study, out, set={"bank.file": tmp_path / "bank.csv"})
     pages.append(text_of(sweep.report(out)))
     for page in (pages[0], pages[2]):
