@@ -118,6 +118,7 @@ class _Assembly:
         is_of_rule = np.tile(solver.records.rule != NO_RULE, len(least))
         self._is_of_module = ~is_of_rule & (bounds > -UNBOUNDED / 2)
         self._is_of_route = is_of_rule & (bounds > np.where(can_fall, -UNBOUNDED / 2, 0))
+        self._bounds, self._asks_for_items = bounds, self._is_of_route & ~can_fall
         self._leasts = len(shape) * int(self._is_of_route.sum())
         # An item that every test needs comes first, where it takes one module.
         bonus = np.where(_is_needed(blueprint), 1, -2 * length * is_used)
@@ -240,7 +241,7 @@ class _Assembly:
         least = [
             (self._least[of_module] - np.outer(sizes, self._per_item[of_module])).ravel(),
             np.zeros(modules * rows),
-            (self._least - self._per_item * self._length)[of_route],
+            self._bounds[of_route],
             -most_uses,
             -limits,
             -np.ones(self._on_one_route.shape[0]),
@@ -251,13 +252,12 @@ class _Assembly:
         """Keeps the panel to its share of the unused items that each rule asks for."""
         from scipy import optimize, sparse
 
-        bounds = self._least - self._per_item * self._length
-        rows = self._is_of_route & ((self._matrix < 0).sum(axis=1) == 0) & (bounds > 0)
+        rows = self._asks_for_items
         unused = self._matrix[rows].multiply(np.pad(~self._is_used, (0, self._blueprint.sets)))
         rest = sparse.csr_array((unused.shape[0], width - self._may_hold.size))
         taken: Any = sparse.hstack([*[unused] * len(self._worth), rest])
         shares = np.ceil(unused.sum(axis=1) / self._to_come)
-        return optimize.LinearConstraint(taken, ub=np.maximum(shares, bounds[rows]))
+        return optimize.LinearConstraint(taken, ub=np.maximum(shares, self._bounds[rows]))
 
     @cached_property
     def _in_form(self) -> Bools:

@@ -229,6 +229,10 @@ class ResultsByDesign:
         """Judges a design against each limit, by intervals with the chance `tail` on each side."""
         return verdicts(self.samples_of(design), limits, tail)
 
+    def meets(self, design: int, limits: Iterable[Limit]) -> bool:
+        """Whether a design meets the limits by its estimates, though perhaps not beyond doubt."""
+        return all(judged.meets for judged in self.verdicts(design, limits))
+
     def differ_by_luck(self, designs: Collection[int]) -> bool:
         """Whether these designs' banks differ by the luck of one draw, which no standard error covers."""
         has_drawn = any(self._is_drawn[design] for design in designs)

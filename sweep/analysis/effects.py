@@ -194,7 +194,7 @@ def fronts(designs: ResultsByDesign, limits: Sequence[Limit] = ()) -> dict[str, 
     """
 
     def counts(design: int) -> bool:
-        return designs.is_usable(design) and all(judged.meets for judged in designs.verdicts(design, limits))
+        return designs.is_usable(design) and designs.meets(design, limits)
 
     return {
         name: efficient(designs, list(filter(counts, members)))

@@ -80,9 +80,12 @@ def notes(designs: ResultsByDesign) -> list[str]:
         for name in designs.subgroups
         if not is_large_enough(designs, designs.all_distinct, "mean_length", name)
     ]
-    if not small:
-        return [READING]
-    return [READING, f"With under {FEWEST_TO_JUDGE} simulees, there are too few to judge {listed(small)} by."]
+    return [READING, too_few(small)] if small else [READING]
+
+
+def too_few(names: list[str]) -> str:
+    """Says that these subgroups are too small to be judged."""
+    return f"With under {FEWEST_TO_JUDGE} simulees, there are too few to judge {listed(names)} by."
 
 
 def differences(designs: ResultsByDesign, base: str, asked: Sequence[str]) -> pd.DataFrame:

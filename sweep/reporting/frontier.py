@@ -79,7 +79,7 @@ def _points(
     shown = sorted({*marked, *spread(members, MAX_POINTS)})
     points = pd.DataFrame({"design": [designs.label(design, designs.factors) for design in shown]}, shown)
     points["level"] = designs.levels[roles.color].astype(str) if roles.color else ""
-    points["meets"] = [all(verdict.meets for verdict in designs.verdicts(design, limits)) for design in shown]
+    points["meets"] = [designs.meets(design, limits) for design in shown]
     points["number"], points["note"] = numbers, pd.Series(chosen, dtype=object)
     for axis, metric in (("x", "mean_length"), ("y", "error_rate")):
         points[axis] = designs.means(metric)[shown]

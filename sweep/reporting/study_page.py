@@ -13,10 +13,11 @@ import pandas as pd
 
 from cct.methods.combination import OWN_METHODS
 from cct.settings.declare import PATH_SETTINGS
-from sweep.analysis.choosing import choose
+from sweep.analysis.choosing import Leader, choose
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
 from sweep.analysis.lookup import winners_beside
+from sweep.analysis.verdicts import Verdict
 from sweep.reporting import findings, sections, subgroups
 from sweep.reporting.blocks import Answer, Block, Chart, Section, Table
 from sweep.reporting.explorer import explorer_section
@@ -79,24 +80,12 @@ def sections_of(
     blocks_of_papers = (block for paper in papers for block in paper.blocks)
     if not answers and any(isinstance(block, Table) and block.name == "claims" for block in blocks_of_papers):
         answers.append(remarks.pop(0))
-    verdicts = [
-        (within if len(leaders) > 1 else "", verdict)
-        for within, leader in list(leaders.items())[: Answer.shown]
-        for verdict in leader.verdicts
-    ]
-    if choice is None and designs.results.record.tuned_for and not designs.results.record.is_withdrawn:
-        winners = designs.one_of_each_test(range(len(designs)))
-        verdicts = [
-            (designs.label(design, designs.factors) if len(winners) > 1 else "", verdict)
-            for design in winners[: Answer.shown]
-            for verdict in designs.verdicts(design, limits)
-        ]
     if len(designs) == 1:
         figure = next((block for part in parts for block in part.blocks if _is_curve(block)), figure)
     blocks: list[Block] = [
         Answer(answers or [findings.overall(designs)]),
         figure,
-        *verdict_table(verdicts, designs.wording),
+        *verdict_table(_verdicts(designs, leaders, limits), designs.wording),
     ]
     studied = findings.what_was_studied(designs) + (
         f" {findings.overall(designs)}" if answers and len(designs) > 1 else ""
@@ -109,6 +98,25 @@ def sections_of(
         Table("conditions", "Every condition, with all its settings and results", designs.results.summary, 0)
     )
     yield last
+
+
+def _verdicts(
+    designs: ResultsByDesign, leaders: Mapping[str, Leader], limits: Sequence[Limit]
+) -> list[tuple[str, Verdict]]:
+    """Those of the designs that the first answers name: the chosen ones, or else a search's winners."""
+    record = designs.results.record
+    if leaders or record.is_withdrawn or not record.tuned_for:
+        named = [(within, leader.verdicts) for within, leader in leaders.items()]
+    else:
+        winners = designs.one_of_each_test(range(len(designs)))
+        named = [
+            (designs.label(design, designs.factors), designs.verdicts(design, limits)) for design in winners
+        ]
+    return [
+        (name if len(named) > 1 else "", verdict)
+        for name, found in named[: Answer.shown]
+        for verdict in found
+    ]
 
 
 def _is_curve(block: Block) -> TypeGuard[Chart]:

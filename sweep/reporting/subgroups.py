@@ -134,7 +134,7 @@ def design_blocks(designs: ResultsByDesign, design: int) -> Iterator[Block]:
         for name in names
     }
     if few := [name for name in names if sizes[name] < FEWEST_TO_JUDGE]:
-        yield Notice(f"With under {FEWEST_TO_JUDGE} simulees, there are too few to judge {listed(few)} by.")
+        yield Notice(subgroups.too_few(few))
     rows = [
         {"subgroup": f"{name} ({counted(sizes[name], 'simulee')})", "result": metric, **_interval(estimate)}
         for name in names

@@ -7,8 +7,8 @@ import pytest
 import cct
 import sweep
 from tests.studies import run, small
+from tests.sweep.subgroups.studies import timed
 from tests.sweep.test_assurances import POOL, page
-from tests.sweep.test_subgroups import timed
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 

@@ -6,8 +6,8 @@ import pytest
 
 import sweep
 from tests.studies import command, run, small
+from tests.sweep.subgroups.studies import ACCOMMODATED, AREAS, TIMING, TWO, on_file
 from tests.sweep.test_assurances import POOL, page
-from tests.sweep.test_subgroups import ACCOMMODATED, AREAS, TIMING, TWO, on_file
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
