@@ -62,7 +62,9 @@ def test_a_notebook_shows_tables_and_one_bar(tmp_path):
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
     study = small(name="a &lt", test={"selector": {LABEL: "elr", "plain": "fi-bound"}, "cut": 0})
     sources = [
-        f"import sweep\nresults = sweep.run({study!r}, 'out', workers=0)",
+        # However quick the run is, it shows its bar.
+        "import sweep, sweep.execution.progress as progress\nprogress.SECONDS_BETWEEN_FRAMES = 1000\n"
+        f"results = sweep.run({study!r}, 'out', workers=0)",
         "results",
         "sweep.compare(results, 'selector=plain')",
         "sweep.choose(results, 'error_rate<=0.5')",

@@ -2,7 +2,6 @@
 
 import html
 import importlib
-import math
 import sys
 import time
 from typing import Any, Self
@@ -101,7 +100,7 @@ class _NotebookBar:
 
     def __init__(self) -> None:
         self._lines: list[str] = []
-        self._bar, self._shown_at = "", -math.inf
+        self._bar, self._shown_at = "", 0.0
         self._output: Any = None
 
     def say(self, message: str) -> None:
@@ -109,7 +108,7 @@ class _NotebookBar:
         self.show(self._bar)
 
     def advance(self, share: float, note: str) -> None:
-        if time.monotonic() - self._shown_at >= SECONDS_BETWEEN_FRAMES:
+        if not self._bar or time.monotonic() - self._shown_at >= SECONDS_BETWEEN_FRAMES:
             self.show(f'<progress value="{share:.3f}"></progress> {share:.0%}, {note}')
 
     def show(self, bar: str = "") -> None:

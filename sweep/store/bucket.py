@@ -4,6 +4,7 @@ Credentials come from each process's own environment. A server's answer can quot
 is ever shown: only its status and its code.
 """
 
+import atexit
 import hashlib
 import io
 import os
@@ -15,6 +16,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from weakref import WeakValueDictionary
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -33,6 +35,7 @@ SECONDS_TO_REACH = 2.0  # for the first request, which tells whether there is an
 SECONDS_PER_REQUEST = 3600  # a large file can take long, on a slow line
 SECONDS_OF_SILENCE, SECONDS_TO_ANSWER = 60, 10  # after which a request is given up; and the first one
 LONGEST_PAUSE = 2.0  # seconds between tries
+SECONDS_TO_LET_GO = 1.0  # that an exit waits for Arrow; a dataset that the user still holds takes all of it
 SETTINGS = ("AWS_", "GOOGLE_", "AZURE_")  # how the names of their variables begin
 
 
@@ -116,7 +119,7 @@ class Bucket(Storage):
             with self._asking(entry.name):
                 return bytes(self._client.get_range(entry.name, start=start, end=stop))
 
-        return pa.PythonFile(_Ranges(read, entry.size), "r")
+        return ranged_file(read, entry.size)
 
     @override
     def read(self, name: str) -> bytes | None:
@@ -213,9 +216,28 @@ class Bucket(Storage):
         return ds.FileSystemDataset(fragments, schema or pq.read_schema(self._ranges(files[0])), parquet)
 
 
-class _Ranges(io.RawIOBase):
+def ranged_file(read: Callable[[int, int], bytes], size: int) -> pa.NativeFile:
     """An object as a file to read, with a request for each part that is asked for."""
+    return pa.PythonFile(_lend(_Ranges(read, size)), "r")
 
+
+_lent = WeakValueDictionary[int, Any]()
+
+
+def _lend(thing: Result) -> Result:
+    _lent[id(thing)] = thing
+    return thing
+
+
+@atexit.register
+def _wait_for_arrow() -> None:
+    """Arrow's threads let go of a file and its parts after a read returns. During an exit, that crashes."""
+    end = time.monotonic() + SECONDS_TO_LET_GO
+    while _lent and time.monotonic() < end:
+        time.sleep(0.001)
+
+
+class _Ranges(io.RawIOBase):
     def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
         self._read, self._size, self._place = read, size, 0
 
@@ -233,6 +255,10 @@ class _Ranges(io.RawIOBase):
         start = self._place
         self._place = self._size if size < 0 else min(start + size, self._size)
         return self._read(start, self._place) if start < self._place else b""
+
+    def read_buffer(self, size: int = -1) -> memoryview:
+        """Arrow prefers this to `read`. A view, unlike bytes, shows when Arrow has let go of it."""
+        return _lend(memoryview(self.read(size)))
 
 
 class _Unclosed(io.RawIOBase):

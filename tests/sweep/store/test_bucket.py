@@ -3,6 +3,7 @@
 import io
 import signal
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pandas as pd
@@ -260,3 +261,31 @@ def test_a_prefix_with_a_users_files_is_refused(study, address, minio):
     with pytest.raises(sweep.InputError, match="is no results folder"):
         run(study, address)
     assert list(minio.listing(address)) == ["summary/part=p0/data.parquet"]
+
+
+LATE_THREAD = """
+import sys, threading, time, sweep
+from sweep.store import bucket
+from sweep.store.storage import Address
+
+sweep.load(sys.argv[1]).table("simulees")
+held = [bucket.Bucket(Address(sys.argv[1])).get("note.txt"){part}]
+
+def let_go():
+    time.sleep(0.3)
+    print("held", flush=True)
+    held.clear()
+
+bucket.SECONDS_TO_LET_GO = 1000
+threading.Thread(target=let_go, daemon=True).start()
+"""
+
+
+@pytest.mark.parametrize("part", ["", ".read_buffer(1)"], ids=["file", "part"])
+def test_an_exit_waits_until_arrow_has_let_go_and_no_longer(minio, address, part):
+    """A thread of ours stands for one of Arrow's, which would crash the exit only now and then."""
+    run(small(keep="simulees"), address)
+    minio.write(f"{address}/note.txt", b"{}")
+    program = [sys.executable, "-c", LATE_THREAD.format(part=part), address]
+    done = subprocess.run(program, capture_output=True, text=True, timeout=100)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "held\n", "")
