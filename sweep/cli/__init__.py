@@ -1,5 +1,6 @@
 """The `sweep` command. Imports come late, so that --help is quick and Ctrl-C is caught early."""
 
+import atexit
 import errno
 import gc
 import os
@@ -98,7 +99,25 @@ class _Interrupts:
 
 
 def main() -> None:
-    """Runs `sweep`, and turns interrupts and expected errors into a message and an exit status."""
+    """Runs `sweep`."""
+    status = None
+
+    @atexit.register  # first, so that it follows every library's own cleaning up
+    def end_before_teardown() -> None:
+        """Ray has threads of its own, which can crash a process while its libraries are being unloaded."""
+        if sys.modules.get("ray") and isinstance(status, int):
+            sys.stdout.flush()
+            os._exit(status)
+
+    try:
+        _run()
+    except SystemExit as ending:
+        status = ending.code
+        raise
+
+
+def _run() -> None:
+    """Turns interrupts and expected errors into a message and an exit status."""
     interrupts = _Interrupts()
     try:
         try:

@@ -318,6 +318,24 @@ def test_a_ray_that_cannot_be_kept_to_loopback_is_refused(study, environment, ch
     assert "Traceback" not in driver.said()
 
 
+CRASHES_AT_TEARDOWN = """
+import os, ray
+
+class Library:
+    def __del__(self, abort=os.abort):
+        abort()
+
+ray.library = Library()
+"""
+
+
+@pytest.mark.parametrize(("options", "status"), [((), 0), (("--set", "test.cut=low"), 2)])
+def test_a_crash_as_ray_is_unloaded_does_not_change_the_exit_status(study, environment, options, status):
+    with Driver(study, environment, "--workers", "0", *options, prelude=CRASHES_AT_TEARDOWN) as driver:
+        assert driver.wait(120) == status, driver.said()
+    assert ("The tables under" if status == 0 else "error: ") in driver.said()
+
+
 @needs_minio
 def test_a_study_in_a_bucket_outlives_its_head(study, environment, minio, address):
     """The driver runs on the head, and is killed with it. Its successor waits for its lease to run out."""
