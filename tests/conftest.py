@@ -49,6 +49,9 @@ def small_fits(monkeypatch):
     monkeypatch.setattr("cct.simulation.conditional_exposure.FULL_ROUNDS", 1)
 
 
+NEVER_DRAWS = b"const vegaEmbed = () => new Promise(() => {})"
+
+
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes seconds; `page_file`, in the tests of reporting, has real figures."""
@@ -57,7 +60,7 @@ def no_figures(monkeypatch):
         return {f"{job[0]}.{kind}": b"blank" for kind in ("png", "pdf")}
 
     monkeypatch.setattr("sweep.reporting.images._images", blanks)
-    monkeypatch.setattr("sweep.reporting.images._script", lambda _: {"vega.js": b""})
+    monkeypatch.setattr("sweep.reporting.images._script", lambda _: {"vega.js": NEVER_DRAWS})
     monkeypatch.setattr("sweep.reporting.images.usable_cores", lambda: 1)
 
 

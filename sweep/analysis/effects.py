@@ -135,6 +135,7 @@ class Swing(NamedTuple):
 
     lowest: str
     highest: str
+    least: float  # the mean at the lowest level
     gap: Estimate
     is_clear: bool | None  # None where the gap has no standard error
 
@@ -171,7 +172,8 @@ def swing(designs: ResultsByDesign, factor: str, metric: str) -> Swing | None:
         ends, estimate = ends[::-1], Estimate(-estimate.value, estimate.se, -estimate.high, -estimate.low)
     # The widest of many gaps is partly luck.
     margin = designs.quantile_for(0.025 / math.comb(len(ordered), 2)) * estimate.se
-    return Swing(ends[0], ends[1], estimate, None if math.isnan(margin) else estimate.value > margin)
+    least = float(np.mean([values[low] for low, _ in pairs(ends)]))
+    return Swing(ends[0], ends[1], least, estimate, None if math.isnan(margin) else estimate.value > margin)
 
 
 def alike_in_bank(designs: ResultsByDesign) -> dict[str, list[int]]:

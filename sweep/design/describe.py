@@ -1,8 +1,10 @@
 """Puts a crossed study into the form that the store keeps, so that no later command needs the study file."""
 
+import hashlib
 import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,13 +12,15 @@ import pyarrow as pa
 
 from cct.blueprint.blueprint import Blueprint
 from cct.settings import TestSettings
-from cct.settings.declare import SettingsTable
+from cct.settings.declare import PATH_SETTINGS, SettingsTable, names_file
 from cct.simulation.condition import Condition
 from sweep.design.crossing import CrossedStudy
 from sweep.design.own_rules import OwnRule
 from sweep.design.planned import PlannedCondition
 from sweep.design.study import FILE_FACTORS, Factor
+from sweep.design.study_file import StudyFile
 from sweep.inputs.examinees import Examinees
+from sweep.inputs.text import split_sheet
 from sweep.metrics.settings import ALL_KEYS, Key, value_text
 from sweep.metrics.tables import UNPUBLISHED_COLUMNS
 from sweep.store.encoding import (
@@ -40,7 +44,8 @@ def describe(crossed: CrossedStudy) -> Description:
     """All that is stored of a study: its record, its conditions and cells, and their inputs."""
     study, conditions = crossed.study, crossed.conditions
     columns = {"condition": pa.array([planned.condition.id for planned in conditions], pa.string())}
-    columns |= {key.column: values for key, values in _all_settings(conditions).items()}
+    settings = _all_settings(conditions)
+    columns |= {key.column: values for key, values in settings.items()}
     columns |= {key.column: _of_subgroup(key, conditions) for key in study.keys if key.subgroup}
     for position, factor in enumerate(study.factors):
         if factor.is_named:
@@ -58,12 +63,30 @@ def describe(crossed: CrossedStudy) -> Description:
         factors=list(map(_factor_record, study.factors)),
         study=study.file.content,
         overrides=list(study.file.overrides),
+        files=_checksums(study.file, settings),
         partition_by=list(study.partition_by),
         conditions=pa.table(columns),
         cells=_cells(crossed),
         inputs=list(inputs.values()),
         own_scores={rule.key: partial(_scores_file, rule) for rule in rules},
     )
+
+
+def _checksums(study: StudyFile, settings: dict[Key, pa.Array]) -> dict[str, str]:
+    """The SHA-256 of each file that a condition names. A pipe or a DataFrame has none."""
+    named = (
+        written
+        for key, values in settings.items()
+        if key.name in PATH_SETTINGS
+        for written in values.drop_null().unique().to_pylist()
+        if names_file(key.name, written)
+    )
+    checksums = {}
+    for written in named:
+        if isinstance(source := study.source(written), Path) and (path := split_sheet(source)[0]).is_file():
+            with path.open("rb") as file:
+                checksums[written] = hashlib.file_digest(file, "sha256").hexdigest()
+    return checksums
 
 
 def _unpublished(

@@ -1,6 +1,6 @@
 """The forms and panels of a study: those that its files list, and those that are to be assembled."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +40,15 @@ def to_assemble(test: TestSettings, bank: Bank, blueprint: Blueprint | None, for
     if blueprint and blueprint.sets:  # they settle the stages' lengths, and so the scores, only in assembly
         cuts_by_stage(outline.each[0], test)
         with located("test.stages"):
-            form_in_stages(blueprint, np.zeros(len(bank)), len(form), len(outline.each[0].stages))
+            _check_stages(blueprint, len(bank), len(form), len(outline.each[0].stages))
     else:
         check_cuts(bank, outline, test, is_outline=True)
     return Listed((), outline, BEST)
+
+
+@lru_cache(maxsize=16)  # it takes a solver, and many conditions ask the same
+def _check_stages(blueprint: Blueprint, items: int, length: int, stages: int) -> None:
+    form_in_stages(blueprint, np.zeros(items), length, stages)
 
 
 class Lists:

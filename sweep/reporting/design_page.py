@@ -34,7 +34,7 @@ from sweep.reporting.methods import (
 from sweep.reporting.notices import care_section, cautions
 from sweep.reporting.page import write_page
 from sweep.reporting.sections import DATA, LENGTH, error_title, theta_words
-from sweep.reporting.words import meaning, percent, verdict_table
+from sweep.reporting.words import COUNT_BESIDE, meaning, percent, verdict_table
 from sweep.store.report_files import ReportFiles, design_page
 from sweep.store.storage import Location
 from sweep.text.quantities import counted
@@ -225,10 +225,7 @@ def _accuracy(designs: ResultsByDesign, design: int) -> Iterator[Block]:
     )
     if twins := [name for name in table["result"] if designs.sharpest(name) != name]:
         table["counted"] = table["result"].map(summary[twins].mean())
-        caption += (
-            " Where a count stands beside the estimate, that column holds the count, and the estimate is "
-            "the sharper one whose name begins with expected_."
-        )
+        caption += f" {COUNT_BESIDE}"
     yield Table("accuracy", caption + note, table, labels=1)
     yield " ".join(designs.notes)
     counts = _own_rows(designs, design, "confusion").pivot_table("count", "true_class", "decision", "sum")

@@ -90,33 +90,25 @@ def _on_factors(designs: ResultsByDesign) -> Iterator[str]:
     for name in sorted(by_length, key=lambda name: name not in designs.departure_factors):
         length, error = known[name]
         is_first = name == by_length[0] and len(known) > 1 and _leads(length, known[by_length[1]][0])
-        lead = f"{name} matters most for length. It" if is_first else name
+        lead = f"Of all the factors, {name} matters most for length. " if is_first else ""
         luck = (
             " Its levels are one draw of banks, so these gaps hold for those very banks."
             if length.is_clear is None and name in designs.luck_factors
             else ""
         )
-        yield (
-            f"{lead} {_swing_text(length, 'the mean length', 1, 'items')}. "
-            f"It {_swing_text(error, 'the error rate', 100, 'percentage points')}."
-            f"{_on_kinds_of_error(designs, name, error)}{luck}"
-        )
+        said = {"mean_length": length, "error_rate": error} | _kinds_of_error(designs, name, error)
+        yield lead + " ".join(_swing_text(designs, name, *pair) for pair in said.items()) + luck
     for name in (name for name in swings if name not in known):
         yield f"No two designs differ in {name} alone, so its own effect cannot be told."
 
 
-def _on_kinds_of_error(designs: ResultsByDesign, factor: str, error: Swing) -> str:
-    """One kind can rise while the other falls, and leave the error rate as it was."""
-    if (error.is_clear and factor not in designs.departure_factors) or np.isnan(
-        designs.means("pass_rate")
-    ).any():
-        return ""
+def _kinds_of_error(designs: ResultsByDesign, factor: str, error: Swing) -> dict[str, Swing]:
+    """Those that clearly move. One can rise while the other falls, and leave the error rate as it was."""
+    has_one_cut = not np.isnan(designs.means("pass_rate")).any()
+    if not has_one_cut or (error.is_clear and factor not in designs.departure_factors):
+        return {}
     swings = {metric: effects.swing(designs, factor, metric) for metric in CLASS_RATES}
-    return "".join(
-        f" It {_swing_text(swing, f'the {name_of(metric, designs.wording)}', 100, 'percentage points')}."
-        for metric, swing in swings.items()
-        if swing and swing.is_clear
-    )
+    return {metric: swing for metric, swing in swings.items() if swing and swing.is_clear}
 
 
 def _leads(first: Swing, second: Swing) -> bool:
@@ -124,18 +116,22 @@ def _leads(first: Swing, second: Swing) -> bool:
     return first.is_clear is True and first.gap.low > second.gap.high
 
 
-def _swing_text(swing: Swing, what: str, factor: float, unit: str) -> str:
-    value, se = factor * swing.gap.value, factor * swing.gap.se
-    if value == 0:
-        return f"made no difference to {what} among these simulees"
-    digits = min(max(1, 1 - math.floor(math.log10(value))), 4)
-    error_digits = min(max(digits, -math.floor(math.log10(se))), 4) if se > 0 else digits
-    size = f"{value:.{digits}f} {unit}" + (
-        f" (standard error {se:.{error_digits}f})" if not math.isnan(se) else ""
-    )
+def _swing_text(designs: ResultsByDesign, factor: str, metric: str, swing: Swing) -> str:
+    is_length, what = metric == "mean_length", f"The {name_of(metric, designs.wording)}"
+    scale = 1 if is_length else 100
+    least, gap, se = scale * swing.least, scale * swing.gap.value, scale * swing.gap.se
+    if gap == 0:
+        return f"{what} did not change with {factor} among these simulees."
+    digits = min(max(1, -math.floor(math.log10(gap))), 4)  # enough to tell the two ends apart
     if swing.is_clear is False:
-        return f"makes no clear difference to {what}: the widest gap is {size}"
-    return f"moves {what} by {size}, from its lowest at {swing.lowest} to its highest at {swing.highest}"
+        digits = min(max(digits, -math.floor(math.log10(se))), 4)
+        return (
+            f"{what} does not clearly depend on {factor}: the widest gap is {gap:.{digits}f} "
+            f"{'items' if is_length else 'percentage points'}, with a standard error of {se:.{digits}f}."
+        )
+    low, high = (f"{value:.{digits}f}{' items' if is_length else '%'}" for value in (least, least + gap))
+    rises, falls = ("Tests are longest", "shortest") if is_length else (f"{what} is highest", "lowest")
+    return f"{rises} where {factor} is {swing.highest} ({high}), and {falls} at {swing.lowest} ({low})."
 
 
 def _limits_text(designs: ResultsByDesign, limits: Sequence[Limit]) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from cct.methods.combination import METHODS
-from cct.methods.selectors import BEST
 from sweep.analysis.designs import ResultsByDesign
 from sweep.metrics.settings import value_text
 from sweep.reporting.blocks import Block, Section, Table
@@ -37,13 +36,6 @@ UNSAID = {
     ("panels", "1"),
     ("simulees_attempts", "1"),
     ("simulees_retake_gain", "0"),
-}
-# The columns that name a file, with the stored input that holds what was read from it.
-INPUTS = {
-    "bank_file": "bank",
-    "simulees_file": "examinees",
-    "blueprint": "blueprint_rows",
-    "panel": "panel_modules",
 }
 OUT_OF_TIME = {
     "estimate": "is classified by its estimate, or in the lowest class if it is still short of min_items",
@@ -156,21 +148,9 @@ def provenance_section(designs: ResultsByDesign, **more: str) -> Section:
     facts |= {"results version": record.results_version, **record.versions}
     rows = [(name, str(value)) for name, value in facts.items() if value not in (None, "")]
     table = Table("provenance", "The latest run.", pd.DataFrame(rows, columns=["fact", "value"]))
-    return Section("Provenance", [table, *_inputs(designs)])
-
-
-def _inputs(designs: ResultsByDesign) -> list[Table]:
-    rows: dict[tuple[str, str], None] = {}
-    for row in designs.results.summary.reindex(columns=["condition", *INPUTS]).to_dict("records"):
-        stored = designs.results.conditions[row["condition"]].inputs
-        for column, name in INPUTS.items():
-            if pd.notna(row[column]) and row[column] != BEST and getattr(stored, name):
-                rows[row[column], getattr(stored, name)] = None
-    caption = (
-        "The checksum of each input, as it was read and used. It names the copy in the folder store/inputs, "
-        "and is the beginning of that copy's SHA-256."
-    )
-    return [Table("inputs", caption, pd.DataFrame(rows.keys(), columns=["file", "checksum"]))] if rows else []
+    files = pd.DataFrame(record.files.items(), columns=["file", "SHA-256"])
+    inputs = Table("inputs", "The checksum of each input file, as the latest run found it.", files)
+    return Section("Provenance", [table, inputs] if record.files else [table])
 
 
 def values_in_words(summary: pd.DataFrame) -> dict[str, str]:

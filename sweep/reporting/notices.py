@@ -9,7 +9,7 @@ import pandas as pd
 from cct.arrays import Bools, Floats
 from cct.methods.combination import selector_named
 from cct.methods.method import Needs
-from sweep.analysis.designs import ResultsByDesign
+from sweep.analysis.designs import SOME_LACK_EXPECTED, ResultsByDesign
 from sweep.metrics.cap import HOLDS, cap_text
 from sweep.metrics.summary import AGREEMENT
 from sweep.reporting.blocks import Block, Section, Table
@@ -64,6 +64,8 @@ def about_the_study(designs: ResultsByDesign) -> Iterator[str]:
         yield f"This report is partial: {len(results.summary):,} of {planned} finished{failed}."
     if results.is_agreement:
         yield AGREEMENT
+    if designs.on_expected == SOME_LACK_EXPECTED:
+        yield SOME_LACK_EXPECTED
     if designs.luck_factors:
         yield (
             f"The levels of {', '.join(designs.luck_factors)} are banks from one draw, and the intervals "

@@ -5,7 +5,7 @@ On the way, wide tables are split into parts (`parts_of`).
 
 import base64
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -13,10 +13,12 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sweep.analysis.designs import ResultsByDesign
+from sweep.design.study import Wording
 from sweep.reporting.blocks import Chart, Section, Table
 from sweep.reporting.drawing import Spec
 from sweep.reporting.images import SCRIPT, finished, render
 from sweep.reporting.terms import terms_in
+from sweep.reporting.words import heading
 from sweep.store.report_files import FOLDER, ReportFiles, marked_out_of_date, prefix_of
 from sweep.store.storage import Location
 from sweep.text.tables import cell_text, csv_text
@@ -57,7 +59,10 @@ def write_page(
     environment = Environment(
         loader=PackageLoader(__package__ or "", "."), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters |= {"parts": parts_of, "kind": lambda block: type(block).__name__}
+    environment.filters |= {
+        "parts": partial(parts_of, wording=designs.wording),
+        "kind": lambda block: type(block).__name__,
+    }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     html = (
         environment.get_template("page.html")
@@ -105,17 +110,24 @@ class Part(NamedTuple):
     title: str
 
 
-def parts_of(table: Table) -> list[Part]:
+def parts_of(table: Table, wording: Wording) -> list[Part]:
     """Lays a table out so that no screen or paper cuts it off: in parts, each with the rows' names."""
     frame = table.frame.head(table.max_rows).reset_index(drop=True)
+    worded = partial(heading, wording=wording)
+    if "result" in frame and "meaning" not in frame:
+        frame["result"] = frame["result"].map(worded)
     if table.by is None:
-        return _parts(table, frame, "")
+        return _parts(table, frame, "", worded)
     groups = frame.drop(columns=table.by).groupby(frame[table.by], sort=False)
     has_titles = len(groups) > 1
-    return [part for title, rows in groups for part in _parts(table, rows, str(title) if has_titles else "")]
+    return [
+        part
+        for title, rows in groups
+        for part in _parts(table, rows, str(title) if has_titles else "", worded)
+    ]
 
 
-def _parts(table: Table, frame: pd.DataFrame, title: str) -> list[Part]:
+def _parts(table: Table, frame: pd.DataFrame, title: str, worded: Callable[[str], str]) -> list[Part]:
     is_number = {name: pd.api.types.is_numeric_dtype(frame[name]) for name in frame}
     count = table.labels or max(1, next((at for at, numeric in enumerate(is_number.values()) if numeric), 1))
     texts = {str(name): list(map(cell_text, frame[name])) for name in frame}
@@ -126,14 +138,14 @@ def _parts(table: Table, frame: pd.DataFrame, title: str) -> list[Part]:
     groups: list[list[str]] = [[]]
     used = 0
     for name, cells in columns.items():
-        width = PADDING + max(map(len, [*cells, *re.split("[ _]", name)]))
+        width = PADDING + max(map(len, [*cells, *re.split("[ _]", worded(name))]))
         if used + width > room and groups[-1] and not is_wordy:
             groups, used = [*groups, []], 0
         groups[-1].append(name)
         used += width
     return [
         Part(
-            [_joined(names), *group],
+            [_joined(names), *map(worded, group)],
             [False, *(is_number[name] for name in group)],
             [[label, *(columns[name][row] for name in group)] for row, label in enumerate(labels)],
             [bool(table.is_amiss and table.is_amiss[row]) for row in frame.index],

@@ -243,10 +243,9 @@ def breakdown(
     rows = pd.concat([factors, rows], axis=1)
     if table == "content":
         rows["off_target"], rows["off_target_mcse"] = rows["achieved"] - rows["target"], float("nan")
-    # Different cuts, or different targets, make different questions.
-    panel = next(
-        (name for name in ("cuts", "content") if name in designs.factors and rows[name].nunique() > 1), None
-    )
+    # Different cuts, targets or amounts of DIF make different questions.
+    apart = ["cuts", "content", *(designs.departure_factors if table == "subgroups" else ())]
+    panel = next((name for name in apart if name in designs.factors and rows[name].nunique() > 1), None)
     color = None if roles.color == panel else roles.color
     options: dict[str, Any] = {"x": x, "color": color, "panel": panel, "styles": roles.styles}
     blocks: list[Block] = []

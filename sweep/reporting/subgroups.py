@@ -17,7 +17,7 @@ from sweep.reporting.blocks import Block, Notice, Section, Table
 from sweep.reporting.methods import paragraph
 from sweep.reporting.roles import FigureRoles
 from sweep.reporting.sections import breakdown, error_title
-from sweep.reporting.words import name_of
+from sweep.reporting.words import COUNT_BESIDE, name_of
 from sweep.store.conditions import ConditionRecord
 from sweep.text.quantities import counted, listed
 
@@ -135,19 +135,27 @@ def design_blocks(designs: ResultsByDesign, design: int) -> Iterator[Block]:
     }
     if few := [name for name in names if sizes[name] < FEWEST_TO_JUDGE]:
         yield Notice(subgroups.too_few(few))
-    rows = [
-        {"subgroup": f"{name} ({counted(sizes[name], 'simulee')})", "result": metric, **_interval(estimate)}
+    rows: list[dict[str, Any]] = [
+        {"subgroup": name, "result": metric, **_interval(estimate)}
         for name in names
         for metric in BY_SUBGROUP
         if pd.notna((estimate := designs.mean([design], in_subgroup(metric, name))).value)
     ]
-    caption = "Each subgroup's results, with 95% intervals."
+    caption = "Each subgroup's results with 95% intervals, from the table subgroups."
+    if designs.sharpened:
+        counts = designs.results.arrow("subgroups", designs.conditions_of(design)).to_pandas()
+        counts = counts.groupby("subgroup", observed=True).mean(numeric_only=True)
+        for row in (row for row in rows if row["result"] in designs.sharpened):
+            row["counted"] = counts.at[row["subgroup"], row["result"]]
+        caption += f" {COUNT_BESIDE}"
     if len(designs.cuts[design]) == 1:
         caption += (
             " The impact ratio is its pass rate over the highest of any subgroup, and the true one is what a "
             "faultless test would give, so their gap is what this test adds. Both ratios are from counts."
         )
-    yield Table("subgroups", caption, pd.DataFrame(rows), 400, labels=1, by="subgroup")
+    table = pd.DataFrame(rows)
+    table["subgroup"] = [f"{name} ({counted(sizes[name], 'simulee')})" for name in table["subgroup"]]
+    yield Table("subgroups", caption, table, 400, labels=1, by="subgroup")
     base = subgroups.largest(designs, design)
     rows = [
         {

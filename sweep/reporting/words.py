@@ -29,10 +29,18 @@ NAMES = {
     "ppv": "positive predictive value",
     "npv": "negative predictive value",
     "rmse": "RMSE",
+    "impact_ratio": "impact ratio",
+    "true_impact_ratio": "true impact ratio",
+    "mean_se": "mean standard error",
+    "base_rate": "share who are masters",
 }
 UNITS = {"mean_length": " items", "sd_length": " items", "mean_minutes": " minutes"}
 SIGNS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least"}
 VERDICTS = {Status.MET: "Met", Status.IN_DOUBT: "In doubt", Status.BROKEN: "Missed"}
+COUNT_BESIDE = (
+    "Where a count stands beside the estimate, the column of that name holds the count, and the estimate is "
+    "the sharper one whose name begins with expected_."
+)
 IN_CLASSES = {
     "should have failed": "are truly {low}",
     "should have passed": "are truly {high}",
@@ -69,6 +77,14 @@ def name_of(column: str, wording: Wording) -> str:
     name = name.removeprefix("expected_")
     words = in_classes(NAMES.get(name, name.replace("_", " ")), wording)
     return words + (f" in the subgroup {subgroup}" if subgroup else "")
+
+
+def heading(column: str, wording: Wording) -> str:
+    """Heads a table's column or row. A result's own name follows, where its words do not show it."""
+    if column not in METRICS and column not in NAMES:
+        return column
+    words = name_of(column, wording)
+    return words if words.lower() == column.replace("_", " ") else f"{words} ({column})"
 
 
 def percent(share: float, width: float = 1.0) -> str:

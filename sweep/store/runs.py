@@ -107,6 +107,7 @@ class RunRecord:
     ended: str | None
     failures: dict[str, str]  # the cause, by condition
     partition_by: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each input, by its path as written
     is_tuned: bool = False  # whether it shows the winners of a search
     tuned_for: SearchRecord | None = None
     is_withdrawn: bool = False  # whether a later search has found no winner
@@ -146,6 +147,7 @@ class Description:
     factors: list[FactorRecord]
     study: dict[str, Any]
     overrides: list[str]
+    files: dict[str, str]
     partition_by: list[str]
     conditions: pa.Table  # `condition`, the settings, and UNPUBLISHED_COLUMNS
     cells: pa.Table  # `condition`, and each factor's label
@@ -225,6 +227,7 @@ class Run:
             ended=None,
             failures={},
             partition_by=description.partition_by,
+            files=description.files,
             is_tuned=tuned_for is not None,
             tuned_for=tuned_for,
         )

@@ -37,8 +37,8 @@ def rounded_up(number: float) -> int:
 
 
 def listed(things: Iterable[str], last: str = "or") -> str:
-    """Joins one or more words as "a, b or c". More than MAX_LISTED are given by their count and ends."""
+    """Joins one or more words as "a, b or c". More than MAX_LISTED are cut short, and counted."""
     words = list(things)
     if len(words) > MAX_LISTED:
-        return f"{len(words)} values from {words[0]} to {words[-1]}"
+        return f"{words[0]}, {words[1]}, ... {last} {words[-1]} ({len(words)} in all)"
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else words[0]

@@ -1,6 +1,5 @@
 """The pages in a real browser: offline, sent alone, on a phone and on paper."""
 
-import shutil
 from itertools import combinations
 
 import pandas as pd
@@ -9,35 +8,7 @@ import pytest
 import sweep
 from sweep.papers.claims import FAILS, HOLDS
 from tests.studies import run
-from tests.sweep.reporting.conftest import LIMIT, ODD_LABELS
-
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-PHONE, LAPTOP, A4 = 390, 1280, 718  # widths in pixels; that of paper is within margins of a centimetre
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture(scope="module")
-def opened(browser, tmp_path_factory):
-    """Opens a copy of a page with nothing beside it, and in the end finds that nothing went wrong."""
-    trouble = []
-
-    def opened(file, is_folded=False):
-        page = browser.new_page(offline=True, viewport={"width": LAPTOP, "height": 800})
-        for event in ("pageerror", "dialog", "requestfailed"):
-            page.on(event, lambda cause: trouble.append(cause))
-        page.goto(shutil.copy(file, tmp_path_factory.mktemp("sent") / "page.html").as_uri())
-        page.locator(".section").evaluate_all(
-            "(all, open) => all.forEach(one => one.open = open)", not is_folded
-        )
-        return page
-
-    yield opened
-    assert not trouble
+from tests.sweep.reporting.conftest import A4, LAPTOP, LIMIT, ODD_LABELS, PHONE
 
 
 @pytest.fixture(scope="module")

@@ -312,27 +312,27 @@ def test_the_findings_say_how_much_each_factor_matters(report):
     )
     means = {name: cells.groupby(name).mean() for name in FACTORS}
     order = sorted(FACTORS, key=lambda name: -np.ptp(means[name]["mean_length"]))
-    assert [text.split()[0] for text in points.texts] == order
-    assert "matters most for length" in points.texts[0]
+    assert points.texts[0].startswith(f"Of all the factors, {order[0]} matters most for length. ")
     unit = direct.unit(report.rows)
     for name, text in zip(order, points.texts, strict=True):
-        sentences = [part for part in text.split(". It ") if "matters most" not in part][:2]
+        sentences = [part for part in text.split(". T") if "matters most" not in part][:2]
         for sentence, (metric, factor) in zip(
             sentences, (("mean_length", 1), ("error_rate", 100)), strict=True
         ):
-            low, high = means[name][metric].idxmin(), means[name][metric].idxmax()
-            named = [level if isinstance(level, str) else f"{level:g}" for level in (low, high)]
-            value, error = re.search(r"([\d.]+) [a-z ]+ \(standard error ([\d.]+)\)", sentence).groups()
-            assert float(value) == pytest.approx(
-                factor * np.ptp(means[name][metric]), abs=half_a_digit(value)
-            )
+            by_level = factor * means[name][metric]
+            low, high = by_level.idxmin(), by_level.idxmax()
             by_unit = report.rows.pivot_table(metric, unit, name)
             se = factor * direct.sem(by_unit[high] - by_unit[low])
-            assert float(error) == pytest.approx(se, abs=half_a_digit(error))
-            if float(value) < 1.9 * float(error):
-                assert "no clear difference" in sentence
-            elif float(value) > 20 * float(error):
-                assert "its lowest at {} to its highest at {}".format(*named) in sentence
+            if unclear := re.search(rf"on {name}: .* is ([\d.]+) .* error of ([\d.]*\d)", sentence):
+                assert np.ptp(by_level) < 4 * se
+                said, found = unclear.groups(), (np.ptp(by_level), se)
+            else:
+                assert np.ptp(by_level) > 1.9 * se
+                named = [level if isinstance(level, str) else f"{level:g}" for level in (high, low)]
+                ends = r"where {} is {} \(([\d.]+).* at {} \(([\d.]+)".format(name, *named)
+                said, found = re.search(ends, sentence).groups(), (by_level[high], by_level[low])
+            for figure, value in zip(said, found, strict=True):
+                assert float(figure) == pytest.approx(value, abs=half_a_digit(figure))
 
 
 def half_a_digit(text):

@@ -116,7 +116,9 @@ def test_neighbours_give_no_consistency_where_more_than_theta_tells_them_apart(c
 def test_the_pages_give_the_gap_from_the_largest_subgroup_and_the_share_out_of_time(results):
     rates = results.table("subgroups", max_items=15).set_index("subgroup")["expected_false_fail_rate"]
     gap = rates["focal"] - rates["reference"]
-    assert f"focal · false_fail_rate {gap:.4f}" in page(results, design="max_items=15")
+    assert f"focal · share of masters who failed (false_fail_rate) {gap:.4f}" in page(
+        results, design="max_items=15"
+    )
     low, high = sorted(results.simulees.groupby("max_items")["timed_out"].mean())
     said = re.search(r"Under the time limit, from ([\d.]+)% to ([\d.]+)% of", page(results, design=None))
     assert list(map(float, said.groups())) == pytest.approx([100 * low, 100 * high], abs=0.051)
