@@ -16,6 +16,8 @@ import numpy as np
 import cct
 
 REPEATS, SIMULEES = 25, 10_000
+# Whether glibc gives freed memory back depends on what a process did before, which moves a ratio by a tenth.
+KEEP_MEMORY = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(2**30))
 ELR = {"selector": "elr", "cut": 0, "min_items": 5, "max_items": 80}
 SHORT = {"selector": "fi-bound", "cut": 0, "min_items": 5, "max_items": 30, "delta": 0.3}
 DRIFT = {"reality": {"b_error": "normal(0, 0.2)"}}
@@ -49,7 +51,7 @@ def ask(server: "subprocess.Popen[str]", design: str) -> list[float]:
 
 def started(checkout: Path) -> "subprocess.Popen[str]":
     command = [sys.executable, "-c", f"import runpy; runpy.run_path({__file__!r})['serve']()"]
-    environment, pipe = os.environ | {"OPENBLAS_NUM_THREADS": "1"}, subprocess.PIPE
+    environment, pipe = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | KEEP_MEMORY, subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=checkout, env=environment)
 
 
