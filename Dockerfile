@@ -1,4 +1,4 @@
-# The image for deploy/rayjob.yaml. Read docs/cluster.md first.
+# The image for deploy/rayjob.yaml. Read docs/how-to/cluster.md first.
 FROM python:3.11-slim
 
 # KubeRay probes its pods with wget.

@@ -6,7 +6,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet --editable
 
-.PHONY: install papers test lint docs
+.PHONY: install papers test lint docs manual
 # Two pip runs must not write to one environment at once.
 .NOTPARALLEL:
 
@@ -32,7 +32,11 @@ lint: $(VENV)/.installed-dev $(VENV)/.installed-peers
 
 # The parts of the manual that are written from the declarations of the settings and the columns.
 docs: $(VENV)/.installed
-	$(BIN)/python -m sweep.reference docs
+	$(BIN)/python -m sweep.reference docs/reference
+
+# Any warning, such as one of a broken link, fails the build.
+manual: $(VENV)/.installed-manual
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/manual
 
 # pip is the last thing that venv writes, so a half-made environment is made again.
 $(BIN)/pip:

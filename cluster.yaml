@@ -1,4 +1,4 @@
-# An autoscaling Ray cluster on AWS. Read docs/cluster.md first, and fill in the two REPLACE values.
+# An autoscaling Ray cluster on AWS. Read docs/how-to/cluster.md first, and fill in the two REPLACE values.
 # Run `ray up cluster.yaml` from this folder: Ray looks for the files under `file_mounts` in the working
 # folder. Results go to the bucket that deploy/aws-setup.sh makes, so no node holds anything of value.
 cluster_name: cct-sweep

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Makes what cluster.yaml needs in an AWS account, and prints the two ids to put in that file.
-# Read docs/cluster.md first. Run it once, with the public IP address from which you will connect
+# Read docs/how-to/cluster.md first. Run it once, with the public IP address from which you will connect
 # and a name for a new bucket:
 #   bash deploy/aws-setup.sh YOUR_ADDRESS YOUR_BUCKET
 set -eu

@@ -1,4 +1,4 @@
-# A study as a KubeRay job, for operator 1.5.1 or later. Read docs/cluster.md first.
+# A study as a KubeRay job, for operator 1.5.1 or later. Read docs/how-to/cluster.md first.
 # Put the image that you built from the Dockerfile in place of YOUR_IMAGE, and a bucket in place of YOUR_BUCKET.
 apiVersion: ray.io/v1
 kind: RayJob

@@ -1,6 +1,6 @@
 #!/bin/bash
 #SBATCH --nodes=4 --ntasks-per-node=1 --exclusive --mem=0
-# A study on several Slurm nodes. Read docs/cluster.md first, and submit it from the top of the checkout,
+# A study on several Slurm nodes. Read docs/how-to/cluster.md first, and submit it from the top of the checkout,
 # with the arguments of `sweep run`:
 #   sbatch deploy/slurm.sh nydick --out results/nydick
 # Slurm ends Ray's steps when this script ends, so nothing here stops a process by its name.

@@ -1,4 +1,4 @@
-"""Writes the parts of the manual that follow from declarations: python -m sweep.reference docs
+"""Writes the parts of the manual that follow from declarations: python -m sweep.reference docs/reference
 
 Without a folder, it prints the page of settings.
 """
@@ -6,10 +6,11 @@ Without a folder, it prints the page of settings.
 import re
 import sys
 from dataclasses import MISSING
+from itertools import groupby
 from pathlib import Path
 
 from cct.settings import SubgroupSettings
-from cct.settings.declare import Setting
+from cct.settings.declare import RANDOM, Setting, distribution
 from sweep.metrics.column import Column, Metric
 from sweep.metrics.settings import SETTINGS_TABLES, SUBGROUP, value_text
 from sweep.metrics.summary import SUMMARY
@@ -17,12 +18,12 @@ from sweep.metrics.tables import TABLES
 
 INTRODUCTION = """# Settings
 
-These are all the settings of a [study file](study-file.md). A setting that does not apply to a condition is
-ignored, and is null in the results. A setting without a default also takes `"none"`, so that leaving it out
-can be a level of a factor. [Methods](methods.md) defines the methods.
-This page is written by `python -m sweep.reference`.
+These are all the settings of a [study file](../how-to/study.md). A setting that does not apply to a condition
+is ignored, and is null in the results. A setting without a default also takes `"none"`, so that leaving it
+out can be a level of a factor.
 """
-# In docs/tables.md, a table's columns stand between two such marks.
+DISTRIBUTION = "a [distribution](../how-to/study.md#distributions)"
+# In tables.md, a table's columns stand between two such marks.
 _COLUMNS = re.compile(r"(<!-- columns of (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -34,7 +35,7 @@ def default_text(setting: Setting) -> str:
 
 
 def settings_page() -> str:
-    """Writes the Markdown of docs/settings.md, with a row for each setting of a study file."""
+    """Writes the Markdown of settings.md, with a row for each setting of a study file."""
     lines = [INTRODUCTION]
     for table, section in (SETTINGS_TABLES | {f"{SUBGROUP}.NAME": SubgroupSettings}).items():
         lines += [
@@ -42,16 +43,24 @@ def settings_page() -> str:
             "| setting | meaning | values | default | applies when |",
             "|---" * 5 + "|",
         ]
-        for name, setting in section.declared().items():
-            values = setting.kind.description + ("" if setting.is_factor else "; never a factor")
-            when = setting.when.description if setting.when else ""
-            lines.append(f"| `{name}` | {setting.help} | {values} | {default_text(setting)} | {when} |")
+        # Neighbours with the same meaning share a row.
+        for _, alike in groupby(section.declared().items(), lambda entry: entry[1].help):
+            lines.append(_setting_row(dict(alike)))
         lines.append("")
     return "\n".join(lines)
 
 
+def _setting_row(alike: dict[str, Setting]) -> str:
+    setting, *others = alike.values()
+    names = ", ".join(f"`{name}`" for name in alike)
+    values = setting.kind.description.replace(distribution(*RANDOM).description, DISTRIBUTION)
+    values += "" if setting.is_factor else "; never a factor"
+    when = setting.when.description if setting.when else ""
+    return f"| {names} | {setting.help} | {'' if others else values} | {default_text(setting)} | {when} |"
+
+
 def with_columns(page: str) -> str:
-    """Gives the text of docs/tables.md, with its lists of columns written anew."""
+    """Gives the text of tables.md, with its lists of columns written anew."""
     return _COLUMNS.sub(lambda match: f"{match[1]}{_columns_text(match[2])}\n{match[3]}", page)
 
 
@@ -59,8 +68,7 @@ def _columns_text(table: str) -> str:
     row, columns, _ = TABLES[table]
     lines = [f"There is one row for each {row}.\n"]
     if table == "summary":
-        lines += ["| column | meaning | a share of | better |", "|---|---|---|---|"]
-        return "\n".join(lines + [_metric_row(column) for column in columns if isinstance(column, Metric)])
+        return "\n".join(lines + _summary_rows([column for column in columns if isinstance(column, Metric)]))
     lines += ["| column | meaning |", "|---|---|"]
     lines += [f"| {_name(column)} | {column.meaning} |" for column in columns if column not in SUMMARY]
     if metrics := [_name(column) for column in columns if column in SUMMARY]:
@@ -68,10 +76,18 @@ def _columns_text(table: str) -> str:
     return "\n".join(lines)
 
 
-def _metric_row(metric: Metric) -> str:
-    share_of = metric.share_of.text if metric.share_of else ""
-    name = _name(metric) + (" †" if metric.needs_one_cut else "")
-    return f"| {name} | {metric.meaning} | {share_of} | {metric.better or ''} |"
+def _summary_rows(metrics: list[Metric]) -> list[str]:
+    sharper = ", ".join(_name(metric) for metric in metrics if metric.sharpens)
+    return [
+        "| column | meaning |",
+        "|---|---|",
+        *(
+            f"| {_name(metric)}{' †' if metric.needs_one_cut else ''} | {metric.meaning} |"
+            for metric in metrics
+            if not metric.sharpens
+        ),
+        f"| {sharper} | The [sharper estimates](../methods/estimates.md#sharper-estimates) of those. |",
+    ]
 
 
 def _name(column: Column) -> str:

@@ -7,37 +7,43 @@ import shlex
 import shutil
 import subprocess
 import sys
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
+import cct
 import sweep
 from sweep.metrics.settings import ALL_KEYS
 from tests.blueprints import given
 from tests.studies import command, run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def each_block(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def blocks(page, language):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL))
+    return "\n".join(each_block(page, language))
 
 
-def columns(lines):
-    """The cells of a printed table, by heading. Each column is aligned on the right."""
-    ends = [0, *(heading.end() for heading in re.finditer(r"\S+", lines[0]))]
-    cells = ([line[start:end].strip() for line in lines] for start, end in pairwise(ends))
-    return {heading: rest for heading, *rest in cells}
+def not_printed(page, done):
+    """The lines of a page's output with which no printed line begins."""
+    printed, shown = (done.stdout + done.stderr).splitlines(), blocks(page, "text").splitlines()
+    assert shown
+    return [line for line in shown if not any(whole.startswith(line) for whole in printed)]
 
 
 needs_bash = pytest.mark.skipif(os.name != "posix" or not shutil.which("bash"), reason="needs bash")
 
 
-def typed_in(page, folder):
-    shutil.copytree(ROOT / "docs", folder / "docs")
-    script = f'sweep() {{ "{sys.executable}" -m sweep "$@"; }}\n' + blocks(page, "sh")
+def typed_in(page, folder, first_line=0):
+    (folder / "docs").mkdir()
+    shutil.copy(ROOT / "docs/example-bank.csv", folder / "docs")
+    lines = blocks(page, "sh").splitlines()[first_line:]
+    script = "\n".join([f'sweep() {{ "{sys.executable}" -m sweep "$@"; }}', *lines])
     done = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     return done
@@ -45,10 +51,10 @@ def typed_in(page, folder):
 
 @needs_bash
 def test_the_page_on_baselines_gives_the_savings_that_its_study_finds(tmp_path):
-    printed = typed_in("docs/baselines.md", tmp_path).stdout.splitlines()
+    printed = typed_in("docs/how-to/baselines.md", tmp_path).stdout.splitlines()
     options = {"at": "error_rate=baseline", "metric": "mean_length,max_exposure"}
     table = sweep.compare(tmp_path / "results/savings", "kind=adaptive", **options).table.set_index("kind")
-    page = (ROOT / "docs/baselines.md").read_text("utf-8")
+    page = (ROOT / "docs/how-to/baselines.md").read_text("utf-8")
     headings = re.findall(r"`(\w+)`", re.search(r"^\| `kind` .*", page, re.MULTILINE)[0])
     assert any(set(headings) <= set(line.split()) for line in printed)
     for kind in ("form", "panel"):
@@ -60,10 +66,14 @@ def test_the_page_on_baselines_gives_the_savings_that_its_study_finds(tmp_path):
 
 
 @needs_bash
-def test_the_tutorial_ends_with_a_design(tmp_path):
-    done = typed_in("docs/tutorial.md", tmp_path)
-    assert done.stdout.count("designs meet the limits") == 2
-    assert "To compute: 24 conditions, 360,000 simulees" in done.stderr
+def test_the_tutorial_prints_what_it_shows_and_ends_with_a_design(tmp_path):
+    tutorial = "docs/start/tutorial.md"
+    shutil.copy(ROOT / "docs/example-bank.csv", tmp_path)
+    for name, study in zip(("licence", "shortest"), each_block(tutorial, "toml"), strict=True):
+        (tmp_path / f"{name}.toml").write_text(study, "utf-8")
+    assert not_printed(tutorial, typed_in(tutorial, tmp_path)) == []
+    chosen = sweep.choose(tmp_path / "results/licence", ["error_rate<=0.08", "max_exposure<=0.45"]).table
+    assert chosen["delta"].iloc[0] == "0.5"
     (winner,) = sweep.load(tmp_path / "results/shortest").summary.to_dict("records")
     listed = sweep.choose(tmp_path / "results/licence", ["error_rate<=0.08"]).table
     assert winner["mean_length"] < listed["mean_length"].min()
@@ -75,7 +85,7 @@ def test_the_tutorial_ends_with_a_design(tmp_path):
 def test_the_nursing_example_complies_at_little_cost(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for kind in ("toml", "csv"):
-        Path(f"nursing.{kind}").write_text(blocks("docs/blueprints.md", kind), "utf-8")
+        Path(f"nursing.{kind}").write_text(blocks("docs/how-to/blueprints.md", kind), "utf-8")
     results = run("nursing.toml", "results/nursing", set={"keep": "paths", "simulees.n": 400})
     audited, enforced = results.summary.sort_values("blueprint_mode").itertuples()
     assert (audited.blueprint_met_rate < 0.5, enforced.blueprint_met_rate) == (True, 1)
@@ -93,18 +103,20 @@ def test_the_nursing_example_complies_at_little_cost(tmp_path, monkeypatch, caps
     assert (min(lengths), max(lengths)) == (70, 135)
     # The areas are paced, so a settled test hardly waits.
     assert enforced.mean_length == pytest.approx(audited.mean_length, abs=3 * audited.mean_length_mcse)
-    assert command(*shlex.split(blocks("docs/blueprints.md", "sh").splitlines()[1])[1:]).returncode == 0
-    exec(blocks("docs/blueprints.md", "python"))
+    assert (
+        command(*shlex.split(blocks("docs/how-to/blueprints.md", "sh").splitlines()[1])[1:]).returncode == 0
+    )
+    exec(blocks("docs/how-to/blueprints.md", "python"))
     assert "E3" in capsys.readouterr().out
 
 
 @needs_bash
 def test_the_licensure_example_does_the_whole_job(tmp_path):
-    (tmp_path / "nursing.csv").write_text(blocks("docs/blueprints.md", "csv"), "utf-8")
-    (tmp_path / "licensure.toml").write_text(blocks("docs/licensure.md", "toml"), "utf-8")
+    (tmp_path / "nursing.csv").write_text(blocks("docs/how-to/blueprints.md", "csv"), "utf-8")
+    (tmp_path / "licensure.toml").write_text(blocks("docs/how-to/licensure.md", "toml"), "utf-8")
     done, text = (
-        typed_in("docs/licensure.md", tmp_path),
-        " ".join((ROOT / "docs/licensure.md").read_text("utf-8").split()),
+        typed_in("docs/how-to/licensure.md", tmp_path),
+        " ".join((ROOT / "docs/how-to/licensure.md").read_text("utf-8").split()),
     )
     assert "Each subgroup minus reference." in done.stdout
     assert "The winner meets the limits in each of these scenarios" in done.stdout
@@ -117,8 +129,9 @@ def test_the_licensure_example_does_the_whole_job(tmp_path):
     assert design["accommodations"][0]["time_limit"] == pytest.approx(1.25 * winner["time_limit"])
 
 
-def test_the_python_page_runs_as_a_script_with_no_main_guard(tmp_path):
-    (tmp_path / "page.py").write_text(blocks("docs/python.md", "python"), "utf-8")
+def test_the_python_pages_run_as_a_script_with_no_main_guard(tmp_path):
+    script = "\n".join(blocks(f"docs/how-to/{page}.md", "python") for page in ("python", "own-rules"))
+    (tmp_path / "page.py").write_text(script, "utf-8")
     done = subprocess.run(
         [sys.executable, "page.py"], cwd=tmp_path, capture_output=True, errors="replace", encoding="utf-8"
     )
@@ -133,24 +146,27 @@ def test_the_python_page_runs_as_a_script_with_no_main_guard(tmp_path):
     assert stops.loc["<my_sprt>"].equals(stops.loc["sprt"])
 
 
+@needs_bash
 def test_the_readme_shows_what_its_study_answers(tmp_path):
     (tmp_path / "pilot.toml").write_text(blocks("README.md", "toml"), "utf-8")
-    run(tmp_path / "pilot.toml", tmp_path / "results/pilot")
-    typed, remark, *shown = blocks("README.md", "console").splitlines()
-    arguments = shlex.split(typed.removeprefix("$ "))
-    done = subprocess.run(
-        [sys.executable, "-m", *arguments], cwd=tmp_path, capture_output=True, encoding="utf-8"
-    )
-    assert done.returncode == 0, done.stderr
-    assert f"\n{remark}" in done.stdout
-    printed = columns(done.stdout[done.stdout.index("\nrank ") + 1 :].splitlines()[: len(shown)])
-    assert len(shown) > 1
-    assert columns(shown).items() <= printed.items()
+    after_install = blocks("README.md", "sh").splitlines().index("source .venv/bin/activate") + 1
+    assert not_printed("README.md", typed_in("README.md", tmp_path, after_install)) == []
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.+?\]\(docs/(.+?)\)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
-    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
+    table = (ROOT / "README.md").read_text("utf-8").partition("| part | pages |")[2]
+    listed = {ROOT / path for path in re.findall(r"\]\((.+?)\)", table)}
+    # The site's first page, and its copy of the changelog, say nothing of their own.
+    assert set(PAGES) - listed == {
+        ROOT / "README.md",
+        ROOT / "docs/index.md",
+        ROOT / "docs/start/changelog.md",
+    }
+
+
+def test_the_reference_has_the_whole_python_interface():
+    named = re.findall(r"(?::: \w+\.|`)(\w+)", (ROOT / "docs/reference/python.md").read_text("utf-8"))
+    assert {*sweep.__all__, *cct.__all__} - set(named) == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -162,7 +178,7 @@ def test_links_and_paths_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
-    for path in re.findall(r"`((?:cct|sweep|tests|deploy)/[\w./-]*)`", text):
+    for path in re.findall(r"`((?:cct|sweep|tests|deploy|scripts)/[\w./-]*)`", text):
         assert (ROOT / path).exists(), path
 
 

@@ -76,7 +76,7 @@ def test_the_size_worked_out_is_what_the_tables_take(test, monkeypatch):
 
 
 def test_the_manual_states_every_limit():
-    page = (Path(__file__).parents[1] / "docs/limits.md").read_text("utf-8")
+    page = (Path(__file__).parents[1] / "docs/reference/limits.md").read_text("utf-8")
     # The modules that refuse input; a maximum elsewhere bounds a cache, a search or a display.
     refusing = (
         "cct.irt",

@@ -47,7 +47,7 @@ def test_the_page_on_r_runs_and_every_table_arrives_whole(tmp_path):
     capped = {"selector": "elr", "cut": 0, "exposure": ["none", "sympson-hetter"], "exposure_cap": 0.8}
     run(small(keep="paths", test=capped), tmp_path / "other")
     tables = ", ".join(f'"{name}"' for name in kept_tables(Keep.PATHS))
-    with_python, *without = blocks("docs/r.md", "r").partition("library(arrow)")
+    with_python, *without = blocks("docs/how-to/r.md", "r").partition("library(arrow)")
     assert printed_by_r(with_python + CHECKS.replace("TABLES", tables), tmp_path).endswith(".html")
     forced = sweep.load(tmp_path / "results/pilot").table("simulees", selector="elr", alpha=0.02, forced=True)
     assert re.search(rf"elr +0.02 +{len(forced)}\n", printed_by_r("".join(without), tmp_path))

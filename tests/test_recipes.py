@@ -1,4 +1,4 @@
-"""Follows the recipes of docs/design.md in a copy of the source, and runs each command on it."""
+"""Follows the recipes of docs/development/recipes.md in a copy of the source, and runs each command on it."""
 
 import json
 import os
@@ -54,7 +54,7 @@ COLUMN = """
 
 def extend(source):
     """Makes each edit that the recipes ask for. The selector's code is the manual's own."""
-    manual = (ROOT / "docs/design.md").read_text("utf-8")
+    manual = (ROOT / "docs/development/recipes.md").read_text("utf-8")
     formula, record = map(textwrap.dedent, re.findall(r"```python\n(.*?) *```", manual, re.DOTALL)[:2])
     for name, anchor, before in (
         ("cct/methods/selectors.py", "def fi_bound", f"{formula}\n\n"),

@@ -48,7 +48,7 @@ TOLERANCES = {
     # No bound is documented for the posterior mean and SD, so they are held to the MLE's.
     "eap": 0.002,
     "eap se": 0.002,
-    # A class's posterior probability, and its log odds. docs/numerics.md promises these.
+    # A class's posterior probability, and its log odds. Numerics, in the manual, promises these.
     "posterior": 1e-4,
     "log-odds": 2e-3,
     # Likelihood ratios are exact: this is rounding.

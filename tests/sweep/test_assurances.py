@@ -1,6 +1,6 @@
 """Each sentence that says a thing holds, is met, is best or is not needed; and where it must not be said.
 
-docs/verdicts.md lists the sentences with their tests.
+docs/development/checks.md lists the sentences with their tests.
 """
 
 import html
@@ -462,7 +462,7 @@ def test_an_own_selector_is_exported_after_a_level_that_is_excluded_was_taken_aw
 
 
 def test_every_sentence_in_the_manual_has_its_test():
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/verdicts.md").read_text("utf-8"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/development/checks.md").read_text("utf-8"))
     source = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
     assert len(named) > 15
     assert [name for name in named if f"def {name}(" not in source] == []

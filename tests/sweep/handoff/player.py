@@ -1,4 +1,4 @@
-"""A delivery system written from docs/export.md alone. It must import nothing of the simulator's."""
+"""A delivery system written from docs/reference/export.md alone. It imports nothing of the simulator's."""
 
 import json
 from dataclasses import dataclass, field

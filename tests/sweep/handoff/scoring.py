@@ -1,4 +1,4 @@
-"""The player's psychometrics, from docs/methods.md alone: models, estimators and criteria."""
+"""The player's psychometrics, from docs/methods/test.md alone: models, estimators and criteria."""
 
 import csv
 import re

@@ -17,7 +17,7 @@ launcher = pytest.importorskip("ray.autoscaler._private.util")
 start = pytest.importorskip("ray.scripts.scripts").start
 
 DEPLOY = ROOT / "deploy"
-MANUAL = ROOT / "docs/cluster.md"
+MANUAL = ROOT / "docs/how-to/cluster.md"
 RECIPES = [ROOT / "cluster.yaml", ROOT / "Dockerfile", *DEPLOY.iterdir()]
 # Fields of EC2's RunInstances, to which Ray passes `node_config` unread.
 EC2_FIELDS = {
@@ -121,7 +121,7 @@ def test_every_node_knows_the_region_of_the_bucket(config):
 
 def test_the_manual_links_every_recipe_and_runs_ray_where_the_mounts_are(config):
     page = MANUAL.read_text("utf-8")
-    assert all(f"(../{path.relative_to(ROOT)})" in page for path in RECIPES)
+    assert all(f"(../../{path.relative_to(ROOT)})" in page for path in RECIPES)
     assert set(re.findall(r"ray \S+ (\S*cluster\.yaml)", page)) == {"cluster.yaml"}
     assert all((ROOT / source).exists() for source in config["file_mounts"].values())
 
