@@ -23,6 +23,7 @@ is ignored, and is null in the results. A setting without a default also takes `
 out can be a level of a factor.
 """
 DISTRIBUTION = "a [distribution](../how-to/study.md#distributions)"
+SHARPER = "[Sharper estimates](../methods/estimates.md#sharper-estimates)"
 # In tables.md, a table's columns stand between two such marks.
 _COLUMNS = re.compile(r"(<!-- columns of (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -86,7 +87,7 @@ def _summary_rows(metrics: list[Metric]) -> list[str]:
             for metric in metrics
             if not metric.sharpens
         ),
-        f"| {sharper} | The [sharper estimates](../methods/estimates.md#sharper-estimates) of those. |",
+        f"| {sharper} | {SHARPER} of the columns with those names, and null where they are. |",
     ]
 
 

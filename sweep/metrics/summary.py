@@ -437,7 +437,7 @@ _COUNTED = (
     ),
     Metric(
         "overlap",
-        "The test overlap rate: the items that two simulees have in common, on average.",
+        "The test overlap rate: the share of a test's items that another simulee also gets, on average.",
         formula=formulas.overlap,
         has_error=False,
         share_of=Denominator("the mean test length"),

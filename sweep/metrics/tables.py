@@ -15,7 +15,7 @@ from sweep.metrics.summary import BY_CUT, CONDITIONAL, METRICS, SUMMARY
 
 ROW_TABLES = ("simulees", "paths")
 
-_SIMULEE = Column("simulee", "The simulee's number, from 0.", "count")
+_SIMULEE = Column("simulee", "The simulee's number, or their place in a file, from 0.", "count")
 _TRUE_CLASS = Column("true_class", "The true class, from 0 for the lowest.", "small")
 _DECISION = Column("decision", "The class that the test decided on.", "small")
 _LENGTH = Column("length", "The number of items given, with any pretest items.", "small")

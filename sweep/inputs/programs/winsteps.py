@@ -1,7 +1,8 @@
 """The files of Winsteps: the measures in an IFILE or a PFILE, and the Andrich thresholds in an SFILE.
 
 An IFILE has a row for each item, and a PFILE for each person. Either can be in fixed columns, delimited or in
-a workbook.
+a workbook. The formats are those of ifile.htm, pfile.htm, sfile.htm, saitem.htm and stkeep.htm in the manual
+at https://www.winsteps.com/winman/.
 """
 
 import math
