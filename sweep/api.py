@@ -213,6 +213,8 @@ def init(built_in: str | None = None, out: Folder | None = None) -> Path:
 
 def _whole(number: float | None) -> int | None:
     """R gives every number as a float."""
+    if number is not None and number % 1:
+        raise InputError(f"{number} is not allowed; give a whole number")
     return None if number is None else int(number)
 
 

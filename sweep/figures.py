@@ -1,5 +1,7 @@
 """The figures of a report, as Altair charts."""
 
+import json
+import re
 from collections.abc import Sequence
 
 import altair
@@ -31,6 +33,8 @@ def figures_of(
 
 def _chart(spec: Spec) -> altair.FacetChart:
     """Its rows are added last, as Altair would check each of them."""
+    # Altair pastes a chart into a script as it is, so an unseen character keeps a label from ending that.
+    spec = json.loads(re.sub("<(?=[/!])", "<\N{WORD JOINER}", json.dumps(spec)))
     chart: altair.FacetChart = altair.FacetChart.from_dict(spec | {"data": {"values": []}}, validate=False)
     chart.data = spec["data"]
     return chart

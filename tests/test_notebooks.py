@@ -26,6 +26,7 @@ whole(cct_sweep$compare(results, "selector=elr", at = "error_rate=0.11", metric 
 whole(cct_sweep$choose(other, "max_exposure<=0.9")$table)
 whole(cct_sweep$read_bank(items, scaling = 1)$table)
 study$test$alpha <- NULL
+invisible(cct_sweep$run(study, "chunked", workers = 0, chunk_size = 500, quiet = TRUE))
 study$tune <- list(vary = list(test.max_items = c(5, 8)), require = "error_rate<=0.17")
 tuning <- cct_sweep$tune(study, "tuned", workers = 0, quiet = TRUE)
 whole(tuning$table)
@@ -66,7 +67,7 @@ def test_a_notebook_shows_tables_and_one_bar(tmp_path):
         "import sweep, sweep.execution.progress as progress\nprogress.SECONDS_BETWEEN_FRAMES = 1000\n"
         f"results = sweep.run({study!r}, 'out', workers=0)",
         "results",
-        "sweep.compare(results, 'selector=plain')",
+        f"sweep.compare(results, 'selector={LABEL}')",
         "sweep.choose(results, 'error_rate<=0.5')",
         "results.figures()['frontier']",
     ]
@@ -86,10 +87,13 @@ def test_a_notebook_shows_tables_and_one_bar(tmp_path):
         BeautifulSoup(cell.outputs[0].data["text/html"], "html.parser") for cell in notebook.cells
     )
     assert max(frame.count("<progress") for frame in frames) == 1
+    for share, percent in re.findall(r'<progress value="(.+?)"></progress> (\d+)%', "".join(frames)):
+        assert 100 * float(share) == pytest.approx(int(percent), abs=0.6)
     assert "a &lt: 2 conditions" in progress.text
+    assert f"selector = {LABEL}" in answers[1].text
     assert progress.progress is None
     for answer in answers:
-        assert LABEL in [cell.text for cell in answer.table("td")]
+        assert ("plain" if answer is answers[1] else LABEL) in [cell.text for cell in answer.table("td")]
     lengths = sweep.load(tmp_path / "out").summary["mean_length"]
     at = [heading.text for heading in answers[0].table("th")].index("mean_length")
     assert [float(row("td")[at].text) for row in answers[0].tbody("tr")] == pytest.approx(

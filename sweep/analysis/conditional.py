@@ -35,9 +35,11 @@ def with_designs(designs: ResultsByDesign, rows: pd.DataFrame) -> pd.DataFrame:
 def averaged(designs: ResultsByDesign, rows: pd.DataFrame, keys: Sequence[str], metric: str) -> pd.DataFrame:
     """Averages a metric by `keys`, as `value` with a 95% interval from `low` to `high`.
 
-    `rows` is as from `with_designs`. With one draw, the interval's width is an upper bound.
+    `rows` is as from `with_designs`. A condition counts once in a mean, however many cells it stands in.
+    With one draw, the interval's width is an upper bound.
     """
     keys = list(keys)
+    rows = rows.drop_duplicates(["condition", "draw", *keys, metric])
     if designs.draws > 1:
         per_draw = rows.groupby([*keys, "draw"], observed=True)[metric].mean().groupby(keys, observed=True)
         value, se = per_draw.mean(), per_draw.sem()

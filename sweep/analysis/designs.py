@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -405,7 +406,9 @@ class ResultsByDesign:
             "simulees_theta" in factor.columns for factor in self.results.record.factors
         ):
             shown = [name for name in shown if name != "simulees_theta"]  # their own columns say it better
-        return self._by_given(shown)
+        # Such as leak_correct, which comes and goes with the leak, and tells no two scenarios apart.
+        defaults = set(self._departure_columns).difference(*(f.columns for f in self.results.record.factors))
+        return self._by_given([name for name in shown if name not in defaults])
 
     def rivals(self) -> dict[str, list[int]]:
         """The designs among which one is to be chosen: for each population, or if robust for each cut."""
@@ -418,14 +421,17 @@ class ResultsByDesign:
     def _by_given(self, shown: list[str]) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for design, values in enumerate(self.settings[shown].itertuples(index=False)):
-            parts = (self._given(design, n, v) for n, v in zip(shown, values, strict=True) if pd.notna(v))
-            found.setdefault(", ".join(dict.fromkeys(parts)), []).append(design)
+            parts = (self._given(design, name, value) for name, value in zip(shown, values, strict=True))
+            found.setdefault(", ".join(dict.fromkeys(filter(None, parts))), []).append(design)
         return found
 
-    def _given(self, design: int, column: str, value: object) -> str:
+    def _given(self, design: int, column: str, value: Any) -> str:
         """By the level's name, if it has one that stands for nothing but what is given."""
         if (factor := self._naming_factors.get(column)) and (level := self.level_if_applied(design, factor)):
             return f"{factor} = {level}"
+        if pd.isna(value):
+            is_off = column in self.departure_factors and self.level_if_applied(design, column)
+            return self.label(design, [column]) if is_off else ""
         return f"{column} = {self._frame_names.get(value, value_text(value))}"
 
     @cached_property

@@ -80,21 +80,28 @@ def matched_groups(
     }
 
 
+def by_level(designs: ResultsByDesign) -> dict[tuple[str, str], list[int]]:
+    """Gives the designs behind each marginal mean, by factor and level, and last those behind that of all.
+
+    A design counts once, and not under a factor that does not apply to it.
+    """
+    found = {
+        (name, level): [design for design in members if designs.level_if_applied(design, name)] or members
+        for name in designs.factors
+        for (level,), members in matched_groups(designs, [name], name).items()
+    }
+    return found | {("all", ""): designs.all_distinct}
+
+
 def marginal_means(
     designs: ResultsByDesign, metrics: Sequence[str], *, has_errors: bool = True
 ) -> pd.DataFrame:
     """Gives each level's means over the other factors, and in a last row the means of all designs.
 
     There is a row per factor and level. With `has_errors`, each metric also has `_se`, `_low` and `_high`.
-    A design counts once, and not in the rows of a factor that does not apply to it.
     """
-    subsets = [
-        (name, labels, [design for design in members if designs.level_if_applied(design, name)] or members)
-        for name in designs.factors
-        for labels, members in matched_groups(designs, [name], name).items()
-    ]
     rows = []
-    for factor, (level,), members in [*subsets, ("all", ("",), designs.all_distinct)]:
+    for (factor, level), members in by_level(designs).items():
         row: dict[str, object] = {"factor": factor, "level": level, "designs": len(members)}
         for metric in metrics:
             if not has_errors:
@@ -147,9 +154,11 @@ def swing(designs: ResultsByDesign, factor: str, metric: str) -> Swing | None:
     """
     values, labels = designs.means(metric), designs.levels[factor].tolist()
     peers = designs.groups([name for name in designs.factors if name != factor]).values()
+    # A baseline's cells repeat at each level of a factor that does not apply to it.
+    once = {tuple(map(designs.condition_of, members)): members for members in peers}
     groups = [
         {labels[design]: design for design in members}
-        for members in peers
+        for members in once.values()
         if len(designs.distinct(members)) > 1
     ]
 

@@ -143,7 +143,9 @@ def _winners(designs: ResultsByDesign, require: Sequence[str], among: list[int])
     }:
         return found
     missed = [str(verdict) for leader in leaders[:1] for verdict in leader.verdicts if not verdict.meets]
-    nearest = f". Of the nearest: {' '.join(missed)}" if missed else ""
+    nearest = ""
+    if missed:
+        nearest = f". The nearest is {designs.label(leaders[0].design, designs.factors)}. {' '.join(missed)}"
     raise InputError(
         f"--design {CHOSEN}: no design that you named is chosen under the limits; see sweep choose{nearest}"
     )

@@ -20,10 +20,8 @@ from sweep.text.quantities import listed
 
 USUAL_COLUMNS = ("mean_length", "error_rate", *CLASS_RATES, "pass_rate", "timeout_rate")
 FEWEST_OUTCOMES = 10
-READING = (
-    "Each rate is a share within its subgroup. Subgroups whose thetas differ have different results even "
-    "on a fair test."
-)
+EVEN_IF_FAIR = "Subgroups whose thetas differ have different results even on a fair test."
+READING = f"Each rate is a share within its subgroup. {EVEN_IF_FAIR}"
 
 
 def usual_columns(designs: ResultsByDesign) -> list[str]:

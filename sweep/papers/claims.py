@@ -303,8 +303,8 @@ def claims_table(paper: dict[str, Any], evidence: Evidence) -> list[Table]:
     else:
         caption = (
             f"Of the {tested} that were tested here, {counts[HOLDS]} hold in each of {draws} draws "
-            f"of the banks and simulees. Those that depend on the draw number {counts[DEPENDS]}, and those "
-            f"that do not hold {counts[FAILS]}."
+            f"of the banks and simulees. Of the rest, {counts[DEPENDS]} depend on the draw, and "
+            f"{counts[FAILS]} do not hold."
         )
     if counts[UNTESTED]:
         caption += f" These results do not test {counted(counts[UNTESTED], 'other')}."

@@ -114,6 +114,9 @@ def sections_of(designs: ResultsByDesign, chosen: Chosen, limits: Sequence[Limit
     answer = _on_limits(designs, design, verdicts) + findings.scenario_outcome(designs, design, verdicts)
     if len(designs.in_scenarios(design)) == 1:
         answer += _on_classes(designs, design)
+    else:
+        shown = (name for name, other in designs.scenarios(design).items() if other == design)
+        answer += "".join(f" The figures and the folded tables are of the scenario {name}." for name in shown)
     curves = list(_by_theta(designs, design))
     yield Section(
         "The answer",

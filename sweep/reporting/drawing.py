@@ -24,6 +24,7 @@ DASHED = {"type": "rule", "strokeDash": [5, 4], "color": NEUTRAL}
 CONFIG = {
     "font": "Liberation Sans, Arial, sans-serif",
     "view": {"stroke": None},
+    "mark": {"aria": False},  # Vega-Lite would paste the titles, which can be a user's, into an expression
     "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "gridColor": "#ececec"},
     "axisQuantitative": {"tickCount": 5},
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "labelPadding": 4},
@@ -190,8 +191,15 @@ def series_chart(
         if cuts:
             rows = pd.concat([rows, pd.DataFrame(cuts, columns=["panel", "x"]).assign(kind="cut")])
             layers.append(layer("cut", DASHED, **place))
-    point = {"type": "point", "size": 14 if len(labels) > MAX_MARKED else 45, "tooltip": True}
-    return figure(rows, [*layers, layer("series", point, **place, y=y, color=colour, shape=shape)])
+    point = {"type": "point", "size": 14 if len(labels) > MAX_MARKED else 45}
+    tip: Any = [{"field": "level"}] if color else []
+    tip += [
+        {"field": "x", "title": "at"},
+        {"field": "y", "type": "quantitative", "title": "value", "format": ".4~g"},
+    ]
+    return figure(
+        rows, [*layers, layer("series", point, **place, y=y, color=colour, shape=shape, tooltip=tip)]
+    )
 
 
 def _deviance_axis(values: "pd.Series[float]", title: str) -> Spec:

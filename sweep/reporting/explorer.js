@@ -62,9 +62,8 @@ function list() {
   byId("designs").tHead.rows[0].replaceChildren(element("th", data.factors.map((factor) => factor.name).join(" · ")), ...headings);
   byId("designs").tBodies[0].replaceChildren(
     ...sorted.slice(0, rows).map((design) => {
-      const names = data.levels[design].map((level, at) => data.factors[at].levels[level]).join(" · ");
       const row = Object.assign(element("tr", ""), { onclick: () => openDesign(design) });
-      row.append(Object.assign(cell("th", element("button", names)), { scope: "row" }), ...columns.map((at) => element("td", shown(data.values[design][at]), "number")));
+      row.append(Object.assign(cell("th", element("button", data.names[design])), { scope: "row" }), ...columns.map((at) => element("td", shown(data.values[design][at]), "number")));
       return row;
     }),
   );

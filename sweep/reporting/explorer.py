@@ -54,6 +54,10 @@ def explorer_section(
         "columns": [_column(name, limits, wording) for name in names],
         "levels": designs.levels[designs.factors].apply(lambda labels: labels.cat.codes).to_numpy().tolist(),
         "labels": [designs.label(design, designs.factors) for design in range(len(designs))],
+        "names": [
+            " · ".join(designs.level_if_applied(design, name) or "\N{EN DASH}" for name in designs.factors)
+            for design in range(len(designs))
+        ],
         "ids": list(map(designs.condition_of, range(len(designs)))),
         "values": _numbers(np.column_stack([designs.means(name) for name in names]), 8),
         "intervals": _numbers(

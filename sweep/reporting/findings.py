@@ -10,11 +10,11 @@ from sweep.analysis.choosing import WITHDRAWN_TEXT, Choice, Leader
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.effects import Swing
 from sweep.analysis.limits import Limit
-from sweep.analysis.verdicts import Verdict, tightest
+from sweep.analysis.verdicts import Status, Verdict, tightest
 from sweep.metrics.summary import CLASS_RATES
 from sweep.reporting.blocks import Points, Section
 from sweep.reporting.methods import in_words
-from sweep.reporting.words import limit_text, name_of, percent
+from sweep.reporting.words import limit_text, name_of, percent, result_text
 from sweep.text.quantities import counted, listed
 
 MAX_ANSWERS = 12
@@ -141,8 +141,8 @@ def _limits_text(designs: ResultsByDesign, limits: Sequence[Limit]) -> str:
 
 
 def worst_first(choice: Choice) -> dict[str, Leader]:
-    """Its first designs, with those that are not sure at the front, so that no fold hides a failure."""
-    return dict(sorted(choice.leaders.items(), key=lambda pair: pair[1].is_sure))
+    """Its first designs, from the missed to the sure, so that no fold hides a failure."""
+    return dict(sorted(choice.leaders.items(), key=lambda pair: (pair[1].is_sure, pair[1].is_any_possible)))
 
 
 def on_choice(designs: ResultsByDesign, choice: Choice, required: Sequence[Limit]) -> Iterator[str]:
@@ -160,7 +160,10 @@ def on_choice(designs: ResultsByDesign, choice: Choice, required: Sequence[Limit
         outcome = scenario_outcome(designs, leader.design, leader.verdicts)
         if not row["meets"]:
             on_estimates = " by its estimates, though that is in doubt" if leader.is_any_possible else ""
-            nearest = f" The nearest is {name}." if len(designs.all_distinct) > 1 else ""
+            nearest = f" The nearest is {name}." if designs.chosen_factors else ""
+            if worst := tightest(leader.verdicts):
+                there = f" where {worst.limit.scenario}" if worst.limit.scenario else ""
+                nearest += f" It falls short{there}, as {result_text(worst, designs.wording)}."
             yield f"No design{place} meets {limits}{on_estimates}.{nearest} {outcome}"
         elif not leader.is_sure:
             yield (
@@ -185,31 +188,38 @@ def under_departures(designs: ResultsByDesign, design: int, limits: Sequence[Lim
     """A sentence, with a space before it, on the study's departures under which a design is not assured."""
     if designs.is_robust:
         return ""
-    others = designs.under_departures(design)
-    unmet = [
-        other for other in others if not all(judged.is_met for judged in designs.verdicts(other, limits))
-    ]
-    if not unmet:
+    missed, doubted = [], []
+    for other in designs.under_departures(design):
+        found, where = designs.verdicts(other, limits), designs.label(other, designs.departure_factors)
+        if worst := tightest(judged for judged in found if judged.status is Status.BROKEN):
+            missed.append(f"{where} ({result_text(worst, designs.wording)})")
+        elif not all(judged.is_met for judged in found):
+            doubted.append(where)
+    if not (missed or doubted):
         return ""
-    where = listed((designs.label(other, designs.departure_factors) for other in unmet), "or")
-    without = (
-        "without a departure from the model"
-        if not designs.departs(design)
-        else "with this departure from the model"
-    )
-    return f" That holds {without}, but not where {where}."
+    without = "with this departure" if designs.departs(design) else "without a departure"
+    text = f" That holds {without} from the model"
+    text += f", but not where {listed(missed, 'or')}." if missed else "."
+    return text + (f" It is in doubt where {listed(doubted, 'or')}." if doubted else "")
+
+
+def hardest_first(designs: ResultsByDesign, design: int, verdicts: Sequence[Verdict]) -> dict[str, int]:
+    """Gives what stands for a design in each scenario that was run, first where a limit binds."""
+    scenarios = {name: other for name, other in designs.scenarios(design).items() if other is not None}
+    binding = tightest(judged for judged in verdicts if judged.limit.scenario in scenarios)
+    return ({binding.limit.scenario: scenarios[binding.limit.scenario]} if binding else {}) | scenarios
 
 
 def scenario_outcome(designs: ResultsByDesign, design: int, verdicts: Sequence[Verdict]) -> str:
     """Says what a design's results are. A robust one's are those of the scenario in which a limit binds."""
-    scenarios = {name: other for name, other in designs.scenarios(design).items() if other is not None}
-    if len(scenarios) == 1:
+    (name, hardest), *others = hardest_first(designs, design, verdicts).items()
+    if not others:
         return outcome_text(designs, design)
-    binding = tightest(judged for judged in verdicts if judged.limit.scenario in scenarios)
-    name = binding.limit.scenario if binding else next(iter(scenarios))
-    tight = ", which is the hardest for its limits" if binding else ""
-    text = outcome_text(designs, scenarios[name])
-    return f"The scenarios are: {'; '.join(scenarios)}. Where {name}{tight}, i{text[1:]}"
+    tight = ", which is the hardest for its limits" if tightest(verdicts) else ""
+    names = (name for name, other in designs.scenarios(design).items() if other is not None)
+    return (
+        f"The scenarios are: {'; '.join(names)}. Where {name}{tight}, i{outcome_text(designs, hardest)[1:]}"
+    )
 
 
 def on_time(designs: ResultsByDesign) -> Iterator[str]:

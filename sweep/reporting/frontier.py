@@ -15,7 +15,9 @@ from sweep.reporting.drawing import DASHED, Spec, by_level, figure, layer, numbe
 from sweep.reporting.figures import LIGHT, LIMIT
 from sweep.reporting.roles import MAX_PANELS, NEUTRAL, FigureRoles
 from sweep.reporting.sections import error_title
+from sweep.reporting.words import source_text
 
+NUMBER = "#"  # heads the efficient designs' numbers; no factor can have this name
 MAX_POINTS = 3000  # in a panel
 MAX_FIRST_PANELS = 3  # which must fit the first screen; one fewer beside the verdicts
 APART = 0.12  # of a panel's width or height: a design that is nearer to a numbered one gets no number
@@ -31,18 +33,20 @@ def frontier(
     groups, rows = effects.alike_in_bank(designs), {}
     for within, front in effects.fronts(designs, limits).items():
         for number, design in enumerate(front, 1):
-            row: dict[str, Any] = {"within": within, "number": number}
+            row: dict[str, Any] = {"within": within, NUMBER: number}
             row |= {name: designs.level_if_applied(design, name) for name in designs.chosen_factors}
             for metric in ("mean_length", "error_rate"):
                 row[metric], row[f"{metric}_se"], *_ = designs.mean([design], metric)
             rows[design] = row
     results = ["mean_length", "mean_length_se", "error_rate", "error_rate_se"]
-    columns = ["within", "number", *designs.chosen_factors, *results]
+    columns = ["within", NUMBER, *designs.chosen_factors, *results]
     table = pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
     caption = "Each point is a design. A ring marks an efficient one: no other "
     caption += "that meets the limits " if limits else ""
     caption += "is both shorter and more accurate."
-    caption += " Pale points miss a limit by their estimates, and dashed lines are limits." if limits else ""
+    if limits:
+        somewhere = " in some scenario" if designs.is_robust else ""
+        caption += f" Pale points miss a limit{somewhere} by their estimates, and any dashed line is a limit."
     if not all(map(designs.is_usable, range(len(designs)))):
         caption += " Designs that select at the true theta get no ring, since no real test can."
 
@@ -50,16 +54,18 @@ def frontier(
         with_chosen = [within for design in chosen for within in groups if design in groups[within]]
         names = dict.fromkeys([*with_chosen, *spread(list(groups), most)])
         shown = {
-            within: _points(designs, designs.distinct(groups[within]), table["number"], roles, limits, chosen)
-            for within in groups
-            if within in list(names)[:most]
+            within: _points(designs, designs.distinct(groups[within]), table[NUMBER], roles, limits, chosen)
+            for within in list(names)[:most]
         }
         more = f" {most} of the {len(groups):,} panels are shown." if len(groups) > most else ""
         if any(len(groups[within]) > MAX_POINTS for within in shown):
             more += f" A panel shows about {MAX_POINTS:,} designs at most, with all the efficient ones."
         return Chart(name, caption + more, partial(_chart, shown, roles, error_title(designs), limits))
 
-    about = "The efficient designs, as numbered in the figure, with standard errors in brackets."
+    about = (
+        "The efficient designs, numbered in the figure where there is room. Standard errors are in brackets."
+    )
+    about += f" {source_text(designs)}"
     listed = Table("efficient-designs", about, table, 200, labels=len(columns) - 5, by="within")
     first = MAX_FIRST_PANELS - bool(limits)
     wider = [chart("frontiers", MAX_PANELS)] if len(groups) > first else []
@@ -129,12 +135,7 @@ def _chart(
     color, shape = by_level(roles.color, roles.styles)
     tip = {"field": "design", "type": "nominal"}
     ring = {"type": "point", "filled": False, "size": 200, "color": NEUTRAL, "strokeWidth": 1}
-    chosen = {
-        "type": "text",
-        "align": "left",
-        "dx": 11,
-        "fontWeight": "bold",
-    }
+    note = {"type": "text", "align": "left", "dx": 9, "angle": 320, "fontSize": 12, "fontWeight": "bold"}
     layers = [
         layer("x limit", DASHED | {"color": LIMIT}, x=x),
         layer("y limit", DASHED | {"color": LIMIT}, y=y),
@@ -146,8 +147,7 @@ def _chart(
         layer("design", "point", x=x, y=y, color=color, shape=shape, tooltip=tip),
         # Below and to the left of an efficient design, there is no other that meets the limits.
         layer("number", {"type": "text", "dx": -11, "dy": 12}, x=x, y=y, text={"field": "number"}),
-        layer("chosen", ring | {"color": "black", "strokeWidth": 2.5}, x=x, y=y),
-        layer("chosen", chosen | {"angle": 320, "fontSize": 12}, x=x, y=y, text={"field": "note"}),
+        layer("chosen", note, x=x, y=y, text={"field": "note"}),
     ]
     return figure(pd.concat(parts), layers, own_scales="xy")
 

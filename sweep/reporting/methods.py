@@ -21,7 +21,7 @@ WORDS = {
     "estimate": "their final estimate",
     "enforce": "kept to the blueprint or sets",
     "audit": "only checked against the blueprint or sets",
-    "common": "A simulee gave the same answer to an item in every condition that used that bank.",
+    "common": "A simulee's answer to an item had the same random draw in every condition with that bank.",
     "independent": "Answers were drawn anew in each condition.",
 }
 PARAMETERS = ("bank_a", "bank_b", "bank_c", "bank_upper", "bank_steps")
@@ -149,7 +149,7 @@ def provenance_section(designs: ResultsByDesign, **more: str) -> Section:
     rows = [(name, str(value)) for name, value in facts.items() if value not in (None, "")]
     table = Table("provenance", "The latest run.", pd.DataFrame(rows, columns=["fact", "value"]))
     files = pd.DataFrame(record.files.items(), columns=["file", "SHA-256"])
-    inputs = Table("inputs", "The checksum of each input file, as the latest run found it.", files)
+    inputs = Table("inputs", "The checksum of each data file, as the latest run found it.", files)
     return Section("Provenance", [table, inputs] if record.files else [table])
 
 

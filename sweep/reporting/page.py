@@ -132,6 +132,7 @@ def _parts(table: Table, frame: pd.DataFrame, title: str, worded: Callable[[str]
     count = table.labels or max(1, next((at for at, numeric in enumerate(is_number.values()) if numeric), 1))
     texts = {str(name): list(map(cell_text, frame[name])) for name in frame}
     names, columns = list(texts)[:count], _with_errors({name: texts[name] for name in list(texts)[count:]})
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
     labels = [_joined([texts[name][row] for name in names]) for row in range(len(frame))]
     is_wordy = any(len(cell) > WORDY for cells in columns.values() for cell in cells)
     room = PAGE_WIDTH - min(LABEL_WIDTH, max(map(len, [*labels, *names])))

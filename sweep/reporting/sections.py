@@ -15,6 +15,7 @@ from sweep.reporting import figures, findings
 from sweep.reporting.blocks import Block, Chart, Points, Section, Table
 from sweep.reporting.drawing import series_chart, spread
 from sweep.reporting.roles import MAX_COLORS, MAX_PANELS, PLAIN, FigureRoles
+from sweep.reporting.words import source_text
 
 LENGTH = "Mean test length, in items"
 DATA = "The figure's data"
@@ -25,8 +26,11 @@ MAX_PATHS = 16
 MAX_CHOICES = 5
 
 
-def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
-    """Makes the section with the first rows of `choose`, for each cut and population."""
+def choice_section(designs: ResultsByDesign, choice: Choice, limited: Sequence[str]) -> Section:
+    """Makes the section with the first rows of `choose`, for each cut and population.
+
+    `limited` names the results that have limits.
+    """
     hidden = ["meets", "no_test_error_rate", "same_results", *(f"{name}_se" for name in SHOWN_RATES)]
     hidden += [
         name for name in designs.design_factors if name not in designs.chosen_factors and name in choice.table
@@ -37,10 +41,13 @@ def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
         "The designs that meet the limits, with the chosen one first, or else those that come nearest. "
         "Standard errors are in brackets. A doubt names what holds only within sampling error: a limit, that "
         "the first row leads the next in length, or that a row trails the first. The last column says how "
-        "many simulees or draws would settle that."
+        f"many simulees or draws would settle that. {source_text(designs)}"
     )
     caption += f" {ROBUST}".replace("`", "") if designs.is_robust else ""
     labels = list(table).index("mean_length") - 1
+    # The results with limits go first, since a wide table is split.
+    first = {*table.columns[: labels + 3], *(name + end for name in limited for end in ("", "_se"))}
+    table = table[sorted(table, key=lambda name: name not in first)]
     verdicts = [
         f"The first design where {within} has the id {designs.condition_of(leader.design)}. "
         + " ".join(str(verdict) for verdict in leader.verdicts if not verdict.is_met)
@@ -81,7 +88,7 @@ def factor_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     caption = (
         "Marginal means: each level's mean over the other factors, in the designs to which it applies. "
         "Every rate is a share of all simulees, "
-        "and standard errors are in brackets."
+        f"and standard errors are in brackets. {source_text(designs)}"
     )
     blocks: list[Block] = [Table("marginal-means", caption, _without_intervals(means))]
     if designs.factors:
@@ -100,6 +107,8 @@ def factor_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
         caption = "The share of the variation between designs that each factor and pair of factors explains."
         if not designs.is_balanced:
             caption += " With cells missing, the shares overlap."
+        if len(designs.all_distinct) < len(designs):
+            caption += " Here alone, a design stands at every level of a factor that does not apply to it."
         blocks += [
             Chart(
                 "variation",
@@ -257,15 +266,18 @@ def breakdown(
     numbers = [shared.get(name, name) for name in columns] or [
         name for name in published.columns[2:] if not name.endswith("_mcse")
     ]
-    means = rows.groupby([*designs.factors, x], observed=True)[numbers].mean().reset_index()
+    once = rows[rows["design"].isin(designs.all_distinct)]
+    means = once.groupby(["design", x], observed=True)[numbers].mean().reset_index(x)
+    levels = {name: [designs.level_if_applied(at, name) for at in means.index] for name in designs.factors}
+    means = pd.concat([pd.DataFrame(levels), means.reset_index(drop=True)], axis=1)
     return [*blocks, Table(table.replace("_", "-"), caption, means, 30, labels=len(designs.factors) + 1)]
 
 
 def exposure_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     """Makes the section on the items' exposure rates, the bank's utilization and test overlap."""
     shares = exposure_shares(designs)
-    by_factor = {name: shares.groupby(designs.levels[name], observed=True).mean() for name in designs.factors}
-    by_factor["all"] = shares.mean().to_frame("").T
+    by_level = {level: shares.iloc[members].mean() for level, members in effects.by_level(designs).items()}
+    histograms = pd.DataFrame(by_level).T.rename_axis(["factor", "level"])
     factor = "exposure" if "exposure" in designs.factors else roles.color
     titles = {
         "max_exposure": "Highest exposure rate (share of simulees)",
@@ -275,10 +287,10 @@ def exposure_section(designs: ResultsByDesign, roles: FigureRoles) -> Section:
     means = effects.marginal_means(designs, list(titles))
     caption = "The share of the bank's items in each band of exposure rate."
     stamp = averaged_over(designs, [factor])
-    draw = partial(figures.histogram_chart, by_factor[factor or "all"], factor, roles)
+    draw = partial(figures.histogram_chart, histograms.loc[[factor or "all"]].droplevel(0), factor, roles)
     blocks: list[Block] = [
         Chart("exposure-histogram", f"{caption} {stamp}".rstrip(), draw, stamp),
-        Table("exposure-histogram", caption, pd.concat(by_factor, names=["factor", "level"]).reset_index()),
+        Table("exposure-histogram", caption, histograms.reset_index()),
     ]
     caption = "Marginal means of the highest exposure rate, utilization and overlap."
     if designs.factors:

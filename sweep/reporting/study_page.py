@@ -26,7 +26,7 @@ from sweep.reporting.methods import methods_section, provenance_section
 from sweep.reporting.notices import Caution, care_section, cautions
 from sweep.reporting.page import write_page
 from sweep.reporting.roles import FigureRoles
-from sweep.reporting.words import verdict_table
+from sweep.reporting.words import source_text, verdict_table
 from sweep.results import Results
 from sweep.store.report_files import NAMES_WINNERS, PAGE, ReportFiles
 from sweep.store.runs import TUNED_FOLDER, RunRecord
@@ -34,6 +34,7 @@ from sweep.store.storage import Location
 from sweep.text.paths import shortened
 
 LARGE = 40  # designs; with fewer, the figures take less time than starting processes
+NOT_ROBUST = "Each scenario has its own answer here. Add --robust to look for one design that holds in all."
 
 SectionMaker = Callable[[ResultsByDesign], Section]
 
@@ -65,10 +66,15 @@ def sections_of(
     choice = choose(designs, require) if require else None
     limits, found, parts = designs.limits(require), cautions(designs), []
     leaders = {} if choice is None or designs.results.record.is_withdrawn else findings.worst_first(choice)
-    marked = {leader.design: "chosen" if leader.is_sure else "nearest" for leader in leaders.values()}
+    marked = {
+        design: "chosen" if leader.is_sure else "nearest"
+        for leader in leaders.values()
+        for design in findings.hardest_first(designs, leader.design, leader.verdicts).values()
+    }
     figure, efficient = frontier(designs, roles, limits, marked)
     papers = [section(designs) for section in others]
-    head = [*([sections.choice_section(designs, choice)] if choice else []), *papers]
+    limited = [limit.metric for limit in limits]
+    head = [*([sections.choice_section(designs, choice, limited)] if choice else []), *papers]
     head.append(Section("The efficient designs", efficient if len(designs) > 1 else []))
     for part in chain(head, _sections(designs, roles, limits, found)):
         parts.append(part)
@@ -87,10 +93,13 @@ def sections_of(
         figure,
         *verdict_table(_verdicts(designs, leaders, limits), designs.wording),
     ]
-    studied = findings.what_was_studied(designs) + (
-        f" {findings.overall(designs)}" if answers and len(designs) > 1 else ""
-    )
-    yield Section("The answer", [*blocks, studied], is_open=True)
+    studied = [findings.what_was_studied(designs)]
+    if answers and len(designs) > 1:
+        studied.append(findings.overall(designs))
+    studied.append(source_text(designs))
+    if leaders and designs.departure_factors and not designs.is_robust:
+        blocks.append(NOT_ROBUST)
+    yield Section("The answer", [*blocks, " ".join(studied)], is_open=True)
     yield findings.findings_section(designs, remarks)
     yield care_section(designs, found)
     last = provenance_section(designs)

@@ -113,13 +113,13 @@ def _widest_gap(designs: ResultsByDesign) -> Iterator[str]:
         return
     name, _ = max(clear, key=lambda key: abs(clear[key].value))
     said = [
-        f"{'an' if metric[0] == 'e' else 'a'} {metric.replace('_', ' ')} {100 * abs(gap.value):.2g} "
+        f"the {name_of(metric, designs.wording)} is {100 * abs(gap.value):.2g} "
         f"percentage points {'above' if gap.value > 0 else 'below'} that of {base} "
         f"(standard error {100 * gap.se:.1g})"
         for (other, metric), gap in clear.items()
         if other == name
     ]
-    yield f"{over}the subgroup {name} has {', and '.join(said)}."
+    yield f"{over}in the subgroup {name}, {', and '.join(said)}. {subgroups.EVEN_IF_FAIR}"
 
 
 def design_blocks(designs: ResultsByDesign, design: int) -> Iterator[Block]:

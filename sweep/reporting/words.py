@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
 from sweep.analysis.verdicts import ONE_DRAW, Status, Verdict
 from sweep.design.study import Wording
@@ -42,8 +43,8 @@ COUNT_BESIDE = (
     "the sharper one whose name begins with expected_."
 )
 IN_CLASSES = {
-    "should have failed": "are truly {low}",
-    "should have passed": "are truly {high}",
+    "who passed and should have failed": "who are classified as {high} and are truly {low}",
+    "who failed and should have passed": "who are classified as {low} and are truly {high}",
     "are masters": "are truly {high}",
     "are never masters": "are never truly {high}",
     "non-masters": "truly {low} simulees",
@@ -69,6 +70,13 @@ def in_classes(text: str, wording: Wording) -> str:
 def meaning(column: str, wording: Wording) -> str:
     """A sentence that says what a result column holds."""
     return in_classes(METRICS[column].meaning.replace("`", ""), wording)
+
+
+def source_text(designs: ResultsByDesign) -> str:
+    """A sentence that leads from a page's lengths and error rates to the same numbers in the tables."""
+    if designs.sharpened:
+        return "Lengths and error rates are the expected_ columns of the table summary, and not its counts."
+    return "Lengths and error rates are those of the table summary."
 
 
 def name_of(column: str, wording: Wording) -> str:
@@ -109,23 +117,33 @@ def limit_text(limit: Limit, wording: Wording) -> str:
     return f"{name_of(limit.metric, wording)} {SIGNS[limit.sign]} {_amount(limit.metric, limit.bound, 10)}"
 
 
+def _estimate_text(judged: Verdict) -> str:
+    """With enough digits to tell it from the bound; empty if there is none."""
+    value, bound, digits = judged.value, judged.limit.bound, 3
+    while digits < 10 and value != bound and f"{value:.{digits}g}" == f"{bound:.{digits}g}":
+        digits += 1
+    return "" if math.isnan(value) else _amount(judged.limit.metric, value, digits)
+
+
+def result_text(judged: Verdict, wording: Wording) -> str:
+    """Words the result that a limit was held against, as in "the error rate is 8.4%"."""
+    if not (estimate := _estimate_text(judged)):
+        return judged.reason
+    if judged.limit.is_blueprint:
+        return f"{estimate} of its tests meet the blueprint"
+    return f"the {name_of(judged.limit.metric, wording)} is {estimate}"
+
+
 def verdict_table(verdicts: Iterable[tuple[str, Verdict]], wording: Wording) -> list[Table]:
     """Sets each limit beside its estimate and its verdict; empty without limits.
 
     Each verdict comes with the cut and population that it is for, if there are several.
     """
-    rows, has_one_draw = [], False
+    rows, has_one_draw, is_by_cap = [], False, False
     for within, judged in (pair for pair in verdicts if pair[1].applies):
-        limit, digits = judged.limit, 3
-        # With enough digits to tell it from the bound.
-        while (
-            digits < 10
-            and judged.value != limit.bound
-            and f"{judged.value:.{digits}g}" == f"{limit.bound:.{digits}g}"
-        ):
-            digits += 1
+        limit, estimate = judged.limit, _estimate_text(judged)
         has_one_draw |= ONE_DRAW in judged.reason
-        estimate = "" if math.isnan(judged.value) else _amount(limit.metric, judged.value, digits)
+        is_by_cap |= judged.is_met and limit.excess(judged.value) > 0
         rows.append(
             {
                 "where": ", ".join(filter(None, [within, limit.scenario])),
@@ -135,6 +153,10 @@ def verdict_table(verdicts: Iterable[tuple[str, Verdict]], wording: Wording) -> 
             }
         )
     caption = "A limit counts as met or missed only by more than sampling error."
+    if is_by_cap:
+        caption += (
+            " Exposure is held by a calibrated cap, and luck lifts the highest of many counts above it."
+        )
     if has_one_draw:
         caption += " One random draw of a departure leaves any limit in doubt; give bank.draw several levels."
     is_amiss = [row["verdict"] == VERDICTS[Status.BROKEN] for row in rows]

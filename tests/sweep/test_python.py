@@ -105,3 +105,8 @@ def test_results_stay_with_their_study_when_the_folder_moves_on(tmp_path):
     before = earlier.simulees
     run(small(test={"cut": [0, 2]}), tmp_path)
     assert earlier.simulees.equals(before)
+
+
+def test_half_a_worker_is_refused(out):
+    with pytest.raises(sweep.InputError, match="give a whole number"):
+        sweep.run(small(), out, workers=0.5)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from types import SimpleNamespace
 
 import altair
 import numpy as np
@@ -9,14 +10,17 @@ import pandas as pd
 import pytest
 
 import sweep
+from sweep.analysis.choosing import Leader
+from sweep.analysis.conditional import averaged, by_theta
 from sweep.analysis.designs import ResultsByDesign
 from sweep.analysis.limits import Limit
 from sweep.analysis.verdicts import Status, Verdict
 from sweep.cli.closing import _short_table
 from sweep.design.study import Wording
 from sweep.reporting import study_page
+from sweep.reporting.findings import worst_first
 from sweep.reporting.roles import choose_roles
-from sweep.reporting.words import verdict_table
+from sweep.reporting.words import limit_text, meaning, verdict_table
 from tests.studies import ROOT, run, small
 from tests.sweep import drawn
 from tests.sweep.reporting.test_report import text_of
@@ -65,47 +69,118 @@ def test_a_departure_is_found_to_move_each_kind_of_error(drifted, opened):
         assert list(map(float, said.groups())) == pytest.approx(ends, abs=0.051)
 
 
-@pytest.mark.parametrize("holds_in_both", [False, True])
-def test_a_recommendation_names_the_departure_that_breaks_it(holds_in_both, drifted, opened):
+@pytest.mark.parametrize("drifted_is", list(Status))
+def test_a_recommendation_names_the_departure_that_breaks_it(drifted_is, drifted, opened):
     rates = drifted.summary.query("max_items == 15")["expected_false_pass_rate"]
-    limit = f"false_pass_rate<={0.9 if holds_in_both else rates.mean()}"
+    bound = {Status.MET: 0.9, Status.IN_DOUBT: rates.max() + 1e-4, Status.BROKEN: rates.mean()}[drifted_is]
+    limit = f"false_pass_rate<={bound}"
     page = opened(sweep.report(drifted, require=[limit, "mean_length>=8.01"]))
-    answers = page.locator(".answer p").all_inner_texts()
-    answer, verdict = answers[0 if holds_in_both else 1], page.locator("#table-limits td").nth(1).inner_text()
-    assert answers[0].startswith("No design") == (verdict != "Met") != holds_in_both
+    first, second = page.locator(".answer p").all_inner_texts()
+    assert first.startswith("No design") == (drifted_is is not Status.MET)
+    answer = first if drifted_is is Status.MET else second
+    assert answer.startswith("Use max_items = 15, where cut = 0, reality_b_error = 0.")
+    assert "Add --robust" in page.inner_text("section")
+    assert page.locator("#table-limits tr.amiss").count() == (drifted_is is Status.BROKEN)
+    without, drift = "That holds without a departure from the model", "where reality_b_error = -0.08"
+    result = f"the share of non-masters who passed is {100 * rates.max():.3g}%"
+    caveat = {
+        Status.MET: "Its tests",
+        Status.IN_DOUBT: f"{without}. It is in doubt {drift}.",
+        Status.BROKEN: f"{without}, but not {drift} ({result}).",
+    }[drifted_is]
     own = opened(sweep.report(drifted, design="max_items=15", require=limit)).inner_text(".answer")
-    assert answer.startswith("Use max_items = 15")
     for text in (answer, own):
-        assert ("but not where reality_b_error = -0.08" in text) != holds_in_both
+        assert f"beyond doubt. {caveat}" in text
+
+
+def test_a_scenario_is_named_by_its_level_alone(out):
+    levels = {"none": {}, "leak": {"reality.leak_share": 0.1}}
+    designs = ResultsByDesign(run(small(test={"selector": "elr"}, factor={"departure": levels}), out))
+    assert list(designs.populations()) == [f"cut = 0.2, departure = {level}" for level in levels]
+
+
+def test_a_missed_limit_comes_before_one_in_doubt():
+    doubtful = Verdict(Limit.parse("error_rate<=0.1"), Status.IN_DOUBT, True, "", 0.1, 0.09, 0.11)
+    leaders = {"sure": ([], True), "doubtful": ([doubtful], True), "missed": ([doubtful], False)}
+    leaders = {name: Leader(0, found, 0.025, is_possible) for name, (found, is_possible) in leaders.items()}
+    assert list(worst_first(SimpleNamespace(leaders=leaders))) == ["missed", "doubtful", "sure"]
 
 
 def test_rings_keep_to_the_limits_and_to_one_bank_and_the_choice_is_marked(out):
-    study = small(
-        simulees={"n": 1000}, bank={"size": [40, 90]}, test={"selector": "elr", "max_items": [3, 6, 12, 24]}
-    )
-    summary = (results := run(study, out)).summary.rename(
-        columns={"expected_mean_length": "x", "expected_error_rate": "y"}
-    )
+    # The best bank is in the middle, where only its being chosen brings it into the first figure.
+    bank, test = {"size": [40, 200, 60]}, {"selector": "elr", "max_items": [3, 6, 12, 24]}
+    summary = (results := run(small(simulees={"n": 1000}, bank=bank, test=test), out)).summary
+    summary = summary.rename(columns={"expected_mean_length": "x", "expected_error_rate": "y"})
     bound = summary["y"].median()
-    charts, tables = charts_and_tables(results, f"error_rate<={bound}")
-    figure, meeting = charts["frontier"].draw(), summary.query("y <= @bound")
-    clouds = drawn.panels(figure, "misses", "point")
-    assert list(clouds) == ["cut = 0.2, bank_size = 40", "cut = 0.2, bank_size = 90"]
+    limit, meeting = f"error_rate<={bound}", summary.query("y <= @bound")
+    charts, tables = charts_and_tables(results, limit)
+    figure = charts["frontiers"].draw()
+    assert len(drawn.panels(figure, "misses", "point")) == 3
     assert sorted(drawn.marks(figure, "efficient", "point")["x"]) == pytest.approx(sorted(meeting["x"]))
     assert sorted(tables["efficient-designs"]["error_rate"]) == pytest.approx(sorted(meeting["y"]))
-    chosen = sweep.choose(results, f"error_rate<={bound}").table["mean_length"][0]
-    ((x, text),) = drawn.marks(figure, "chosen", "text")[["x", "text"]].to_numpy()
-    assert (x, text) == (pytest.approx(chosen), "← chosen")
-    figure = charts_and_tables(results, "error_rate<=0.001")[0]["frontier"].draw()
-    assert drawn.marks(figure, "chosen", "text")["text"].item() == "← nearest"
+    assert drawn.marks(figure, "y limit", "rule")["y"].tolist() == pytest.approx([bound] * 3)
+    chosen = sweep.choose(results, limit).table.iloc[0]
+    ((x, text, panel),) = drawn.marks(charts["frontier"].draw(), "chosen", "text")[
+        ["x", "text", "panel"]
+    ].values
+    assert (x, text, panel) == (
+        pytest.approx(chosen["mean_length"]),
+        "← chosen",
+        "cut = 0.2, bank_size = 200",
+    )
+    assert "← chosen" in results.figures(require=limit)["frontier"].to_json(ensure_ascii=False)
+    explorer = study_page.explorer_section(
+        designs := ResultsByDesign(results), choose_roles(designs, None, None, None), [Limit.parse(limit)], []
+    )
+    assert len(explorer.blocks[0].content["efficient"]) == len(meeting)
+    for missed_or_doubtful in (0.001, summary["y"].min() + 1e-5):
+        figure = charts_and_tables(results, f"error_rate<={missed_or_doubtful}")[0]["frontier"].draw()
+        assert drawn.marks(figure, "chosen", "text")["text"].item() == "← nearest"
+
+
+def test_a_robust_figure_begins_with_the_scenario_that_binds(out):
+    results = run(small(test={"selector": "elr"}, reality={"careless": [0, 0.4, 0.05]}), out)
+    designs = ResultsByDesign(results, robust=True)
+    sections = study_page.sections_of(designs, choose_roles(designs, None, None, None), ["error_rate<=0.9"])
+    chart = drawn.charts_and_tables(*sections)[0]["frontier"]
+    marked = drawn.marks(chart.draw(), "chosen", "text")["panel"]
+    assert marked.tolist() == [f"cut = 0.2, reality_careless = {level}" for level in (0.4, 0)]
+    assert "miss a limit in some scenario" in chart.caption
+    page = text_of(sweep.report(results, design="chosen", require="error_rate<=0.9", robust=True))
+    assert "tables are of the scenario reality_careless = 0." in page.select_one(".answer").text
 
 
 def test_the_verdicts_name_the_limit_that_no_design_meets(drifted, opened):
-    rows = rows_of(opened(sweep.report(drifted, require=["error_rate<=0.9", "mean_length<=2"])), "limits")
+    page = opened(sweep.report(drifted, require=["error_rate<=0.9", "mean_length<=2"]))
+    rows = rows_of(page, "limits")
+    assert "The nearest is max_items = 8. It falls short, as the mean length is " in page.inner_text(
+        ".answer"
+    )
     assert {limit: cells[1] for limit, cells in rows.items()} == {
         "error rate at most 90%": "Met",
         "mean length at most 2 items": "Missed",
     }
+
+
+def test_limits_and_results_are_worded_with_the_right_sign_and_class():
+    signs = {"<": "below", "<=": "at most", ">": "above", ">=": "at least"}
+    for sign, words in signs.items():
+        assert limit_text(Limit.parse(f"sensitivity{sign}0.8"), Wording()) == f"sensitivity {words} 80%"
+    wording = Wording(classes=["well", "ill"])
+    for column, words in {
+        "false_positive_share": "simulees who are classified as ill and are truly well",
+        "false_negative_share": "simulees who are classified as well and are truly ill",
+        "false_pass_rate": "truly well simulees classified as ill",
+        "false_fail_rate": "truly ill simulees classified as well",
+    }.items():
+        assert meaning(column, wording) == f"The share of {words}."
+
+
+@pytest.mark.parametrize("counted", [0.29, 0.35])
+def test_a_count_over_a_limit_that_a_cap_meets_is_explained(counted):
+    verdict = Verdict(Limit.parse("max_exposure<=0.3"), Status.MET, True, "", counted, 0.2, 0.4)
+    (table,) = verdict_table([("", verdict)], Wording())
+    assert ("calibrated cap" in table.caption) == (counted > 0.3)
 
 
 def test_an_estimate_has_the_digits_that_tell_it_from_its_bound():
@@ -131,6 +206,37 @@ def test_a_baseline_counts_once_and_not_under_a_factor_that_it_lacks(out, opened
     assert float(shown) == pytest.approx(lengths.max(), abs=0.0051)
     printed = re.search(r"alpha +0.02 +([\d.]+)", _short_table(results, summary))[1]
     assert printed == f"{summary.query('alpha == 0.02')['mean_length'].item():.2f}"
+    assert (
+        re.search(r"all +([\d.]+)", _short_table(results, summary))[1]
+        == f"{summary['mean_length'].mean():.2f}"
+    )
+
+
+def test_a_baseline_counts_once_under_the_factors_that_it_has(out, opened):
+    test = {"selector": "elr", "stop": ["sprt", "fixed"], "alpha": [0.01, 0.1, 0.3], "max_items": [15, 40]}
+    study = small(test=test, subgroup={"young": {"share": 0.5}, "old": {"share": 0.5}})
+    summary = (results := run(study, out)).summary
+    assert len(summary) == 2 * (3 + 1)
+    page, tables = opened(sweep.report(results)), charts_and_tables(results)[1]
+    short, long = summary.groupby("max_items")["expected_mean_length"].mean()
+    assert any(
+        f"40 ({long:.1f} items), and shortest at 15 ({short:.1f}" in text for text in findings_of(page)
+    )
+    means = tables["marginal-means"].query("factor == 'max_items'")["mean_length"]
+    assert means.tolist() == pytest.approx([short, long])
+    assert tables["subgroups"]["alpha"].isna().tolist() == [False] * 12 + [True] * 4
+    assert [name for name in rows_of(page, "subgroups") if "fixed" in name and "0." in name] == []
+    fixed = [name for name in page.locator("#designs tbody th").all_inner_texts() if "fixed" in name]
+    assert (len(fixed), any("0." in name for name in fixed)) == (2, False)
+    bins = results.exposure_histogram.drop_duplicates(["condition", "bin"]).query("bin == 10")
+    busiest = summary.join(bins.set_index("condition")["share"], on="condition")
+    shown = tables["exposure-histogram"].set_index(["factor", "level"])["[.9, 1]"]
+    for factor in ("alpha", "max_items"):
+        assert shown[factor].tolist() == pytest.approx(busiest.groupby(factor)["share"].mean().tolist())
+    designs = ResultsByDesign(results)
+    curve = averaged(designs, by_theta(designs), ["theta"], "mean_length").set_index("theta")["value"]
+    at_cut = results.conditional.drop_duplicates(["condition", "theta_low"]).query("0.19 < theta_low < 0.21")
+    assert curve[0.3] == pytest.approx(at_cut["mean_length"].mean())
 
 
 def test_a_screeners_pages_use_its_classes_and_ask_for_no_items(out, opened):
@@ -197,6 +303,20 @@ def test_a_distribution_is_not_explained_as_an_error_rate(out, opened):
     assert "beta(19.8, 79.2)" in page.inner_text("body")
     assert "beta" not in (terms := page.locator(".terms dt").all_inner_texts())
     assert "error_rate" in terms
+
+
+def test_odd_names_stay_text_in_figures_and_captions(out, tmp_path):
+    odd = "</script><b>\\"
+    levels = {odd: {"bank.size": 40}, "other": {"bank.size": 50}}
+    wording = {"scale": {"name": 'T"\\', "mean": 50, "sd": 10}, "classes": ["low", "high\\"]}
+    study = small(factor={"number": {"a": {"test.max_items": 5}, "b": {}}, "pool": levels}, report=wording)
+    results = run(study, out)
+    captions = text_of(sweep.report(results)).select("#table-efficient-designs caption")
+    assert captions[0].text.endswith(odd)
+    figures = results.figures()
+    assert "</script><b>" not in figures["frontier"].to_html()
+    figures["theta-operating-characteristic"].save(tmp_path / "a.svg")
+    assert "high\\" in (tmp_path / "a.svg").read_text("utf-8")
 
 
 def test_the_figures_can_be_restyled_and_saved(drifted, tmp_path):

@@ -273,6 +273,9 @@ def test_the_first_screen_has_the_answer_a_figure_and_the_verdicts(design, opene
 def test_on_paper_all_is_unfolded_and_no_figure_is_cut_off(opened, page_file):
     page = opened(page_file, is_folded=True)
     fit(page, LAPTOP)
+    page.locator(".answer").evaluate(
+        "box => box.append(document.createElement('details'))"
+    )  # as for more answers
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
     page.set_viewport_size({"width": A4, "height": 800})
@@ -281,6 +284,11 @@ def test_on_paper_all_is_unfolded_and_no_figure_is_cut_off(opened, page_file):
     assert figures["right"].max() <= A4
     assert page.locator("[data-figure]:visible").count() == len(figures) - 1
     assert boxes(page, "#frontier .meeting_marks path")["right"].max() < A4
+    assert page.locator("details:not([open], .optional)").count() == 0
+    page.set_viewport_size({"width": A4, "height": 100})
+    assert page.locator(".scroll").evaluate_all(
+        "all => all.every(box => box.clientHeight >= box.scrollHeight)"
+    )
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     assert page.locator("details[open]").count() == 0
 

@@ -131,9 +131,7 @@ def test_the_frontier(report):
         listed = table[table["within"] == title]
         assert_same(listed.set_index(own.index.names)[outcomes], front)
         numbers = drawn.panels(figure, "number", "text")[title]
-        np.testing.assert_allclose(
-            numbers[["x", "y"]], listed.set_index("number").loc[numbers["text"], outcomes]
-        )
+        np.testing.assert_allclose(numbers[["x", "y"]], listed.set_index("#").loc[numbers["text"], outcomes])
         of_first = report.rows.merge(front.sort_values("mean_length").reset_index().iloc[:1][own.index.names])
         expected = direct.mean_of(of_first[of_first["cut"] == cut], "mean_length")
         rows = (row for row in figure["data"]["values"] if row["kind"] == "efficient")

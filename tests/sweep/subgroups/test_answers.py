@@ -71,9 +71,9 @@ def test_the_differences_between_subgroups_are_those_of_their_rows(results):
         assert table[f"{name}_difference"].tolist() == pytest.approx([gaps.mean(), *gaps], abs=1e-6)
         assert table[f"baseline_{name}"][1:].tolist() == pytest.approx(reference[column].tolist())
     gap = 100 * table.at[0, "false_fail_rate_difference"]
-    assert f"a false fail rate {gap:.2g} percentage points above that of reference" in page(
-        results, design=None
-    )
+    said = page(results, design=None)
+    assert f"the share of masters who failed is {gap:.2g} percentage points above that of reference" in said
+    assert re.search(r"that of reference \(standard error [\d.]+\)\. Subgroups whose thetas differ", said)
 
 
 def test_no_gap_is_found_between_subgroups_that_are_alike(out):
