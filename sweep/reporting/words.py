@@ -74,9 +74,10 @@ def meaning(column: str, wording: Wording) -> str:
 
 def source_text(designs: ResultsByDesign) -> str:
     """A sentence that leads from a page's lengths and error rates to the same numbers in the tables."""
-    if designs.sharpened:
-        return "Lengths and error rates are the expected_ columns of the table summary, and not its counts."
-    return "Lengths and error rates are those of the table summary."
+    if not designs.sharpened:
+        return "Lengths and error rates are those of the table summary."
+    sharper = "Lengths and error rates" if "mean_length" in designs.sharpened else "Error rates"
+    return f"{sharper} are the expected_ columns of the table summary, and not its counts."
 
 
 def name_of(column: str, wording: Wording) -> str:

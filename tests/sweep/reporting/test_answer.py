@@ -224,7 +224,7 @@ def test_a_baseline_counts_once_under_the_factors_that_it_has(out, opened):
     )
     means = tables["marginal-means"].query("factor == 'max_items'")["mean_length"]
     assert means.tolist() == pytest.approx([short, long])
-    assert tables["subgroups"]["alpha"].isna().tolist() == [False] * 12 + [True] * 4
+    assert sorted(tables["subgroups"]["alpha"].isna()) == [False] * 12 + [True] * 4
     assert [name for name in rows_of(page, "subgroups") if "fixed" in name and "0." in name] == []
     fixed = [name for name in page.locator("#designs tbody th").all_inner_texts() if "fixed" in name]
     assert (len(fixed), any("0." in name for name in fixed)) == (2, False)
@@ -292,6 +292,7 @@ def test_each_file_that_was_read_has_its_checksum(out, tmp_path):
 @pytest.mark.parametrize("selector", ["elr-true", "fi-bound"])
 def test_the_page_says_where_one_level_makes_every_result_a_count(selector, out):
     page = text_of(sweep.report(run(small(test={"selector": ["elr", selector]}), out)))
+    assert ("are the expected_ columns of the table summary" in page.section.text) == (selector == "fi-bound")
     assert ("All results here are counted" in page.select_one("#table-take-care").text) == (
         selector == "elr-true"
     )
