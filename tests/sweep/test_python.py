@@ -107,6 +107,7 @@ def test_results_stay_with_their_study_when_the_folder_moves_on(tmp_path):
     assert earlier.simulees.equals(before)
 
 
-def test_half_a_worker_is_refused(out):
+@pytest.mark.parametrize("name", ["workers", "chunk_size"])
+def test_a_fraction_of_a_count_is_refused(name, out):
     with pytest.raises(sweep.InputError, match="give a whole number"):
-        sweep.run(small(), out, workers=0.5)
+        sweep.run(small(), out, **{name: 1.5})

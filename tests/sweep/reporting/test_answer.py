@@ -309,7 +309,7 @@ def test_a_distribution_is_not_explained_as_an_error_rate(out, opened):
 def test_odd_names_stay_text_in_figures_and_captions(out, tmp_path):
     odd = "</script><b>\\"
     levels = {odd: {"bank.size": 40}, "other": {"bank.size": 50}}
-    wording = {"scale": {"name": 'T"\\', "mean": 50, "sd": 10}, "classes": ["low", "high\\"]}
+    wording = {"scale": {"name": 'T\\"', "mean": 50, "sd": 10}, "classes": ["low", "high\\"]}
     study = small(factor={"number": {"a": {"test.max_items": 5}, "b": {}}, "pool": levels}, report=wording)
     results = run(study, out)
     captions = text_of(sweep.report(results)).select("#table-efficient-designs caption")
