@@ -202,9 +202,13 @@ class ResultsByDesign:
         distinct = self.distinct(other for other in found.values() if other is not None)
         return {name: other for name, other in found.items() if other is None or other in distinct}
 
-    def in_scenarios(self, design: int) -> list[int]:
+    def scenarios_run(self, design: int) -> dict[str, int]:
         """Those of them that were run."""
-        return [other for other in self.scenarios(design).values() if other is not None]
+        return {name: other for name, other in self.scenarios(design).items() if other is not None}
+
+    def in_scenarios(self, design: int) -> list[int]:
+        """The same, without their names."""
+        return list(self.scenarios_run(design).values())
 
     def one_of_each_test(self, designs: Iterable[int]) -> list[int]:
         """Of the designs that are one test in several scenarios, keeps the first that has no departure."""
@@ -430,8 +434,7 @@ class ResultsByDesign:
         if (factor := self._naming_factors.get(column)) and (level := self.level_if_applied(design, factor)):
             return f"{factor} = {level}"
         if pd.isna(value):
-            is_off = column in self.departure_factors and self.level_if_applied(design, column)
-            return self.label(design, [column]) if is_off else ""
+            return self.label(design, [column]) if column in self.departure_factors else ""
         return f"{column} = {self._frame_names.get(value, value_text(value))}"
 
     @cached_property

@@ -1,7 +1,7 @@
 """What was studied and what was found, in sentences that are made from the numbers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -203,23 +203,29 @@ def under_departures(designs: ResultsByDesign, design: int, limits: Sequence[Lim
     return text + (f" It is in doubt where {listed(doubted, 'or')}." if doubted else "")
 
 
-def hardest_first(designs: ResultsByDesign, design: int, verdicts: Sequence[Verdict]) -> dict[str, int]:
-    """Gives what stands for a design in each scenario that was run, first where a limit binds."""
-    scenarios = {name: other for name, other in designs.scenarios(design).items() if other is not None}
+def _hardest(scenarios: Collection[str], verdicts: Sequence[Verdict]) -> str | None:
+    """The one of these scenarios in which a limit binds, if any does."""
     binding = tightest(judged for judged in verdicts if judged.limit.scenario in scenarios)
-    return ({binding.limit.scenario: scenarios[binding.limit.scenario]} if binding else {}) | scenarios
+    return binding.limit.scenario if binding else None
+
+
+def hardest_first(designs: ResultsByDesign, design: int, verdicts: Sequence[Verdict]) -> list[int]:
+    """Gives what stands for a design in each scenario that was run, first where a limit binds."""
+    scenarios = designs.scenarios_run(design)
+    hardest = _hardest(scenarios, verdicts)
+    return [scenarios[name] for name in sorted(scenarios, key=lambda name: name != hardest)]
 
 
 def scenario_outcome(designs: ResultsByDesign, design: int, verdicts: Sequence[Verdict]) -> str:
     """Says what a design's results are. A robust one's are those of the scenario in which a limit binds."""
-    (name, hardest), *others = hardest_first(designs, design, verdicts).items()
-    if not others:
+    scenarios = designs.scenarios_run(design)
+    if len(scenarios) == 1:
         return outcome_text(designs, design)
-    tight = ", which is the hardest for its limits" if tightest(verdicts) else ""
-    names = (name for name, other in designs.scenarios(design).items() if other is not None)
-    return (
-        f"The scenarios are: {'; '.join(names)}. Where {name}{tight}, i{outcome_text(designs, hardest)[1:]}"
-    )
+    hardest = _hardest(scenarios, verdicts)
+    name = next(iter(scenarios)) if hardest is None else hardest
+    tight = "" if hardest is None else ", which is the hardest for its limits"
+    text = outcome_text(designs, scenarios[name])
+    return f"The scenarios are: {'; '.join(scenarios)}. Where {name}{tight}, i{text[1:]}"
 
 
 def on_time(designs: ResultsByDesign) -> Iterator[str]:

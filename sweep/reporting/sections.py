@@ -26,11 +26,8 @@ MAX_PATHS = 16
 MAX_CHOICES = 5
 
 
-def choice_section(designs: ResultsByDesign, choice: Choice, limited: Sequence[str]) -> Section:
-    """Makes the section with the first rows of `choose`, for each cut and population.
-
-    `limited` names the results that have limits.
-    """
+def choice_section(designs: ResultsByDesign, choice: Choice) -> Section:
+    """Makes the section with the first rows of `choose`, for each cut and population."""
     hidden = ["meets", "no_test_error_rate", "same_results", *(f"{name}_se" for name in SHOWN_RATES)]
     hidden += [
         name for name in designs.design_factors if name not in designs.chosen_factors and name in choice.table
@@ -46,6 +43,7 @@ def choice_section(designs: ResultsByDesign, choice: Choice, limited: Sequence[s
     caption += f" {ROBUST}".replace("`", "") if designs.is_robust else ""
     labels = list(table).index("mean_length") - 1
     # The results with limits go first, since a wide table is split.
+    limited = {verdict.limit.metric for leader in choice.leaders.values() for verdict in leader.verdicts}
     first = {*table.columns[: labels + 3], *(name + end for name in limited for end in ("", "_se"))}
     table = table[sorted(table, key=lambda name: name not in first)]
     verdicts = [

@@ -69,12 +69,11 @@ def sections_of(
     marked = {
         design: "chosen" if leader.is_sure else "nearest"
         for leader in leaders.values()
-        for design in findings.hardest_first(designs, leader.design, leader.verdicts).values()
+        for design in findings.hardest_first(designs, leader.design, leader.verdicts)
     }
     figure, efficient = frontier(designs, roles, limits, marked)
     papers = [section(designs) for section in others]
-    limited = [limit.metric for limit in limits]
-    head = [*([sections.choice_section(designs, choice, limited)] if choice else []), *papers]
+    head = [*([sections.choice_section(designs, choice)] if choice else []), *papers]
     head.append(Section("The efficient designs", efficient if len(designs) > 1 else []))
     for part in chain(head, _sections(designs, roles, limits, found)):
         parts.append(part)

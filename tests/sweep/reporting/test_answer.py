@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import altair
@@ -18,7 +19,7 @@ from sweep.analysis.verdicts import Status, Verdict
 from sweep.cli.closing import _short_table
 from sweep.design.study import Wording
 from sweep.reporting import study_page
-from sweep.reporting.findings import worst_first
+from sweep.reporting.findings import scenario_outcome, worst_first
 from sweep.reporting.roles import choose_roles
 from sweep.reporting.words import limit_text, meaning, verdict_table
 from tests.studies import ROOT, run, small
@@ -76,7 +77,8 @@ def test_a_recommendation_names_the_departure_that_breaks_it(drifted_is, drifted
     limit = f"false_pass_rate<={bound}"
     page = opened(sweep.report(drifted, require=[limit, "mean_length>=8.01"]))
     first, second = page.locator(".answer p").all_inner_texts()
-    assert first.startswith("No design") == (drifted_is is not Status.MET)
+    verdict = page.locator("#table-limits td").nth(1).inner_text()
+    assert first.startswith("No design") == (verdict != "Met") == (drifted_is is not Status.MET)
     answer = first if drifted_is is Status.MET else second
     assert answer.startswith("Use max_items = 15, where cut = 0, reality_b_error = 0.")
     assert "Add --robust" in page.inner_text("section")
@@ -115,7 +117,8 @@ def test_rings_keep_to_the_limits_and_to_one_bank_and_the_choice_is_marked(out):
     limit, meeting = f"error_rate<={bound}", summary.query("y <= @bound")
     charts, tables = charts_and_tables(results, limit)
     figure = charts["frontiers"].draw()
-    assert len(drawn.panels(figure, "misses", "point")) == 3
+    clouds = drawn.panels(figure, "misses", "point")
+    assert list(clouds) == [f"cut = 0.2, bank_size = {size}" for size in (200, 40, 60)]
     assert sorted(drawn.marks(figure, "efficient", "point")["x"]) == pytest.approx(sorted(meeting["x"]))
     assert sorted(tables["efficient-designs"]["error_rate"]) == pytest.approx(sorted(meeting["y"]))
     assert drawn.marks(figure, "y limit", "rule")["y"].tolist() == pytest.approx([bound] * 3)
@@ -148,6 +151,13 @@ def test_a_robust_figure_begins_with_the_scenario_that_binds(out):
     assert "miss a limit in some scenario" in chart.caption
     page = text_of(sweep.report(results, design="chosen", require="error_rate<=0.9", robust=True))
     assert "tables are of the scenario reality_careless = 0." in page.select_one(".answer").text
+
+
+def test_no_scenario_is_called_hardest_for_a_limit_that_binds_only_in_one_that_was_not_run(drifted):
+    designs, limit = ResultsByDesign(drifted, robust=True), Limit.parse("error_rate<=0.9")
+    not_run = Verdict(replace(limit, scenario="another"), Status.BROKEN, False, "", np.nan, np.nan, np.nan)
+    assert "hardest" not in scenario_outcome(designs, 0, [not_run])
+    assert "hardest" in scenario_outcome(designs, 0, designs.verdicts(0, [limit]))
 
 
 def test_the_verdicts_name_the_limit_that_no_design_meets(drifted, opened):
