@@ -71,7 +71,9 @@ def test_the_tutorial_prints_what_it_shows_and_ends_with_a_design(tmp_path):
     shutil.copy(ROOT / "docs/example-bank.csv", tmp_path)
     for name, study in zip(("licence", "shortest"), each_block(tutorial, "toml"), strict=True):
         (tmp_path / f"{name}.toml").write_text(study, "utf-8")
-    assert not_printed(tutorial, typed_in(tutorial, tmp_path)) == []
+    done = typed_in(tutorial, tmp_path)
+    assert not_printed(tutorial, done) == []
+    assert done.stdout.count("designs meet the limits") == 1
     chosen = sweep.choose(tmp_path / "results/licence", ["error_rate<=0.08", "max_exposure<=0.45"]).table
     assert chosen["delta"].iloc[0] == "0.5"
     (winner,) = sweep.load(tmp_path / "results/shortest").summary.to_dict("records")
@@ -150,7 +152,9 @@ def test_the_python_pages_run_as_a_script_with_no_main_guard(tmp_path):
 def test_the_readme_shows_what_its_study_answers(tmp_path):
     (tmp_path / "pilot.toml").write_text(blocks("README.md", "toml"), "utf-8")
     after_install = blocks("README.md", "sh").splitlines().index("source .venv/bin/activate") + 1
-    assert not_printed("README.md", typed_in("README.md", tmp_path, after_install)) == []
+    done = typed_in("README.md", tmp_path, after_install)
+    assert not_printed("README.md", done) == []
+    assert "9 of 9 designs meet the limits. The first row is the shortest that does so beyond" in done.stdout
 
 
 def test_the_readme_lists_every_page():
